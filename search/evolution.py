@@ -1,0 +1,147 @@
+"""The kernel search: short trials feed a surrogate, NSGA-II runs on that, and its best nets are fully trained."""
+
+import math
+import time
+from concurrent.futures import Executor, wait
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from ..core.costs import costs
+from ..core.errors import BadInput
+from ..core.model import Model
+from ..core.programs import cores
+from ..core.progress import Progress, silent
+from ..train.dataset import Dataset
+from ..train.loop import Recipe
+from ..train.templates import template_named
+from .front import Point, reference_points
+from .genome import SHAPES, Genome, Space
+from .nsga import POPULATION, predicted_front
+from .schedule import Schedule
+from .surrogate import Surrogate
+from .workers import Finalist, Trial, finish, try_out, worker_pool
+
+DEFAULT_BUDGET = 30 * 60
+SHORTEST_BUDGET = 20
+_CHEAPEST_FINALIST = 0.45  # of the best one's multiplications
+_FEWEST_FINALIST_EPOCHS = 0.5
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    trials: list[Trial]
+    finalists: list[Finalist]
+    references: dict[str, Model]
+    """`ref1`, `ref2` and `ref3`; two of them may be the same net."""
+
+
+def evolve(
+    dataset: Dataset,
+    *,
+    net: str = "lenet",
+    budget: float = DEFAULT_BUDGET,
+    evaluations: int | None = None,
+    max_mults: float = math.inf,
+    max_weight_bits: float = math.inf,
+    seed: int = 0,
+    started: float | None = None,
+    progress: Progress = silent,
+) -> SearchResult:
+    """`budget` is in seconds from `started`, a `time.monotonic()`. `evaluations` replaces it, repeatably."""
+    if evaluations is None and not budget >= SHORTEST_BUDGET:
+        raise BadInput(f"--budget is too short to train anything; give at least {SHORTEST_BUDGET}s")
+    if evaluations is not None and evaluations < 2:
+        raise BadInput("--evaluations must be at least 2")
+    space = Space(template_named(net), dataset.shape, len(dataset.classes), max_mults, max_weight_bits)
+    images = len(dataset.train.labels)
+    if evaluations is None:
+        schedule = Schedule.for_budget(budget, cores(), images, started or time.monotonic())
+    else:
+        schedule = Schedule(math.inf, evaluations, cores(), images)
+    with worker_pool(dataset, schedule.workers) as pool:
+        search = _Search(space, schedule, pool, np.random.default_rng(seed), seed, progress)
+        search.explore()
+        finalists = search.train_finalists()
+    points = [Point(costs(each.model.network.graph).mults, each.model.origin.validation_accuracy) for each in finalists]
+    references = {name: finalists[index].model for name, index in reference_points(points).items()}
+    return SearchResult(search.trials, finalists, references)
+
+
+class _Search:
+    def __init__(
+        self, space: Space, schedule: Schedule, pool: Executor, rng: Generator, seed: int, progress: Progress
+    ) -> None:
+        self.space, self.schedule, self.pool = space, schedule, pool
+        self.rng, self.seed, self.progress = rng, seed, progress
+        self.genomes: list[Genome] = []
+        self.trials: list[Trial] = []
+
+    def explore(self) -> None:
+        schedule, step = self.schedule, "Trying candidates"
+        self.progress(step, 0)
+        queue = self._first_population()
+        # Every trial sees equally many images: as many as a typical net manages in a trial's time.
+        by_cost = sorted(queue, key=self._mults)
+        typical = self.space.graph(by_cost[len(by_cost) // 2])
+        recipe = Recipe(schedule.trial_epochs, schedule.trial_seconds, augment=False)
+        if schedule.timed:
+            epochs = self.pool.submit(try_out, typical, recipe, self.seed).result().epochs
+            recipe = Recipe(epochs, 3 * schedule.trial_seconds, augment=False)
+        while len(self.trials) < 2 or schedule.trials_done(len(self.trials)) < 1:
+            count = min(schedule.trials_per_round, schedule.trials - len(self.trials))
+            queue = queue or self._promising(count)
+            genomes, queue = queue[:count], queue[count:]
+            futures = [self.pool.submit(try_out, self.space.graph(genome), recipe, self.seed) for genome in genomes]
+            for genome, future in zip(genomes, futures, strict=True):
+                if len(self.trials) >= 2 and schedule.trials_done(len(self.trials)) >= 1 and future.cancel():
+                    continue
+                self.genomes.append(genome)
+                self.trials.append(future.result())
+                self.progress(step, min(1, schedule.trials_done(len(self.trials))))
+
+    def train_finalists(self) -> list[Finalist]:
+        """The net predicted to be best, and cheaper ones down the predicted front."""
+        front, schedule = self._front(generations=40, caution=1), self.schedule
+        graphs = []
+        for target in self._mults(front[-1]) * np.geomspace(1, _CHEAPEST_FINALIST, schedule.finalists)[: len(front)]:
+            distances = [abs(math.log(self._mults(genome) / target)) for genome in front]
+            graphs.append(self.space.graph(front.pop(int(np.argmin(distances)))))
+        finalists: list[Finalist] = []
+        while waiting := graphs[len(finalists) :]:
+            recipe = Recipe(schedule.finalist_epochs, schedule.finalist_seconds(len(waiting)))
+            futures = [self.pool.submit(finish, graph, recipe, self.seed) for graph in waiting[: schedule.workers]]
+            began = time.monotonic()
+            while wait(futures, timeout=1).not_done:
+                running = min(1, (time.monotonic() - began) / recipe.seconds) * len(futures)
+                self.progress("Training the finalists", (len(finalists) + running) / len(graphs))
+            finalists += [future.result() for future in futures]
+        if max(finalist.epochs for finalist in finalists) < _FEWEST_FINALIST_EPOCHS:
+            raise BadInput("--budget is too short to train these networks; raise it, or lower --max-mults")
+        return finalists
+
+    def _first_population(self) -> list[Genome]:
+        """Random nets, with the template in its own and in two cheap kernel shapes among the first."""
+        kernels = dict.fromkeys([self.space.template.kernel, (3, 3), (1, 3)])
+        genomes = [self.space.random(self.rng) for _ in range(min(POPULATION, self.schedule.trials // 2 + 1))]
+        genomes[2 : 2 + len(kernels)] = [self.space.uniform(SHAPES.index(kernel)) for kernel in kernels]
+        return [self.space.repair(genome, self.rng) for genome in genomes]
+
+    def _promising(self, count: int) -> list[Genome]:
+        """Untried nets from the predicted front, mostly from its accurate end."""
+        front, tried = self._front(generations=12, caution=-1), {genome.tobytes() for genome in self.genomes}
+        costliest = self._mults(front[-1])
+        fresh = [genome for genome in front if genome.tobytes() not in tried]
+        order = np.argsort([-self.rng.random() * self._mults(genome) / costliest for genome in fresh])
+        chosen = [fresh[index] for index in order[:count]]
+        return chosen + [self.space.repair(self.space.random(self.rng), self.rng) for _ in range(count - len(chosen))]
+
+    def _front(self, generations: int, caution: float) -> list[Genome]:
+        losses = np.array([trial.loss for trial in self.trials])
+        guessing = math.log(self.space.classes)  # a diverged trial scores no better than this
+        surrogate = Surrogate([trial.graph for trial in self.trials], np.fmin(losses, 2 * guessing).tolist())
+        return predicted_front(self.space, surrogate, self.genomes, self.rng, generations=generations, caution=caution)
+
+    def _mults(self, genome: Genome) -> int:
+        return costs(self.space.graph(genome)).mults

@@ -1,0 +1,96 @@
+"""Datasets by name or by path."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import BadInput
+from ..core.files import cache_folder
+from ..core.progress import Progress, silent
+from .dataset import Dataset, Source, build_dataset, split_by_class
+from .formats import read_source
+
+
+@dataclass(frozen=True)
+class Published:
+    url: str
+    checksums: dict[str, str]
+    names: tuple[str, ...] = ()
+    installed: Path | None = None
+    """Where a system package puts the same files."""
+    archived_folder: str = ""
+    """Where the files lie inside the download, if that is a tar archive."""
+
+
+PUBLISHED = {
+    "mnist": Published(
+        "https://ossci-datasets.s3.amazonaws.com/mnist/",
+        {
+            "train-images-idx3-ubyte.gz": "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873",
+            "train-labels-idx1-ubyte.gz": "md5:d53e105ee54ea40749a09fcbcd1e9432",
+            "t10k-images-idx3-ubyte.gz": "md5:9fb629c4189551a2d022fa330f9573f3",
+            "t10k-labels-idx1-ubyte.gz": "md5:ec29112dd5afa0611ce80d1b7f02629c",
+        },
+    ),
+    "fashion-mnist": Published(
+        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+        {
+            "train-images-idx3-ubyte.gz": "md5:8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+            "train-labels-idx1-ubyte.gz": "md5:25c81989df183df01b3e8a0aad5dffbe",
+            "t10k-images-idx3-ubyte.gz": "md5:bef4ecab320f06d8554ea6380940ec79",
+            "t10k-labels-idx1-ubyte.gz": "md5:bb300cfdad3c16e7a12a480ee83cd310",
+        },
+        ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+        installed=Path("/usr/share/datasets/fashion-mnist"),
+    ),
+    "cifar10": Published(
+        "https://www.cs.toronto.edu/~kriz/",
+        {"cifar-10-binary.tar.gz": "sha256:c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"},
+        archived_folder="cifar-10-batches-bin",
+    ),
+}
+
+
+def load_dataset(data: str | Path, *, split_seed: int = 0, progress: Progress = silent) -> Dataset:
+    """A string that is a known name means that dataset; anything else is a path."""
+    progress("Reading the data")
+    name = data.lower() if isinstance(data, str) else None
+    if name == "digits":
+        return build_dataset(name, _digits(), split_seed)
+    if name in PUBLISHED:
+        source = read_source(_fetch(name, progress))
+        return build_dataset(name, source._replace(names=PUBLISHED[name].names or source.names), split_seed)
+    path = Path(data)
+    if not data or not path.exists():
+        raise BadInput(f"no dataset {str(data)!r}; give digits, {', '.join(PUBLISHED)}, or a path that exists")
+    return build_dataset(path.absolute().stem, read_source(path), split_seed)
+
+
+def _digits() -> Source:
+    from sklearn.datasets import load_digits
+
+    rows, labels = map(np.asarray, load_digits(return_X_y=True))
+    images = np.rint(rows.reshape(-1, 8, 8) * (255 / 16)).astype(np.uint8)
+    train, test = split_by_class(labels, share=0.2, seed=0)
+    return Source(images[train], labels[train], images[test], labels[test])
+
+
+def _fetch(name: str, progress: Progress) -> Path:
+    published = PUBLISHED[name]
+    if published.installed and all((published.installed / file).is_file() for file in published.checksums):
+        return published.installed
+    import pooch
+
+    folder = cache_folder("data", name)
+    unpack = pooch.Untar(extract_dir="unpacked") if published.archived_folder else None
+    for index, (file, checksum) in enumerate(published.checksums.items()):
+        progress(f"Fetching {name}", index / len(published.checksums))
+        try:
+            pooch.retrieve(published.url + file, checksum, file, folder, processor=unpack)
+        except (OSError, ValueError) as error:
+            cause = "its checksum is wrong" if isinstance(error, ValueError) else type(error).__name__
+            raise BadInput(
+                f"cannot download {published.url}{file} ({cause}); try again, or pass a folder with the files as --data"
+            ) from error
+    return folder / "unpacked" / published.archived_folder if unpack else folder

@@ -1,0 +1,102 @@
+"""Readers for the dataset files that users have."""
+
+import gzip
+import lzma
+import math
+import re
+import zlib
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+from numpy.typing import NDArray
+
+from ..core.errors import BadInput
+from .dataset import Source
+
+_ARRAYS = ("x_train", "y_train", "x_test", "y_test")
+_IDX_PATTERNS = ("train-images", "train-labels", "(t10k|test)-images", "(t10k|test)-labels")
+_CIFAR_RECORD_BYTES = 1 + 3 * 32 * 32
+CIFAR_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+
+
+def read_source(path: Path) -> Source:
+    try:
+        if path.is_file():
+            return _read_npz(path)
+        if _matching(path, r"data_batch_\d+\.bin"):
+            return _read_cifar(path)
+        if _matching(path, r".*idx\d-ubyte"):
+            idx_files = [_only(path, rf"(.*-)?{pattern}[-.]idx\d-ubyte") for pattern in _IDX_PATTERNS]
+            x_train, y_train, x_test, y_test = map(_read_idx, idx_files)
+            return Source(x_train, y_train, x_test, y_test)
+    except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError) as error:
+        raise BadInput(f"cannot read {path}: {error}; copy or download it again") from error
+    raise BadInput(f"{path} holds neither IDX files nor CIFAR binary batches; give such a folder or an .npz file")
+
+
+def _read_npz(path: Path) -> Source:
+    advice = f"save it with numpy.savez, with {', '.join(_ARRAYS)} as arrays of numbers or text"
+    try:
+        archive = np.load(path, allow_pickle=False)
+        if not isinstance(archive, NpzFile):
+            raise BadInput(f"{path} holds a single array; {advice}")
+        with archive:
+            keys = {key.lower(): key for key in archive.files}
+            if missing := [name for name in _ARRAYS if name not in keys]:
+                raise BadInput(f"{path} lacks {', '.join(missing)}; {advice}")
+            x_train, y_train, x_test, y_test = (archive[keys[name]] for name in _ARRAYS)
+    except (ValueError, EOFError, BadZipFile) as error:
+        raise BadInput(f"{path} is not a whole .npz file of plain arrays; {advice}") from error
+    return Source(x_train, y_train, x_test, y_test)
+
+
+def _read_idx(path: Path) -> NDArray[np.uint8]:
+    content = _unpacked(path)
+    if len(content) < 4 or content[:3] != b"\0\0\x08":
+        raise BadInput(f"{path} is not an IDX file of bytes; copy or download it again")
+    start = 4 + 4 * content[3]
+    shape = [int.from_bytes(content[at : at + 4]) for at in range(4, start, 4)]
+    if len(content) != start + math.prod(shape):
+        raise BadInput(f"{path} is not as long as its header says; copy or download it again")
+    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+
+
+def _read_cifar(folder: Path) -> Source:
+    def read(paths: list[Path]) -> tuple[NDArray[Any], NDArray[Any]]:
+        batches = [np.frombuffer(_unpacked(path), np.uint8) for path in paths]
+        for path, batch in zip(paths, batches, strict=True):
+            if not len(batch) or len(batch) % _CIFAR_RECORD_BYTES:
+                raise BadInput(f"{path} does not hold whole CIFAR-10 records; copy or download it again")
+        records = np.concatenate(batches).reshape(-1, _CIFAR_RECORD_BYTES)
+        return records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0]
+
+    listed = folder / "batches.meta.txt"
+    lines = listed.read_text("utf-8-sig").splitlines() if listed.exists() else CIFAR_CLASSES
+    names = tuple(line.strip() for line in lines if line.strip())
+    train, test = read(_matching(folder, r"data_batch_\d+\.bin")), read([_only(folder, r"test_batch\.bin")])
+    return Source(*train, *test, names, mirror_keeps_label=names == CIFAR_CLASSES)
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
+    """A file that lies there both packed and unpacked counts once."""
+    found: dict[str, Path] = {}
+    for path in sorted(folder.iterdir()):
+        match = re.fullmatch(rf"(?!\.)({pattern})(\.gz|\.xz)?", path.name.lower())
+        if match and path.is_file():
+            found.setdefault(match[1], path)
+    return list(found.values())
+
+
+def _only(folder: Path, pattern: str) -> Path:
+    paths = _matching(folder, pattern)
+    if len(paths) != 1:
+        raise BadInput(f"{folder} needs exactly one file named like {pattern}, and has {len(paths)}")
+    return paths[0]
+
+
+def _unpacked(path: Path) -> bytes:
+    unpack = {".gz": gzip.decompress, ".xz": lzma.decompress}.get(path.suffix.lower(), bytes)
+    return unpack(path.read_bytes())

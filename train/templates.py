@@ -1,0 +1,52 @@
+"""The four CNNs that Wang's thesis starts from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..core.errors import BadInput
+from ..core.graph import INPUT, Conv, Dense, Graph, Kernel, Layer, MaxPool, Shape
+
+
+@dataclass(frozen=True)
+class Template:
+    kernel: Kernel
+    channels: tuple[int, ...]
+    pool_after: tuple[int, ...]
+    """Convolution layers are numbered from 1."""
+    units: tuple[int, ...]
+
+    def original(self, shape: Shape, classes: int) -> Graph:
+        return self.variant(shape, classes, [(self.kernel,) * count for count in self.channels], self.units)
+
+    def variant(self, shape: Shape, classes: int, kernels: Sequence[Sequence[Kernel]], units: Sequence[int]) -> Graph:
+        layers: list[Layer] = []
+
+        def previous() -> tuple[str]:
+            return (layers[-1].name if layers else INPUT,)
+
+        height, width = shape.height, shape.width
+        for number, layer_kernels in enumerate(kernels, 1):
+            layers.append(Conv(f"conv{number}", previous(), tuple(layer_kernels)))
+            # A small image runs out of rows or columns before a deep template runs out of pools.
+            size = min(height, 2), min(width, 2)
+            if number in self.pool_after and size != (1, 1):
+                layers.append(MaxPool(f"pool{number}", previous(), size))
+                height, width = height // size[0], width // size[1]
+        for number, count in enumerate(units, 1):
+            layers.append(Dense(f"dense{number}", previous(), count))
+        layers.append(Dense("scores", previous(), classes, relu=False))
+        return Graph(shape, tuple(layers))
+
+
+TEMPLATES = {
+    "lenet": Template((5, 5), (32, 64), (1, 2), (512,)),
+    "five-layer": Template((3, 3), (64, 64, 64), (1, 2, 3), (512,)),
+    "six-layer": Template((3, 3), (64, 64, 64, 64), (1, 2, 4), (512,)),
+    "vgg11": Template((3, 3), (64, 128, 256, 256, 512, 512, 512, 512), (1, 2, 4, 6, 8), (4096, 4096)),
+}
+
+
+def template_named(name: str) -> Template:
+    if name.lower() not in TEMPLATES:
+        raise BadInput(f"no template {name!r}; choose one of {', '.join(TEMPLATES)}")
+    return TEMPLATES[name.lower()]
