@@ -1,0 +1,116 @@
+"""Builds the hls4ml model, and has hls4ml write its project."""
+
+import contextlib
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import hls4ml
+import numpy as np
+import yaml
+from hls4ml.model import ModelGraph
+
+from ..core import golden
+from ..core.boards import BOARDS
+from ..core.errors import BadInput, DoesNotFit
+from ..core.network import Images, Network
+from ..core.templates import render
+from ..core.vectors import stored_vectors
+from ..rtl.planner import DEFAULT_RATE, Rate, require_rate
+from .layers import LayerList
+from .sizing import Pace
+
+NAME = "evo_net"
+BACKENDS = ("Vitis", "Vivado")
+_ILM_HEADER = Path(__file__).parent / "templates" / "nnet_ilm.h"
+DEFAULT_BOARD = "arty-a7-100"
+
+
+@dataclass(frozen=True)
+class Target:
+    backend: str = "Vitis"
+    part: str = BOARDS[DEFAULT_BOARD].chip
+    clock_mhz: float = BOARDS[DEFAULT_BOARD].clock_mhz
+    rate: Rate = None
+
+    def __post_init__(self) -> None:
+        require_rate(self.rate)
+        if self.backend not in BACKENDS:
+            raise BadInput(f"no hls4ml back end {self.backend!r}; choose {' or '.join(BACKENDS)}")
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{3,63}", self.part):
+            raise BadInput(f"{self.part!r} is no part name; give one such as {BOARDS[DEFAULT_BOARD].chip}")
+        if not 1 <= self.clock_mhz <= 1000:
+            raise BadInput("--clock must be from 1 to 1000 MHz")
+
+
+def to_hls4ml(network: Network, folder: Path, target: Target) -> ModelGraph:
+    """hls4ml's own model, with `folder` as its output folder. Nothing is written yet."""
+    described = LayerList(network, _pace(network, target))
+    config = hls4ml.utils.config.create_config(
+        output_dir=str(folder),
+        project_name=NAME,
+        backend=target.backend,
+        io_type="io_stream",
+        part=target.part,
+        clock_period=round(1000 / target.clock_mhz, 3),
+    )
+    defaults = {"Precision": "ap_fixed<32,32>", "ReuseFactor": 1, "Strategy": "Resource", "TraceOutput": True}
+    config["HLSConfig"] = {"Model": defaults, "LayerName": described.settings}
+    with contextlib.redirect_stdout(io.StringIO()):
+        model = ModelGraph.from_layer_list(config, described.layers)
+    for node in model.get_layers():
+        for stream in node.variables.values():
+            if isinstance(getattr(stream, "pragma", None), tuple):
+                stream.pragma = ("stream", described.depths.get(node.name, 2))
+    for name, stages in described.ilm_stages.items():
+        _use_ilm(model, model.graph[name], stages)
+    return model
+
+
+def write_project(network: Network, folder: Path, target: Target) -> ModelGraph:
+    """The folder names no path, so it works wherever it is moved."""
+    model = to_hls4ml(network, folder, target)
+    with contextlib.redirect_stdout(io.StringIO()):
+        model.write()
+    (folder / "hls4ml_config.yml").write_text(yaml.dump(model.config.config | {"OutputDir": "."}))
+    write_vectors(network, stored_vectors(network.graph.input_shape), folder)
+    facts = {"name": NAME, "target": target, "shape": network.graph.input_shape, "classes": network.graph.classes}
+    facts |= {"version": hls4ml.__version__, "rate": estimated_rate(network, target)}
+    for file in ("Makefile", "README.md"):
+        (folder / file).write_text(render(__package__, file, **facts))
+    return model
+
+
+def write_vectors(network: Network, images: Images, folder: Path) -> None:
+    (folder / "tb_data").mkdir(exist_ok=True)
+    np.savetxt(folder / "tb_data" / "tb_input_features.dat", images.reshape(len(images), -1), "%d")
+    np.savetxt(folder / "tb_data" / "tb_output_predictions.dat", golden.scores(network, images), "%d")
+
+
+def estimated_rate(network: Network, target: Target) -> float:
+    return target.clock_mhz * 1e6 / _pace(network, target).cycles_per_image
+
+
+def _pace(network: Network, target: Target) -> Pace:
+    fastest = Pace.fastest(network.graph)
+    if target.rate == "max":
+        return fastest
+    cycles = int(target.clock_mhz * 1e6 / (target.rate or DEFAULT_RATE))
+    if target.rate and cycles < fastest.cycles_per_image:
+        raise DoesNotFit(
+            f"hls4ml's streaming layers cannot reach {target.rate:,.0f} images a second at {target.clock_mhz:g} MHz; "
+            f"--rate {int(target.clock_mhz * 1e6 / fastest.cycles_per_image)} is the most"
+        )
+    return Pace(max(cycles, fastest.cycles_per_image))
+
+
+def _use_ilm(model: ModelGraph, node: Any, stages: int) -> None:
+    """hls4ml has no setting for the product, so its finished configuration is edited."""
+    exact, text = "product::mult<", node.get_attr("config_cpp")
+    if exact not in text:
+        raise RuntimeError(f"hls4ml {hls4ml.__version__} names its multiplier differently")
+    node.set_attr("config_cpp", text.replace(exact, f"product::ilm<{stages}>::op<"))
+    node.set_attr("include_header", [*node.get_attr("include_header"), f"nnet_utils/{_ILM_HEADER.name}"])
+    model.config.backend.register_source(_ILM_HEADER.absolute())
