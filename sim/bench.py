@@ -1,0 +1,172 @@
+"""Runs an exported folder's cocotb bench on many images, spread over the cores."""
+
+import math
+import os
+import shutil
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from ..core.checks import Check, LayerOutputs, require_equal
+from ..core.errors import CheckFailed, ToolFailed
+from ..core.files import cache_folder
+from ..core.network import Images, Integers, Network
+from ..core.programs import Job, cores, log_tail, run_programs
+from ..core.progress import Progress, silent
+from ..core.tools import OWN_TOOLS, tool_path
+from .interface import Interface, Stage
+from .project import BENCH, INTERFACE, write_vectors
+
+_FEWEST_IMAGES_IN_SHARD = 16
+_STALLED_IMAGES = 12
+_PROTOCOL_IMAGES = 2
+PROTOCOL_TESTS = ("axi_back_to_back", "axi_stalls", "axi_reset_in_mid_image")
+
+
+@dataclass(frozen=True)
+class Simulation(Check):
+    cycles_per_image: int
+    """Between the last two images of a run at full rate; 0 after a single image."""
+    latency_cycles: int
+    """From the first pixel to the last score, in an empty core."""
+
+
+def verify(folder: Path, network: Network, images: Images, *, seed: int = 0, progress: Progress = silent) -> Simulation:
+    """All images at full rate, then the first few under random stalls and through the protocol tests."""
+    with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
+        bench = Bench(folder, network, Interface.read(folder / INTERFACE), Path(scratch), seed)
+        progress("Building the simulation")
+        bench.build()
+        progress(f"Simulating {len(images):,} images")
+        shards = max(1, min(cores(), len(images) // _FEWEST_IMAGES_IN_SHARD))
+        (cycles, *_) = bench.stream("hdl_full_rate", images, shards)
+        progress("Simulating stalls and resets")
+        # Only our own cores have stages. hls4ml keeps its place in an image in variables that no reset clears.
+        bench.stream(
+            "hdl_stalls",
+            images[:_STALLED_IMAGES],
+            1,
+            also=PROTOCOL_TESTS if bench.interface.stages else PROTOCOL_TESTS[:2],
+        )
+    interval = int(cycles[-1] - cycles[-2]) if len(cycles) > 1 else 0
+    return Simulation(len(images), 0, interval, int(cycles[0]) - max(1, bench.interface.load_words))
+
+
+def write_waves(folder: Path, network: Network, images: Images, path: Path) -> None:
+    """Every signal while the first two images pass at full rate, as an FST file."""
+    with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
+        bench = Bench(folder, network, Interface.read(folder / INTERFACE), Path(scratch))
+        run = bench.prepare("hdl_full_rate", images[:_PROTOCOL_IMAGES], "--waves")
+        bench.execute([run], _PROTOCOL_IMAGES)
+        shutil.move(run.output("dump.fst"), path)
+
+
+def build_simulation(sources: Sequence[Path], scratch: Path) -> Path:
+    """The executable of a top module `harness` with a C++ `main` of its own."""
+    script = Path(__file__).parent / "templates" / "verilate.py"
+    command = [sys.executable, script, cache_folder("simulations"), *sources]
+    run_programs(Job("Verilator", command, scratch, scratch / "log", _simulator_environment()), timeout=3600)
+    return Path((scratch / "log").read_text().splitlines()[-1])
+
+
+def _simulator_environment() -> dict[str, str]:
+    path = [str(Path(tool_path("verilator")).parent), *os.get_exec_path(), str(OWN_TOOLS / "bin")]
+    return {"VERILATOR": tool_path("verilator"), "PATH": os.pathsep.join(path), "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One test on some images, in a folder of its own."""
+
+    test: str
+    work: Path
+    job: Job
+
+    def output(self, name: str) -> Path:
+        return self.work / self.test / name
+
+    def failure(self) -> str | None:
+        """What the test said, if it failed."""
+        if not self.output("results.xml").exists():
+            return None
+        failure = ElementTree.parse(self.output("results.xml")).find(".//failure")
+        return None if failure is None else str(failure.get("message") or failure.text).splitlines()[0]
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    network: Network
+    interface: Interface
+    scratch: Path
+    seed: int = 0
+
+    def build(self) -> None:
+        run_programs(self._job("Verilator", self.scratch, "--build-only"), timeout=3600)
+
+    def stream(self, test: str, images: Images, shards: int, also: tuple[str, ...] = ()) -> list[Integers]:
+        """Checks the scores, and gives each shard's cycles at which an image's last score left."""
+        parts = np.array_split(images, shards)
+        runs = [self.prepare(test, part) for part in parts]
+        others = [self.prepare(other, images[:_PROTOCOL_IMAGES]) for other in also]
+        self.execute([*runs, *others], len(parts[0]))
+
+        def layer_outputs(image: int) -> LayerOutputs:
+            for part in parts:
+                if image < len(part):
+                    return self._trace(test, part[: image + 8], image)
+                image -= len(part)
+            raise IndexError(image)
+
+        if all(run.output("scores.npy").exists() for run in runs):
+            scores = np.concatenate([np.load(run.output("scores.npy")) for run in runs])
+            backend = "The Verilog under stalls" if "stalls" in test else "The Verilog"
+            require_equal(backend, self.network, images, scores, layer_outputs)
+        for run in (*runs, *others):
+            if failure := run.failure():
+                raise CheckFailed(f"The Verilog fails the test {run.test}: {failure}")
+        classes = self.network.graph.classes
+        return [np.loadtxt(run.output("scores.txt"), np.int64, ndmin=2)[classes - 1 :: classes, 2] for run in runs]
+
+    def prepare(self, test: str, images: Images, *options: str) -> Run:
+        work = Path(tempfile.mkdtemp(dir=self.scratch))
+        write_vectors(self.network, images, work / "vectors.npz")
+        arguments = ["--test", f"^{test}$", "--vectors", work / "vectors.npz", "--seed", str(self.seed), *options]
+        return Run(test, work, self._job(f"The test {test}", work, *arguments))
+
+    def execute(self, runs: list[Run], images: int) -> None:
+        """A test that fails is not an error here; one that leaves no verdict is."""
+        cycles = images * self.interface.cycles_per_image + 20 * self.interface.longest_wait
+        statuses = run_programs(*(run.job for run in runs), timeout=3600 + cycles / 1000, allowed=(0, 1))
+        for run, status in zip(runs, statuses, strict=True):
+            if status and not run.failure():
+                raise ToolFailed(f"{run.job.name} gave no verdict:\n{log_tail(run.job.log)}")
+
+    def _job(self, name: str, work: Path, *arguments: str | Path) -> Job:
+        script = self.folder.absolute() / BENCH / "run_bench.py"
+        command = [sys.executable, script, "--work", work, "--cache", cache_folder("simulations"), *arguments]
+        return Job(name, command, work, work / "log", _simulator_environment())
+
+    def _trace(self, test: str, images: Images, image: int) -> LayerOutputs:
+        """Repeats a run, with the same stalls, and logs every layer's output for one image."""
+        run = self.prepare(test, images, f"+trace_image={image}")
+        self.execute([run], len(images))
+        words: dict[str, list[int]] = defaultdict(list)
+        for line in run.output("trace.txt").read_text().splitlines():
+            name, word = line.split()
+            words[name].append(int(word, 16))
+        return {stage.name: self._values(stage, words[stage.name]) for stage in self.interface.stages[:-1]}
+
+    def _values(self, stage: Stage, words: list[int]) -> Integers:
+        name, lanes, _ = stage
+        limits = self.network.ranges[name]
+        channels, mask = self.network.graph.shapes[name].channels, (1 << limits.bits) - 1
+        values = np.array([word >> lane * limits.bits & mask for word in words for lane in range(lanes)], np.int64)
+        values = ((values - limits.low) & mask) + limits.low
+        return values[np.arange(len(values)) % (math.ceil(channels / lanes) * lanes) < channels]

@@ -1,0 +1,108 @@
+// Surrounds {{ name }} for the cocotb tests in test_core.py.
+// With +images=FILE it drives the streams itself, which is far quicker than a Python driver.
+// Without, a test drives aclk, aresetn and the stream signals below.
+module harness;
+  localparam int INPUT_LANES = {{ input_lanes }}, INPUT_BEATS = {{ input_beats }}, CLASSES = {{ classes }};
+  localparam longint CYCLES_PER_IMAGE = {{ cycles_per_image }}, LONGEST_WAIT = {{ longest_wait }};
+
+  logic aclk = 0, aresetn = 0;
+  logic [8*INPUT_LANES-1:0] s_axis_tdata = 0;
+  logic s_axis_tvalid = 0, s_axis_tready;
+  logic [31:0] m_axis_tdata;
+  logic m_axis_tvalid, m_axis_tready = 0, m_axis_tlast;
+  logic done = 0, hung = 0;
+  int stuck_stage = 0;
+
+{% if load_words %}
+  // The weights go into SPRAM first; until then the input is not ready.
+  logic [15:0] weights[{{ load_words }}];
+  initial $readmemh("weights.hex", weights);
+  int loaded = 0;
+  wire load_write = loaded < {{ load_words }}, core_ready;
+  wire [15:0] load_address = loaded, load_data = weights[loaded];
+  always @(posedge aclk) loaded <= loaded + load_write;
+  assign s_axis_tready = core_ready && !load_write;
+  {{ name }} dut (.s_axis_tvalid(s_axis_tvalid && !load_write), .s_axis_tready(core_ready), .*);
+{% else %}
+  wire load_write = 0;
+  {{ name }} dut (.*);
+{% endif %}
+
+  initial if ($test$plusargs("images=")) forever #5 aclk = !aclk;
+
+  string images_path;
+  int images_file = 0, scores_file = 0, trace_file = 0, count = 0, stalls = 0, trace_image = -1;
+  initial if ($value$plusargs("images=%s", images_path)) begin
+    images_file = $fopen(images_path, "rb");
+    scores_file = $fopen("scores.txt", "w");
+    trace_file = $fopen("trace.txt", "w");
+    void'($value$plusargs("count=%d", count));
+    void'($value$plusargs("stalls=%d", stalls));
+    void'($value$plusargs("trace_image=%d", trace_image));
+  end
+
+  longint cycle = 0, offered = 0, taken = 0, given = 0, source_pause = 0, sink_pause = 0, idle = 0;
+  wire takes = s_axis_tvalid && s_axis_tready, gives = m_axis_tvalid && m_axis_tready;
+
+  // Scores are few, so only a pause that lasts several images backs the whole pipeline up.
+  function automatic longint pause(int one_in, longint longest);
+    if (stalls == 0) return 0;
+    if ($urandom % one_in == 0) return $urandom % longest;
+    return $urandom % 4 == 0 ? $urandom % 4 : 0;
+  endfunction
+
+  always @(posedge aclk) if (images_file != 0 && !done) begin
+    cycle <= cycle + 1;
+    aresetn <= 1;
+    if (aresetn && (!s_axis_tvalid || s_axis_tready)) begin
+      s_axis_tvalid <= 0;
+      if (stalls != 0) s_axis_tdata <= $urandom;
+      if (source_pause != 0) source_pause <= source_pause - 1;
+      else if (offered < longint'(count) * INPUT_BEATS) begin
+        for (int lane = 0; lane < INPUT_LANES; lane++) s_axis_tdata[8*lane+:8] <= $fgetc(images_file);
+        s_axis_tvalid <= 1;
+        offered <= offered + 1;
+        source_pause <= pause(2 * INPUT_BEATS, 2 * CYCLES_PER_IMAGE);
+      end
+    end
+    if (gives) begin
+      automatic longint wait_for = given == 0 && stalls != 0 ? 8 * CYCLES_PER_IMAGE : pause(4 * CLASSES, 8 * CYCLES_PER_IMAGE);
+      $fdisplay(scores_file, "%0d %0d %0d", $signed(m_axis_tdata), m_axis_tlast, cycle);
+      m_axis_tready <= wait_for == 0;
+      sink_pause <= wait_for;
+    end else if (sink_pause > 1) sink_pause <= sink_pause - 1;
+    else m_axis_tready <= 1;
+    if (hung || given == longint'(count) * CLASSES) begin
+      $fclose(scores_file);
+      $fclose(trace_file);
+      done <= 1;
+    end
+  end
+
+  // The watchdog. The stuck stage is the first that owes beats and offers none.
+  longint beats[{{ stages | length or 1 }}];
+  wire owes = taken / INPUT_BEATS > given / CLASSES || s_axis_tvalid;
+  always @(posedge aclk) begin
+    taken <= taken + takes;
+    given <= given + gives;
+    if (takes || gives || !m_axis_tready || load_write) idle <= 0;
+    else if (idle < LONGEST_WAIT) idle <= idle + 1;
+    else if (!owes) idle <= 0;
+    else if (!hung) begin
+      hung <= 1;
+{% for stage in stages | reverse %}
+      if (!dut.probe_{{ stage.name }}_valid && beats[{{ loop.revindex0 }}] < (taken / INPUT_BEATS + s_axis_tvalid) * {{ stage.beats }})
+        stuck_stage <= {{ loop.revindex0 }};
+{% endfor %}
+    end
+{% for stage in stages %}
+    if (!aresetn) beats[{{ loop.index0 }}] <= 0;
+    else if (dut.probe_{{ stage.name }}_valid && dut.probe_{{ stage.name }}_ready) begin
+      beats[{{ loop.index0 }}] <= beats[{{ loop.index0 }}] + 1;
+      if (trace_image >= 0 && beats[{{ loop.index0 }}] / {{ stage.beats }} == trace_image)
+        $fdisplay(trace_file, "{{ stage.name }} %h", dut.probe_{{ stage.name }}_data);
+    end
+{% endfor %}
+    if (!aresetn) {taken, given, idle} <= 0;
+  end
+endmodule

@@ -1,0 +1,117 @@
+"""cocotb tests that hold the core to the golden model's scores. Add your own beside them.
+
+`vectors.npz` has the images (count, rows, columns, channels) and their scores; `bench.json` describes the core.
+"""
+
+import itertools
+import json
+import logging
+import os
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cocotb
+import numpy as np
+from cocotb.clock import Clock
+from cocotb.triggers import ClockCycles, RisingEdge, Timer, with_timeout
+from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
+
+HERE = Path(__file__).parent
+CORE = json.loads((HERE / "bench.json").read_text())
+with np.load(os.environ.get("VECTORS", HERE / "vectors.npz")) as vectors:
+    IMAGES, SCORES = vectors["images"], vectors["scores"]
+CLOCK_NS = 10
+
+
+def require_scores(found: Any, expected: Any) -> None:
+    np.save("scores.npy", found)
+    wrong = np.flatnonzero((np.reshape(found, expected.shape) != expected).any(axis=1))
+    assert not len(wrong), f"image {wrong[0]} gave {found[wrong[0]]}, not {expected[wrong[0]]}"
+
+
+async def watchdog(dut: Any) -> None:
+    await RisingEdge(dut.hung)
+    await Timer(1, "ns")
+    stage = CORE["stages"][int(dut.stuck_stage.value)][0] if CORE["stages"] else "the design"
+    raise AssertionError(f"it hangs, because {stage} gives no output")
+
+
+async def stream_in_hdl(dut: Any) -> None:
+    """The harness has read `images.bin` and logs each score with its `tlast` and its cycle."""
+    cocotb.start_soon(watchdog(dut))
+    await RisingEdge(dut.done)
+    scores, last, _ = np.loadtxt("scores.txt", np.int64, ndmin=2).reshape(*SCORES.shape, 3).transpose(2, 0, 1)
+    require_scores(scores, SCORES)
+    assert last[:, -1].all() and not last[:, :-1].any(), "tlast must mark each image's last score, and no other"
+
+
+@cocotb.test()
+async def hdl_full_rate(dut: Any) -> None:
+    await stream_in_hdl(dut)
+
+
+@cocotb.test()
+async def hdl_stalls(dut: Any) -> None:
+    await stream_in_hdl(dut)
+
+
+class Axi:
+    """The core's two streams, driven by cocotbext-axi, which needs cocotb's own clock to sample in time."""
+
+    def __init__(self, dut: Any) -> None:
+        self.dut = dut
+        Clock(dut.aclk, CLOCK_NS, "ns").start()
+        cocotb.start_soon(watchdog(dut))
+        logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
+        self.source = AxiStreamSource(AxiStreamBus.from_prefix(dut, "s_axis"), dut.aclk, dut.aresetn, False)
+        self.sink = AxiStreamSink(AxiStreamBus.from_prefix(dut, "m_axis"), dut.aclk, dut.aresetn, False)
+
+    async def reset(self) -> None:
+        """One cycle, the shortest that the core allows."""
+        await RisingEdge(self.dut.aclk)
+        self.dut.aresetn.value = 0
+        await ClockCycles(self.dut.aclk, 1)
+        self.source.clear()
+        self.sink.clear()
+        self.dut.aresetn.value = 1
+
+    async def classify(self, images: Any) -> Any:
+        for image in images:
+            self.source.send_nowait(image.tobytes())
+        patience = (20 * CORE["longest_wait"] + CORE["load_words"]) * CLOCK_NS
+        frames = [await with_timeout(self.sink.recv(), patience, "ns") for _ in images]
+        return np.array([np.frombuffer(frame.tdata, "<i4") for frame in frames])
+
+
+def coin_flips(chance: float) -> Iterator[bool]:
+    return itertools.cycle([random.random() < chance for _ in range(1009)])
+
+
+@cocotb.test()
+async def axi_back_to_back(dut: Any) -> None:
+    axi = Axi(dut)
+    await axi.reset()
+    require_scores(await axi.classify(IMAGES), SCORES)
+
+
+@cocotb.test()
+async def axi_stalls(dut: Any) -> None:
+    axi = Axi(dut)
+    axi.source.set_pause_generator(coin_flips(0.3))
+    axi.sink.set_pause_generator(coin_flips(0.6))
+    await axi.reset()
+    require_scores(await axi.classify(IMAGES), SCORES)
+
+
+@cocotb.test()
+async def axi_reset_in_mid_image(dut: Any) -> None:
+    """A reset with one image inside the core and part of the next one behind it leaves no trace."""
+    axi = Axi(dut)
+    await axi.reset()
+    beats = IMAGES[0].reshape(-1, CORE["input_lanes"])
+    axi.source.send_nowait(IMAGES[-1].tobytes() + beats[: len(beats) // 2].tobytes())
+    await Timer(CLOCK_NS * (CORE["load_words"] + len(beats) + random.randrange(CORE["cycles_per_image"])), "ns")
+    await axi.reset()
+    require_scores(await axi.classify(IMAGES), SCORES)

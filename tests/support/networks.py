@@ -1,0 +1,92 @@
+"""Seeded random networks whose layers all give varied, unsaturated values."""
+
+from dataclasses import replace
+
+import numpy as np
+from evo_export.core import golden
+from evo_export.core.graph import INPUT, Conv, Dense, Graph, MaxPool, Shape
+from evo_export.core.mac import Mac
+from evo_export.core.model import Model, Origin
+from evo_export.core.network import FloatNetwork, FloatParameters, Interval, Network, Parameters
+from evo_export.core.vectors import synthetic_images
+from hypothesis import strategies as st
+
+SHAPES = [(height, width) for height in (1, 3, 5) for width in (1, 3, 5)]
+
+
+def chain(shape, *specs):
+    """A list of kernels is a convolution, a pair is a pool and a number is a dense layer."""
+    layers, source = [], INPUT
+    for index, spec in enumerate(specs, 1):
+        if isinstance(spec, list):
+            layer = Conv(f"conv{index}", (source,), tuple(spec))
+        elif isinstance(spec, tuple):
+            layer = MaxPool(f"pool{index}", (source,), spec)
+        else:
+            last = index == len(specs)
+            layer = Dense("scores" if last else f"dense{index}", (source,), spec, relu=not last)
+        layers.append(layer)
+        source = layer.name
+    return Graph(Shape(*shape), tuple(layers))
+
+
+def mixed_graph():
+    """All nine shapes, a map that is neither square nor even, and two hidden dense widths."""
+    return chain((7, 6, 2), SHAPES, (2, 2), [(1, 3), (3, 1), (3, 3)], 6, 4)
+
+
+def random_graph(seed):
+    rng = np.random.default_rng(seed)
+    shape = int(rng.integers(1, 10)), int(rng.integers(1, 10)), int(rng.choice([1, 1, 2, 3, 5]))
+    specs, (height, width) = [], shape[:2]
+    for _ in range(rng.integers(0, 3)):
+        kinds = rng.choice(len(SHAPES), rng.integers(1, 4))
+        specs.append([SHAPES[kind] for kind in sorted(rng.choice(kinds, rng.integers(1, 10)))])
+        size = int(rng.integers(1, min(height, 3) + 1)), int(rng.integers(1, min(width, 3) + 1))
+        if size != (1, 1):
+            specs.append(size)
+            height, width = height // size[0], width // size[1]
+    specs += [int(rng.integers(2, 12)) for _ in range(rng.integers(1, 3))]
+    graph = chain(shape, *specs)
+    signed = [rng.random() < 0.3 and not isinstance(layer, MaxPool) for layer in graph.layers]
+    layers = [replace(layer, relu=False) if flip else layer for layer, flip in zip(graph.layers, signed, strict=True)]
+    return Graph(graph.input_shape, tuple(layers))
+
+
+def random_network(graph, seed=0, *, bits=None, stages=0, wild=False):
+    """With `wild`, widths and multipliers vary from layer to layer, and rescales use all 15 bits."""
+    rng = np.random.default_rng(seed)
+    parameters = {}
+    for layer in graph.weighted():
+        weight_bits = bits or (int(rng.integers(2, 9)) if wild else 8 if isinstance(layer, Conv) else 4)
+        low, high = Interval.of_width(weight_bits, signed=True)
+        shape = graph.weight_shape(layer)
+        weights = rng.integers(low - 1, high + 2, shape).clip(low, high) * graph.taps(layer)[..., None]
+        output_bits = 32 if layer.name == graph.output else int(rng.choice([8, 8, 5])) if wild else 8
+        mac = Mac(int(rng.choice([0, 0, 0, 1, 2, 3])) if wild else stages)
+        zeros = np.zeros(shape[0], int)
+        parameters[layer.name] = Parameters(weights, zeros, zeros, zeros + 1, weight_bits, output_bits, mac)
+    images = synthetic_images(graph.input_shape, 8)
+    for layer in graph.weighted():
+        numbers, source = parameters[layer.name], golden.trace(Network(graph, parameters), images)[layer.inputs[0]]
+        rows = numbers.weights.reshape(len(numbers.bias), -1).astype(float)
+        spread = np.linalg.norm(rows, axis=1) * max(source.std(), 1) + 1
+        rescale = 2.0 ** min(numbers.output_bits, 12) / 4 / spread
+        shift = ((15 if wild else 3) - np.frexp(rescale)[1]).clip(1, None)
+        bias = -rows.sum(axis=1) * source.mean() * 0.7 + rng.normal(0.3, 0.3, len(rows)) * spread
+        multiplier = np.ldexp(rescale, shift).clip(1, 2**15 - 1).astype(int)
+        parameters[layer.name] = replace(numbers, bias=bias.astype(int), multiplier=multiplier, shift=shift)
+    return Network(graph, parameters)
+
+
+def as_model(network, classes=None):
+    floats = {name: FloatParameters(p.weights / 100, p.bias / 100) for name, p in network.parameters.items()}
+    names = classes or tuple(map(str, range(network.graph.classes)))
+    return Model(FloatNetwork(network.graph, floats), network, names, Origin("made up", "0" * 64, 0, 0, 0.5))
+
+
+def wild_network(seed):
+    return random_network(random_graph(seed), seed, wild=True)
+
+
+seeds = st.integers(0, 2**32 - 1)
