@@ -1,0 +1,5 @@
+"""The `evo-export` command."""
+
+from .commands import main
+
+__all__ = ["main"]

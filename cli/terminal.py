@@ -1,0 +1,91 @@
+"""Progress and errors go to stderr, results to stdout."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from typing import Any, NoReturn
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+@contextmanager
+def progress_display() -> Iterator[Callable[..., None]]:
+    """A live bar on a terminal; in a log, a line for each step. What libraries print stays off stdout."""
+    console, started = Console(stderr=True, markup=False, highlight=False), time.monotonic()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+    current, printed = "", 0.0
+
+    def update(step: str, done: float | None = None) -> None:
+        nonlocal current, printed
+        now, is_new = time.monotonic() - started, step != current
+        if is_new:
+            for task in bar.task_ids:
+                bar.remove_task(task)
+            bar.add_task(step, total=None if done is None else 1)
+        bar.update(bar.task_ids[0], completed=done)
+        if is_new or (not console.is_terminal and now - printed > _SECONDS_BETWEEN_LINES):
+            share = f" {done:.0%}" if done and not is_new else ""
+            console.print(f"[{int(now) // 60:2}:{int(now) % 60:02}] {step}{share}", soft_wrap=True)
+            current, printed = step, now
+
+    with redirect_stdout(sys.stderr), bar.live if console.is_terminal else nullcontext():
+        yield update
+
+
+def fail(message: str, status: int, details: dict[str, Any], as_json: bool) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps(details | {"error": message}))
+    sys.exit(status)
+
+
+def show(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result))
+    else:
+        console = Console(markup=False, highlight=False, emoji=False)
+        console.width = console.width if console.is_terminal else 200
+        _show(console, result, "")
+
+
+def _show(console: Console, result: dict[str, Any], indent: str) -> None:
+    width = max(map(len, result), default=0)
+    for key, value in result.items():
+        if isinstance(value, dict):
+            console.print(f"{indent}{key}")
+            _show(console, value, indent + "  ")
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            console.print(_table(value))
+        else:
+            console.print(f"{indent}{key.replace('_', ' '):{width}}  {_text(key, value)}", soft_wrap=True)
+
+
+def _table(rows: list[dict[str, Any]]) -> Table:
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    table = Table(box=None, pad_edge=False)
+    for key in keys:
+        table.add_column(key, overflow="fold", justify="right" if isinstance(rows[0].get(key), int) else "left")
+    for row in rows:
+        table.add_row(*(_text(key, row[key]) if key in row else "" for key in keys))
+    return table
+
+
+def _text(key: str, value: Any) -> str:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case float() if key.endswith(("accuracy", "efficiency")):
+            return f"{value:.2%}"
+        case int() | float():
+            return f"{round(value, 1):,}"
+        case list():
+            return ", ".join(map(str, value)) or "none"
+        case _:
+            return "none" if value is None else str(value)

@@ -1,0 +1,26 @@
+"""Each command as a Python function."""
+
+from .deployment import bitstream, infer
+from .exports import hls, onnx
+from .hardware import rtl, sim
+from .inspection import evaluate, info, predict
+from .models import quant, search, train
+from .pipeline import run
+from .toolchain import doctor
+
+__all__ = [
+    "bitstream",
+    "doctor",
+    "evaluate",
+    "hls",
+    "infer",
+    "info",
+    "onnx",
+    "predict",
+    "quant",
+    "rtl",
+    "run",
+    "search",
+    "sim",
+    "train",
+]

@@ -1,0 +1,85 @@
+"""The commands that make and simulate the core."""
+
+import tempfile
+from pathlib import Path
+
+from ..core.boards import DEFAULT_BOARD, board_named
+from ..core.files import require_writable, staged_file, staged_folder
+from ..core.model import Model
+from ..core.progress import Progress, silent
+from ..core.tools import SIMULATION_TOOLS, require_tools
+from ..rtl import DEFAULT_NAME, plan
+from ..sim import Simulation, adopt, verify, write_project, write_readme, write_waves
+from .arguments import CheckInputs, Location, Result, open_model, output_path, parse_rate, require_seed
+from .exports import CHECKED_IMAGES
+from .inspection import plan_summary
+
+
+def rtl(
+    model: Location | Model,
+    out: Location | None = None,
+    *,
+    board: str = DEFAULT_BOARD,
+    rate: str | float | None = None,
+    name: str = DEFAULT_NAME,
+    data: Location | None = None,
+    images: int | None = None,
+    mac: str | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Result:
+    """Writes the core as Verilog with its cocotb bench, checked on Verilator."""
+    require_seed(seed)
+    loaded, folder = open_model(model, mac), output_path(out, model, "-rtl")
+    planned = plan(loaded.network, board_named(board), parse_rate(rate))
+    require_tools(*SIMULATION_TOOLS)
+    inputs = CheckInputs.gather(loaded, data, images, CHECKED_IMAGES, progress)
+    with staged_folder(folder, "rtl") as staging:
+        progress("Writing Verilog")
+        write_project(planned, staging, name)
+        require_writable(folder, ["README.md", "Makefile"])
+        simulation = verify(staging, loaded.network, inputs.images, seed=seed, progress=progress)
+        write_readme(planned, staging, simulation.latency_cycles)
+    result = {"verilog": str(folder / f"{name}.v"), "multipliers": planned.multipliers, "plan": plan_summary(planned)}
+    return result | _measured(simulation) | inputs.passed
+
+
+def sim(
+    model: Location | Model,
+    *,
+    board: str = DEFAULT_BOARD,
+    rate: str | float | None = None,
+    rtl: Location | None = None,
+    data: Location | None = None,
+    images: int | None = None,
+    waves: Location | None = None,
+    mac: str | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Result:
+    """Holds the core to the golden model; with `rtl`, the Verilog in that folder. `waves` is an FST file to write."""
+    require_seed(seed)
+    loaded, chip, wanted = open_model(model, mac), board_named(board), parse_rate(rate)
+    require_tools(*SIMULATION_TOOLS)
+    inputs, result = CheckInputs.gather(loaded, data, images, CHECKED_IMAGES, progress), {}
+    with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
+        folder = Path(scratch)
+        if rtl is None:
+            planned = plan(loaded.network, chip, wanted)
+            progress("Writing Verilog")
+            write_project(planned, folder)
+            result = {"multipliers": planned.multipliers, "plan": plan_summary(planned)}
+        else:
+            adopt(Path(rtl), loaded.network, folder)
+        # The trace is most wanted when the check fails, so it is written first.
+        if waves:
+            progress("Tracing")
+            with staged_file(Path(waves)) as draft:
+                write_waves(folder, loaded.network, inputs.images, draft)
+            result["waves"] = str(waves)
+        simulation = verify(folder, loaded.network, inputs.images, seed=seed, progress=progress)
+    return result | _measured(simulation) | inputs.passed
+
+
+def _measured(simulation: Simulation) -> Result:
+    return {"cycles_per_image": simulation.cycles_per_image, "latency_cycles": simulation.latency_cycles}

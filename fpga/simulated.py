@@ -1,0 +1,89 @@
+"""The whole board design in Verilator, behind a pseudo-terminal that the real driver opens."""
+
+import os
+import tempfile
+import tty
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.programs import Job, run_programs, start_program
+from ..core.tools import tool_path
+from ..rtl.verilog import primitive_models
+from ..sim.bench import build_simulation
+from .flash import WEIGHTS_OFFSET
+from .host import Device
+from .project import SOURCES, Project
+from .protocol import BITS_PER_BYTE, TIMED_IMAGES
+
+_SLOWEST_CYCLES_PER_S = 2000
+
+
+@dataclass(frozen=True)
+class SimulatedBoard:
+    project: Project
+    port: str
+    log: Path
+
+    def connect(self) -> Device:
+        """With time limits to suit a board that runs a hundred times slower, or more."""
+        plan = self.project.plan
+        cycles = 200 * len(self.project.weights) + plan.longest_wait + 2 * TIMED_IMAGES * plan.cycles_per_image
+        cycles += 2 * plan.network.graph.input_shape.size * BITS_PER_BYTE * self.cycles_per_bit
+        wait = 60 + cycles / _SLOWEST_CYCLES_PER_S
+        return Device(self.port, plan.network, baud=plan.board.baud, timeout=wait, patience=wait)
+
+    @property
+    def cycles_per_bit(self) -> float:
+        return self.project.pll.mhz * 1e6 / self.project.plan.board.baud
+
+    def events(self, kind: str) -> list[int]:
+        """`byte` gives the cycle at which each of the host's bytes began; `leds` is 1 for pass and 2 for fail."""
+        return [int(line.split()[1]) for line in self.log.read_text().split("\n")[:-1] if line.startswith(kind)]
+
+
+@contextmanager
+def simulated_board(
+    project: Project, built: Path | None = None, *, reply_delay_s: float = 0
+) -> Iterator[SimulatedBoard]:
+    """With `built`, an iCE40 project's folder, it is the synthesised netlist and the flash image that run."""
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="evo-export-")))
+        files = {name: project.render(name) for name in ("harness.sv", "board.cpp")}
+        if built:
+            files["netlist.v"] = _netlist(project, built, folder)
+            (folder / "flash.bin").write_bytes((built / project.bitstream).read_bytes())
+        else:
+            project.write(folder)
+            files |= primitive_models(project.plan)
+            files |= {name: (folder / name).read_text() for name in SOURCES if name != "pll.v"}
+            (folder / "flash.bin").write_bytes(bytes(WEIGHTS_OFFSET) + project.weights)
+        for name, text in files.items():
+            (folder / name).write_text(text)
+        executable = build_simulation([folder / name for name in files], folder)
+
+        ours, theirs = os.openpty()
+        cleanup.callback(os.close, ours)
+        cleanup.callback(os.close, theirs)
+        tty.setraw(theirs)
+        board, plan = SimulatedBoard(project, os.ttyname(theirs), folder / "board.log"), project.plan
+        busy = 40 * len(project.weights) + plan.longest_wait + (TIMED_IMAGES + 1) * plan.cycles_per_image + 10_000
+        arguments = [ours, board.cycles_per_bit, round(reply_delay_s * project.pll.mhz * 1e6), busy]
+        start_program(
+            Job("The simulated board", [executable, *map(str, arguments)], folder, board.log), cleanup, [ours]
+        )
+        yield board
+
+
+def _netlist(project: Project, built: Path, folder: Path) -> str:
+    """What nextpnr was given, with Yosys's own models of the iCE40's cells."""
+    (folder / "top.json").write_bytes((built / "top.json").read_bytes())
+    (folder / "pll_bypass.v").write_text(project.render("pll_bypass.v"))
+    script = (
+        "read_json top.json; techmap -map pll_bypass.v; delete =A:blackbox =A:whitebox; "
+        "read_verilog -defer -sv +/ice40/cells_sim.v; hierarchy -top top; proc; flatten -wb; "
+        "opt -keepdc -purge; memory_collect; write_verilog -noattr netlist.v"
+    )
+    run_programs(Job("Yosys", [tool_path("yosys"), "-q", "-p", script], folder, folder / "log"), timeout=1800)
+    return (folder / "netlist.v").read_text()

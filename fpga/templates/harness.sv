@@ -1,0 +1,35 @@
+// The whole board design, with what surrounds the chip. board.cpp drives the clock and the serial line.
+module harness (input oscillator, input uart_rx, output uart_tx, output passed, output failed);
+  wire led_pass, led_fail;
+{% for led in pins if led.port.startswith("led") %}
+  assign {{ led.port[4:] }}ed = {{ "~" if led.inverted }}{{ led.port }};
+{% endfor %}
+{% if with_flash %}
+
+  // An SPI flash that starts asleep, as the FPGA leaves it, and knows two commands: wake and read.
+  wire flash_cs, flash_clk, flash_copi, flash_wp, flash_hold;
+  logic flash_cipo = 0, awake = 0;
+  logic [7:0] contents[1 << 18];
+  logic [31:0] command = 0;
+  int bits = 0;
+  initial void'($fread(contents, $fopen("flash.bin", "rb")));
+  always @(posedge flash_clk or posedge flash_cs)
+    if (flash_cs) begin
+      if (bits == 8 && command[7:0] == 8'hab) awake <= 1;
+      bits <= 0;
+    end else if (flash_hold) begin
+      if (bits < 32) command <= {command[30:0], flash_copi};
+      bits <= bits + 1;
+    end
+  always @(negedge flash_clk)
+    if (!flash_cs && awake && bits >= 32 && command[31:24] == 8'h03)
+      flash_cipo <= contents[command[23:0]+(bits-32)/8][7-bits%8];
+{% endif %}
+
+  top top (.*);
+endmodule
+
+// The simulation runs the oscillator pin at the PLL's output frequency.
+module pll (input oscillator, output clock, output locked);
+  assign {clock, locked} = {oscillator, 1'b1};
+endmodule
