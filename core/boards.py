@@ -85,7 +85,7 @@ BOARDS = {
             family=ICE40,
             chip="--up5k --package sg48",
             capacity=Resources(luts=5_280, dsps=8, brams=30, sprams=4),
-            clock_mhz=36,
+            clock_mhz=45,
             programmer="ice40_generic",
             clock_on_pll_pad=True,
         ),

@@ -89,12 +89,12 @@ def _make(project: Project, folder: Path, meanwhile: Callable[[Project], object]
     report = json.loads((folder / "report.json").read_text())
     if not routes:
         cells = report["design"]["num_cells_by_type"]
-        return Build(project, _count(cells | {"RAMB36E1": 2 * cells.get("RAMB36E1", 0)}), None)
-    used = _count({cell: entry["used"] for cell, entry in report["utilization"].items()})
+        return Build(project, count_cells(cells | {"RAMB36E1": 2 * cells.get("RAMB36E1", 0)}), None)
+    used = count_cells({cell: entry["used"] for cell, entry in report["utilization"].items()})
     return Build(project, used, min(clock["achieved"] for clock in report["fmax"].values()))
 
 
-def _count(cells: dict[str, int]) -> Resources:
+def count_cells(cells: dict[str, int]) -> Resources:
     return Resources(
         **{kind: sum(n for cell, n in cells.items() if re.fullmatch(pattern, cell)) for kind, pattern in _CELLS.items()}
     )

@@ -132,8 +132,8 @@ class Logarithmic(Multiplier):
             fields[f"rest{stage}"] = shape_of(rests)
             fields |= {f"any{stage}": 1, f"lead{stage}": shape_of(Interval(0, _top_bit(rests)))}
         code: Any = Signal(data.StructLayout(fields), name="decomposed")
-        m.d.comb += code.negative.eq(value < 0)
-        magnitude = abs(value)
+        m.d.comb += code.negative.eq(value[-1] & values.signed)
+        magnitude = abs(value) if values.signed else value
         for stage in range(self.stages + 1):
             m.d.comb += code[f"rest{stage}"].eq(Mux(code.negative, -magnitude, magnitude))
             m.d.comb += code[f"any{stage}"].eq(magnitude.any())

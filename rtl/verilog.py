@@ -16,13 +16,21 @@ from .loaded import SPRAM_CELL
 from .sizes import Plan
 
 DEFAULT_NAME = "evo_core"
+_TAKEN_NAMES = ("harness", "MULT18X18D", "SB_MAC16", SPRAM_CELL)
+_MEMORY_CONTENTS = re.compile(r"  initial begin\n((?:    \S+ +\[\d+\] = .*\n)+)  end\n")
+# Yosys leaves it to Verilog's own rules to extend and cut operands.
+_LINT_WAIVERS = ("WIDTH",)
 
 
 def core_verilog(plan: Plan, name: str = DEFAULT_NAME) -> str:
     """One self-contained file; every module in it starts with `name`."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise BadInput(f"cannot name a module {name!r}; use up to 64 letters, digits and underscores, a letter first")
-    return to_verilog(Core(plan), name)
+    text = to_verilog(Core(plan), name)
+    # Yosys knows the keywords, and escapes a module that is named after one.
+    if f"\nmodule {name}(" not in text or name in _TAKEN_NAMES:
+        raise BadInput(f"cannot name a module {name!r}, which Verilog or the bench reserves; choose another --name")
+    return text
 
 
 def primitive_models(plan: Plan) -> dict[str, str]:
@@ -36,6 +44,10 @@ def to_verilog(component: wiring.Component, name: str) -> str:
     with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
         folder = Path(scratch)
         (folder / "design.il").write_text(rtlil.convert(component, name=name, emit_src=False))
-        script = "read_rtlil design.il; proc -norom; memory_collect; opt_expr -keepdc; write_verilog design.v"
+        script = "read_rtlil design.il; proc -norom; memory_collect; opt_expr -keepdc; write_verilog -noparallelcase design.v"
         run_programs(Job("Yosys", [tool_path("yosys"), "-q", "-p", script], folder, folder / "log"), timeout=1800)
-        return (folder / "design.v").read_text()
+        text = (folder / "design.v").read_text()
+    # Yosys reads one long initial block in quadratic time, and the same words as separate statements in linear.
+    text = _MEMORY_CONTENTS.sub(lambda block: block[1].replace("    ", "  initial "), text)
+    waivers = "".join(f"/* verilator lint_off {rule} */\n" for rule in _LINT_WAIVERS)
+    return f"/* verilator lint_save */\n{waivers}{text}/* verilator lint_restore */\n"

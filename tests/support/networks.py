@@ -90,3 +90,27 @@ def wild_network(seed):
 
 
 seeds = st.integers(0, 2**32 - 1)
+
+
+def digits_network():
+    return random_network(chain((8, 8, 1), [(3, 1), (1, 3), (3, 3)], (2, 2), 8, 10))
+
+
+def with_changed_weight(network, name):
+    """The centre tap of the layer's first kernel, moved by half its range."""
+    numbers = network.parameters[name]
+    weights, half = numbers.weights.copy(), 1 << numbers.weight_bits - 1
+    place = 0, weights.shape[1] // 2, weights.shape[2] // 2, 0
+    weights[place] = int(weights[place]) + (half if weights[place] < 0 else -half)
+    return Network(network.graph, {**network.parameters, name: replace(numbers, weights=weights)})
+
+
+def extreme_network(weight):
+    """All weights at one limit, with sums too large for float32 to hold."""
+    graph = chain((6, 6, 1), [(5, 5)] * 32, 3)
+    parameters = {}
+    for layer, (weights, shift, bits) in zip(graph.layers, [(127, 11, 8), (weight, 1, 32)], strict=True):
+        ones = np.ones(graph.shapes[layer.name].channels, int)
+        full = np.full(graph.weight_shape(layer), weights)
+        parameters[layer.name] = Parameters(full, np.arange(len(ones)), 2 * ones, shift * ones, 8, bits)
+    return Network(graph, parameters)

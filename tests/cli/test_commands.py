@@ -1,0 +1,157 @@
+import inspect
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from networks import as_model, chain, digits_network, random_network, with_changed_weight
+from PIL import Image
+
+from evo_export import flow
+from evo_export.cli import commands, main
+from evo_export.core import golden
+
+COMMAND = Path(sys.executable).parent / "evo-export"
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs a command line in this process, in an empty folder, and gives its status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["evo-export", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+def test_the_command_line_and_python_have_the_same_options_and_defaults():
+    for command in commands.app.registered_commands:
+        name = command.callback.__name__
+        ours, theirs = (inspect.signature(function).parameters for function in (command.callback, getattr(flow, name)))
+        python_only = ("progress", "meanwhile")
+        assert {key: p.default for key, p in ours.items() if key != "json"} == {
+            key: p.default for key, p in theirs.items() if key not in python_only
+        }, name
+
+
+def test_help_loads_nothing_heavy():
+    check = "import sys, evo_export.cli; assert not {'torch', 'numpy', 'amaranth'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_train_quant_eval_info_predict_and_onnx(cli, digits):
+    def result(*arguments):
+        status, out, err = cli(*arguments, "--json")
+        assert status == 0 and err
+        return json.loads(out)
+
+    model = result("train", "--data", "digits", "--epochs", 3)["model"]
+    narrow = result("quant", "--model", model, "--data", "digits", "--bits", "c4f4", "--mac", "ilm:2")["model"]
+    assert narrow == "digits-lenet-c4f4-ilm2.pt"
+    evaluated = result("eval", "--model", narrow, "--data", "digits", "--outputs", "scores.npy")
+    assert evaluated["accuracy"] == golden.accuracy(np.load("scores.npy"), digits.test.labels) > 0.9
+    assert evaluated["float_accuracy"] > 0.9
+    info = result("info", "--model", narrow)
+    assert (info["conv_mults"], info["dense_mults"], info["weight_bits"]) == (870_400, 136_192, 752_768) and info[
+        "fits"
+    ]
+    Image.fromarray(digits.test.images[0, ..., 0]).save("one.png")
+    assert (
+        result("predict", "--model", narrow, "one.png")["predictions"][0]["scores"] == np.load("scores.npy")[0].tolist()
+    )
+    assert result("onnx", "--model", model, "--data", "digits")["images"] == len(digits.test.labels)
+
+
+def test_hls_works_exactly_as_typed(cli, model_file):
+    model_file.rename("ref2.pt")
+    status, out, _ = cli("hls", "--model", "ref2.pt")
+    assert status == 0 and "mismatches" in out and Path("ref2-hls/firmware/evo_net.cpp").exists()
+
+
+def test_a_mismatch_exits_with_1_and_names_the_image_and_the_layer(cli, model_file):
+    assert cli("rtl", "--model", model_file, "--out", "some folder", "--rate", 200_000)[0] == 0
+    Path("other.pt").write_bytes(as_model(with_changed_weight(digits_network(), "dense3")).to_bytes())
+    status, out, err = cli("sim", "--model", "other.pt", "--rtl", "some folder", "--json")
+    assert (status, json.loads(out)["layer"]) == (1, "dense3") and json.loads(out)["mismatches"] > 0
+    assert f"Image {json.loads(out)['image']} first differs in layer dense3" in err
+
+
+def test_infer_on_the_simulated_board(cli, model_file):
+    board = "--model", model_file, "--port", "sim", "--board", "icebreaker", "--rate", 50_000, "--json"
+    assert json.loads(cli("infer", *board, "--data", "digits")[1])["mismatches"] == 0
+    assert json.loads(cli("infer", *board, "--benchmark")[1])["images_per_s"] >= 50_000
+
+
+def test_a_design_that_does_not_fit_exits_with_1(cli):
+    Path("big.pt").write_bytes(as_model(random_network(chain((30, 30, 1), 400, 2))).to_bytes())
+    status, _, err = cli("bitstream", "--model", "big.pt", "--board", "icebreaker")
+    assert status == 1 and "too large for icebreaker" in err and not Path("big-icebreaker").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("run --data nowhere", "no dataset 'nowhere'"),
+        ("run --data digits --budget 20", "with its unit"),
+        ("run --data digits --board zx81", "no board"),
+        ("run --data digits --mac fast", "no multiplier"),
+        ("search --data digits --seed -1", "--seed"),
+        ("search --data digits --max-mults many", "--max-mults"),
+        ("search --data digits --out mine.txt", "cannot write"),
+        ("train --data digits --net resnet", "no template"),
+        ("train --data digits --out mine.txt", "not as evo-export wrote it"),
+        ("quant --model M --data digits --bits C9F4", "CxFy"),
+        ("eval --model mine.txt --data digits", "not a whole evo-export model"),
+        ("eval --model M --data mine.txt", "not a whole .npz"),
+        ("predict --model M mine.txt", "cannot read mine.txt"),
+        ("info --model absent.pt", "cannot read absent.pt"),
+        ("info", "--model"),
+        ("onnx --model M --out M", "not as evo-export wrote it|model itself"),
+        ("hls --model M --board ulx3s-85f", "no back end"),
+        ("rtl --model M --name a.b", "cannot name"),
+        ("sim --model M --images 0", "--images"),
+        ("sim --model M --rate quick", "--rate"),
+        ("bitstream --model M --board arty-a7-100 --program", "only Vivado"),
+        ("infer --model M --port absent", "cannot open the port"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(cli, model_file, line, cause):
+    Path("mine.txt").write_text("mine")
+    status, out, err = cli(*(model_file if word == "M" else word for word in line.split()), "--json")
+    assert status == 2 and err.count("error:") == 1
+    assert any(text in json.loads(out)["error"] for text in cause.split("|"))
+    assert sorted(path.name for path in Path().iterdir()) == ["mine.txt", model_file.name]
+    assert Path("mine.txt").read_text() == "mine"
+
+
+def test_a_missing_tool_is_reported_before_the_search(tmp_path):
+    bare = {"PATH": str(tmp_path), "HOME": str(tmp_path)}
+    run, doctor = (
+        subprocess.run([COMMAND, *line.split()], cwd=tmp_path, env=bare, capture_output=True, text=True)
+        for line in ("run --data digits", "doctor --json")
+    )
+    assert run.returncode == 2 and run.stderr.startswith("error: Verilator 5.036 or later is not installed")
+    assert json.loads(doctor.stdout)["missing"] == ["verilator", "g++", "make", "openFPGALoader"]
+
+
+def test_a_stopped_search_leaves_no_process_and_no_file(tmp_path):
+    with subprocess.Popen(
+        [COMMAND, "search", "--data", "digits"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as process:
+        while "Trying" not in process.stderr.readline():
+            assert process.poll() is None
+        time.sleep(2)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 130 and "Traceback" not in process.stderr.read()
+    assert children and all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, 10)[1])
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,48 @@
+import pytest
+
+from evo_export.core import BadInput
+from evo_export.core.files import is_intact, staged_file, staged_folder
+
+
+def write(folder, project, **files):
+    with staged_folder(folder, project) as staging:
+        for name, text in files.items():
+            (staging / name).write_text(text)
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.iterdir() if path.name != ".evo-export.json"}
+
+
+def test_a_new_export_replaces_our_last_one_and_nothing_else(tmp_path):
+    write(tmp_path, "", model="m")
+    write(tmp_path, "rtl", old="1", kept="1")
+    (tmp_path / "notes").write_text("mine")
+    write(tmp_path, "rtl", kept="2")
+    assert contents(tmp_path) == {"model": "m", "kept": "2", "notes": "mine"}
+    assert is_intact(tmp_path)
+
+
+@pytest.mark.parametrize("ours_first", [False, True])
+def test_a_users_file_or_edit_is_never_overwritten(tmp_path, ours_first):
+    if ours_first:
+        write(tmp_path, "rtl", b="ours")
+    (tmp_path / "b").write_text("mine")
+    with pytest.raises(BadInput, match="not as evo-export wrote it"):
+        write(tmp_path, "rtl", a="new", b="new")
+    assert contents(tmp_path) == {"b": "mine"}
+    assert not is_intact(tmp_path)
+
+
+def test_a_failure_leaves_the_old_file(tmp_path):
+    write(tmp_path, "", a="old")
+    with pytest.raises(KeyboardInterrupt), staged_file(tmp_path / "a") as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    assert contents(tmp_path) == {"a": "old"}
+
+
+def test_a_file_where_the_folder_should_be_is_refused(tmp_path):
+    (tmp_path / "out").write_text("mine")
+    with pytest.raises(BadInput, match="cannot write"):
+        write(tmp_path / "out", "rtl", a="new")

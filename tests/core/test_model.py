@@ -1,0 +1,84 @@
+import io
+import pickle
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given, settings
+from networks import as_model, digits_network, seeds, wild_network, with_changed_weight
+
+from evo_export.core import BadInput, golden, load_model
+from evo_export.core.model import network_hash
+from evo_export.core.vectors import stored_vectors
+
+
+@settings(max_examples=10)
+@given(seeds)
+def test_saving_and_loading_changes_nothing(tmp_path, seed):
+    model = as_model(wild_network(seed))
+    (tmp_path / "m.pt").write_bytes(model.to_bytes())
+    loaded = load_model(tmp_path / "m.pt")
+    assert network_hash(loaded.network) == network_hash(model.network)
+    assert (loaded.classes, loaded.origin) == (model.classes, model.origin)
+    assert all(
+        (p.weights == model.float_network.parameters[n].weights).all()
+        for n, p in loaded.float_network.parameters.items()
+    )
+
+
+def test_a_file_of_format_version_1_opens_whole():
+    """Users keep such files, and bitstreams that carry this hash. Never write the file or these figures anew."""
+    model = load_model(Path(__file__).parent / "format-1.pt")
+    assert network_hash(model.network)[:16] == "2a4fe7a25bc1e8bc"
+    assert golden.scores(model.network, stored_vectors(model.network.graph.input_shape))[2].tolist() == [
+        1695,
+        847,
+        884,
+        867,
+    ]
+    assert (model.classes, model.origin.data_name) == (("a", "b", "c", "d"), "made up")
+
+
+def test_the_hash_notices_one_weight():
+    assert network_hash(digits_network()) != network_hash(with_changed_weight(digits_network(), "scores"))
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+@pytest.mark.parametrize("save", [torch.save, pickle.dump])
+def test_a_pickle_runs_no_code(tmp_path, save):
+    with (tmp_path / "m.pt").open("wb") as file:
+        save(Trap(tmp_path / "ran"), file)
+    with pytest.raises(BadInput):
+        load_model(tmp_path / "m.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_bare_state_dict_is_refused(tmp_path):
+    torch.save(torch.nn.Linear(2, 2).state_dict(), tmp_path / "m.pt")
+    with pytest.raises(BadInput, match="not an evo-export model"):
+        load_model(tmp_path / "m.pt")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"version": 99}, "upgrade"), ({"integer": {}}, "damaged"), ({"graph": 3}, "damaged")]
+)
+def test_contents_that_do_not_hold_together_are_refused(model_file, change, message):
+    torch.save(torch.load(io.BytesIO(model_file.read_bytes())) | change, model_file)
+    with pytest.raises(BadInput, match=message):
+        load_model(model_file)
+
+
+def test_a_cut_file_and_a_changed_weight_are_refused(model_file):
+    whole = model_file.read_bytes()
+    at = whole.index(digits_network().parameters["scores"].weights.tobytes())
+    for content in (b"", whole[:-200], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
+        model_file.write_bytes(content)
+        with pytest.raises(BadInput, match="not a whole"):
+            load_model(model_file)

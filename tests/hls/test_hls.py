@@ -1,0 +1,74 @@
+import math
+import re
+import subprocess
+
+import pytest
+from networks import digits_network, extreme_network, mixed_graph, random_network
+
+from evo_export import flow
+from evo_export.core import BadInput, DoesNotFit, Mismatch
+from evo_export.core.costs import costs
+from evo_export.core.vectors import stored_vectors
+from evo_export.hls import Target, check_hls, to_hls4ml, write_project
+
+
+def multiplying(model):
+    return [node for node in model.get_layers() if "weight" in node.weights]
+
+
+@pytest.mark.parametrize("backend", ["Vitis", "Vivado"])
+def test_all_nine_shapes_and_the_ilm_are_bit_exact(tmp_path, backend):
+    network = random_network(mixed_graph(), seed=1, wild=True)
+    assert {bool(numbers.mac.stages) for numbers in network.parameters.values()} == {True, False}
+    write_project(network, tmp_path, Target(backend))
+    assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
+
+
+def test_the_largest_sums_survive_being_printed(tmp_path):
+    network = extreme_network(-128)
+    write_project(network, tmp_path, Target())
+    assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
+
+
+def test_a_moved_project_works_and_one_corrupt_weight_fails_it(tmp_path, model_file):
+    result = flow.hls(model_file, tmp_path / "first", part="xc7z020clg400-1", clock=125)
+    assert result["hls_model"].config.get_output_dir() == str(tmp_path / "first")
+    folder = (tmp_path / "first").rename(tmp_path / "moved é")
+    assert not [path for path in folder.rglob("*") if path.is_file() and bytes(tmp_path) in path.read_bytes()]
+    assert re.search(r"xc7z020clg400-1.*clock_period 8\.0", (folder / "project.tcl").read_text(), re.S)
+    assert subprocess.run(["make", "-j2", "csim"], cwd=folder, capture_output=True).returncode == 0
+
+    weights = min((folder / "firmware" / "weights").glob("w*.txt"), key=lambda path: path.stat().st_size)
+    first, rest = weights.read_text().split(",", 1)
+    weights.write_text(f"{-100 if float(first) > 0 else 100},{rest}")
+    assert subprocess.run(["make", "csim"], cwd=folder, capture_output=True).returncode != 0
+    with pytest.raises(Mismatch, match=r"Image \d+ first differs in layer conv1: row"):
+        check_hls(folder, digits_network(), stored_vectors(digits_network().graph.input_shape))
+
+
+def test_no_multiplier_serves_a_tap_that_does_not_exist(tmp_path):
+    network = random_network(mixed_graph())
+    model = to_hls4ml(network, tmp_path, Target())
+    products = [
+        n.weights["weight"].data.size * math.prod(n.get_output_variable().shape[:-1]) for n in multiplying(model)
+    ]
+    assert sum(products) == costs(network.graph).mults
+
+
+def test_a_higher_rate_lowers_the_reuse_and_deepens_the_fifo_before_a_dense_layer(tmp_path):
+    network = random_network(mixed_graph())
+    slow, fast = (to_hls4ml(network, tmp_path, Target(rate=rate)) for rate in (1000, 100_000))
+    for model in (slow, fast):  # hls4ml swaps a factor that it dislikes, and only prints a warning
+        asked = model.config.config["HLSConfig"]["LayerName"]
+        assert all(node.get_attr("reuse_factor") == asked[node.name]["ReuseFactor"] for node in multiplying(model))
+    reuse = [[node.get_attr("reuse_factor") for node in multiplying(model)] for model in (slow, fast)]
+    assert all(a >= b for a, b in zip(*reuse, strict=True)) and sum(reuse[0]) > sum(reuse[1])
+    depths = [model.graph["l_conv3"].get_output_variable().pragma[1] for model in (slow, fast)]
+    assert depths[0] < depths[1]
+
+
+def test_a_rate_out_of_reach_and_text_that_is_no_part_are_refused(tmp_path):
+    with pytest.raises(DoesNotFit, match=r"--rate \d+ is the most"):
+        to_hls4ml(digits_network(), tmp_path, Target(rate=1e7))
+    with pytest.raises(BadInput, match="no part name"):
+        Target(part='x"; exec rm')

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+from amaranth.hdl import Module, Signal
+from amaranth.sim import Simulator
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from networks import chain, random_network, seeds, wild_network
+from streams import run_block
+
+from evo_export.core import Mac, Shape, golden
+from evo_export.core.boards import ECP5, XC7, Family
+from evo_export.core.network import Interval
+from evo_export.core.vectors import synthetic_images
+from evo_export.rtl.folding import Fold, Workload
+from evo_export.rtl.logic import shape_of
+from evo_export.rtl.multipliers import Logarithmic, Radix4
+from evo_export.rtl.pooling import MaxPoolStage, Pooling
+from evo_export.rtl.stage import MacStage
+from evo_export.rtl.storage import Memories
+from evo_export.rtl.streams import Regroup, Regrouping
+from evo_export.rtl.sums import add_up
+
+BYTES, SIGNED_BYTES = Interval(0, 255), Interval(-128, 127)
+small = st.integers(1, 7)
+
+
+def all_products(multiplier):
+    m, weights = Module(), np.arange(multiplier.weights.low, multiplier.weights.high + 1)
+    activations = np.arange(multiplier.activations.low, multiplier.activations.high + 1)
+    a, w = Signal(shape_of(multiplier.activations)), Signal(shape_of(multiplier.weights))
+    (terms,) = multiplier.terms(m, [multiplier.encode_activation(m, a)], multiplier.encode_weights(m, [w]))
+    total, found = add_up(m, terms), []
+    m.d.sync += Signal().eq(0)
+
+    async def bench(ctx):
+        for activation in [*activations.tolist(), 0]:
+            ctx.set(a, activation)
+            for weight in weights.tolist():
+                ctx.set(w, weight)
+                found.append(ctx.get(total.value))
+                await ctx.tick()
+
+    simulator = Simulator(m)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
+    table = np.array(found[total.time :][: len(activations) * len(weights)]).reshape(-1, len(weights))
+    return activations[:, None], weights, table + multiplier.shortfall(weights)
+
+
+slow = pytest.mark.slow
+
+
+@pytest.mark.parametrize("activations", [BYTES, SIGNED_BYTES])
+@pytest.mark.parametrize("bits", [2, 3, 4, pytest.param(8, marks=slow)])
+@pytest.mark.parametrize("stages", [0, 1, 2, pytest.param(3, marks=slow)])
+def test_a_multiplier_in_logic_is_right_for_all_pairs(activations, bits, stages):
+    operands, mac = (activations, Interval.of_width(bits, signed=True)), Mac(stages)
+    a, w, products = all_products(Logarithmic(*operands, mac) if stages else Radix4(*operands))
+    assert (products == a * w - mac.residue(a) * mac.residue(w)).all()
+
+
+@settings(max_examples=30)
+@given(st.integers(1, 13), small, small, seeds)
+def test_regrouping_keeps_every_channel(channels, lanes_in, lanes_out, seed):
+    if lanes_in == lanes_out or min(lanes_in, lanes_out) >= channels:
+        lanes_in, lanes_out, channels = 1, lanes_out + 1, channels + 1  # otherwise it is only wires
+    maps = np.random.default_rng(seed).integers(-128, 128, (9, channels))
+    found, _ = run_block(Regroup(SIGNED_BYTES, Regrouping(channels, lanes_in, lanes_out)), maps, maps, seed=seed)
+    assert (found == maps).all()
+
+
+@settings(max_examples=20)
+@given(small, small, small, st.integers(1, 3), st.sampled_from([(2, 2), (3, 2), (1, 2), (2, 1)]), seeds)
+def test_pooling_takes_each_windows_maximum(rows, columns, channels, lanes, size, seed):
+    shape = Shape(rows + 2, columns + 1, channels)
+    maps = np.random.default_rng(seed).integers(-128, 128, (3, *shape))
+    windows = np.lib.stride_tricks.sliding_window_view(maps, size, axis=(1, 2))[:, :: size[0], :: size[1]]
+    pool = MaxPoolStage(Pooling("pool", shape, size, SIGNED_BYTES, lanes, Memories(ECP5, 60)))
+    assert (run_block(pool, maps, windows.max(axis=(4, 5)), seed=seed)[0] == windows.max(axis=(4, 5))).all()
+
+
+def run_stage(network, fold, lanes_in, **options):
+    values = golden.trace(network, synthetic_images(network.graph.input_shape, 3))
+    expected = values[fold.work.name]
+    found, cycles = run_block(MacStage(fold, lanes_in), values[fold.work.layer.inputs[0]], expected, **options)
+    assert (found == expected).all()
+    return cycles
+
+
+@settings(max_examples=14)
+@given(seeds, st.data())
+def test_any_fold_gives_the_golden_values_under_stalls(seed, data):
+    """On a chip whose DSP is a plain product, which Amaranth's own simulator can run."""
+    network = wild_network(seed)
+    work = Workload(network, next(network.graph.weighted()))
+    pixels = data.draw(st.sampled_from([n for n in (1, 2, 3, 4) if work.result.width % n == 0]))
+    outputs, inputs = (
+        data.draw(st.integers(1, min(6, work.result.channels))),
+        data.draw(st.integers(1, work.source.channels)),
+    )
+    lanes = data.draw(st.sampled_from([1, outputs, 2 * outputs]))
+    family = Family(**vars(XC7) | {"has_lut_ram": data.draw(st.booleans())})
+    memories = Memories(family, data.draw(st.sampled_from([0, 10**9])))
+    fold = Fold(work, memories, pixels, outputs, inputs, lanes, dsp_units=data.draw(st.integers(0, outputs * inputs)))
+    run_stage(network, fold, data.draw(st.integers(1, 3)), seed=seed)
+
+
+def test_a_stage_spends_a_cycle_only_on_taps_that_exist():
+    network = random_network(chain((4, 4, 2), [(5, 1), (1, 1), (1, 3), (3, 3)], 2))
+    fold = Fold(Workload(network, network.graph.layers[0]), Memories(XC7, 60), pixels=2, outputs=1, inputs=2, lanes=1)
+    *_, second, third = run_stage(network, fold, 2, stalls=0)[63::64]
+    assert third - second == fold.cycles == 16 * (5 + 1 + 3 + 9) // 2

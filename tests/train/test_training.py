@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from networks import chain, random_graph, seeds
+
+from evo_export.core import Shape, golden
+from evo_export.core.costs import costs
+from evo_export.core.vectors import synthetic_images
+from evo_export.train import TEMPLATES, Recipe, fit, float_scores
+from evo_export.train.loop import _augment
+from evo_export.train.modules import Classifier
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "mults"),
+    [("lenet", (28, 28, 1), 10_662_400), ("lenet", (32, 32, 3), 15_564_800), ("vgg11", (32, 32, 3), 152_764_416)],
+)
+def test_templates_cost_what_the_thesis_says(name, shape, mults):
+    assert costs(TEMPLATES[name].original(Shape(*shape), 10)).conv_mults == mults
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_every_template_takes_a_small_image(name):
+    assert TEMPLATES[name].original(Shape(3, 8, 1), 5).classes == 5
+
+
+@settings(max_examples=20)
+@given(seeds)
+def test_folding_batch_norm_keeps_the_function(seed):
+    """With negative gains behind a pool, and variances of zero."""
+    torch.manual_seed(seed)
+    model = Classifier(random_graph(seed), dropout=0).eval()
+    for block in model.blocks[:-1]:
+        block.gain.data.normal_(), block.bias.data.normal_(), block.norm.running_mean.normal_(0, 0.1)
+        block.norm.running_var.uniform_()[0] = 0
+    images = synthetic_images(model.graph.input_shape, 4)
+    expected = model(torch.tensor(images)).detach().numpy()
+    np.testing.assert_allclose(float_scores(model.fold(), images), expected, atol=1e-4 * (1 + abs(expected).max()))
+
+
+def test_it_learns(trained, digits):
+    assert golden.accuracy(float_scores(trained, digits.validation.images), digits.validation.labels) > 0.95
+
+
+def test_the_seed_decides_the_weights(digits):
+    first, again, other = (
+        fit(chain((8, 8, 1), [(3, 3)], 10), digits, Recipe(0.3), seed=seed).network for seed in (1, 1, 2)
+    )
+    assert (first.parameters["conv1"].weights == again.parameters["conv1"].weights).all()
+    assert (first.parameters["conv1"].weights != other.parameters["conv1"].weights).any()
+
+
+def test_images_shift_by_a_sixteenth_and_mirror_only_when_allowed():
+    pixels = torch.zeros(200, 16, 32, 1, dtype=torch.uint8)
+    pixels[:, 8, 4] = 255
+    places = {tuple(place) for place in _augment(pixels, mirror=False).nonzero()[:, 1:3].tolist()}
+    assert places == {(row, column) for row in range(7, 10) for column in range(2, 7)}
+    assert _augment(pixels, mirror=True)[:, :, 16:].any()
