@@ -6,8 +6,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from networks import SPACES, random_graphs, untrained_model
-
 from evo_export.core import BOARDS, Shape
 from evo_export.core.boards import Resources
 from evo_export.core.programs import Job, run_programs
@@ -16,6 +14,7 @@ from evo_export.fpga.tools import count_cells
 from evo_export.rtl import Plan, core_verilog, plan
 from evo_export.search.genome import Space
 from evo_export.train import TEMPLATES
+from unseen import SPACES, random_graphs, untrained_model
 
 SMALL = (Space(TEMPLATES["lenet"], Shape(28, 28, 1), 10, max_mults=80_000, max_weight_bits=2e5),)
 

@@ -44,7 +44,7 @@ def to_verilog(component: wiring.Component, name: str) -> str:
     with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
         folder = Path(scratch)
         (folder / "design.il").write_text(rtlil.convert(component, name=name, emit_src=False))
-        script = "read_rtlil design.il; proc -norom; memory_collect; opt_expr -keepdc; write_verilog -noparallelcase design.v"
+        script = "read_rtlil design.il; proc -norom; memory_collect; write_verilog -noparallelcase design.v"
         run_programs(Job("Yosys", [tool_path("yosys"), "-q", "-p", script], folder, folder / "log"), timeout=1800)
         text = (folder / "design.v").read_text()
     # Yosys reads one long initial block in quadratic time, and the same words as separate statements in linear.

@@ -21,7 +21,7 @@ class Surrogate:
 
     def loss(self, graphs: Sequence[Graph], caution: float) -> NDArray[np.float64]:
         """The predicted loss, `caution` standard deviations on the bad side."""
-        mean, spread = self._process.predict([_features(graph) for graph in graphs], return_std=True)  # pyright: ignore
+        mean, spread = self._process.predict([_features(graph) for graph in graphs], return_std=True)
         return np.exp(mean + caution * spread)
 
 

@@ -32,9 +32,8 @@ def digits():
 @pytest.fixture(scope="session")
 def trained(digits):
     """A float network with mixed kernels that has learnt the digits."""
-    from networks import chain
-
     from evo_export.train import Recipe, fit
+    from networks import chain
 
     graph = chain((8, 8, 1), [(3, 3)] * 4 + [(1, 5), (5, 1)] * 2, (2, 2), [(1, 3), (3, 1)] * 6, (2, 2), 32, 10)
     return fit(graph, digits, Recipe(12), seed=0).network

@@ -23,7 +23,7 @@ def read_image(path: Path, shape: Shape) -> Images:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.mode in ("I", "F"):
         raise BadInput(f"{path} has 32-bit pixels of no fixed range; save it with 8 or 16 bits")
-    if image.has_transparency_data and shape.channels in (1, 3) and image.convert("RGBA").getextrema()[3] != (255, 255):
+    if shape.channels in (1, 3) and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
         raise BadInput(f"{path} is partly transparent; save it on the background that the training images have")
     resized = image.convert(_MODES[shape.channels]).resize((shape.width, shape.height), Image.Resampling.BILINEAR)
     return np.asarray(resized).reshape(shape)

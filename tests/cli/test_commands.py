@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from networks import as_model, chain, digits_network, random_network, with_changed_weight
-from PIL import Image
-
 from evo_export import flow
 from evo_export.cli import commands, main
 from evo_export.core import golden
+from networks import as_model, chain, digits_network, random_network, with_changed_weight
+from PIL import Image
 
 COMMAND = Path(sys.executable).parent / "evo-export"
 

@@ -1,5 +1,4 @@
 import pytest
-
 from evo_export.core import BadInput
 from evo_export.core.files import is_intact, staged_file, staged_folder
 

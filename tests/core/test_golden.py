@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from networks import extreme_network, mixed_graph, random_network, seeds, wild_network
-
 from evo_export.core import BadInput, Conv, MaxPool, golden
 from evo_export.core.vectors import stored_vectors, synthetic_images
+from hypothesis import given, settings
+from networks import extreme_network, mixed_graph, random_network, seeds, wild_network
 
 
 def product(a, w, stages):

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from networks import mixed_graph
-
 from evo_export.core import BadInput, Mac
 from evo_export.core.mac import parse_macs
+from networks import mixed_graph
 
 
 @pytest.mark.parametrize(

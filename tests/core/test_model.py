@@ -4,12 +4,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import given, settings
-from networks import as_model, digits_network, seeds, wild_network, with_changed_weight
-
 from evo_export.core import BadInput, golden, load_model
 from evo_export.core.model import network_hash
 from evo_export.core.vectors import stored_vectors
+from hypothesis import given, settings
+from networks import as_model, digits_network, seeds, wild_network, with_changed_weight
 
 
 @settings(max_examples=10)

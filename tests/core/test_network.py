@@ -2,13 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from networks import chain, mixed_graph, random_network
-
 from evo_export.core import BadInput, Dense, Graph, Network, Shape
 from evo_export.core.costs import costs, weight_bits
 from evo_export.core.network import Interval
+from hypothesis import given
+from hypothesis import strategies as st
+from networks import chain, mixed_graph, random_network
 
 
 @given(st.integers(-(2**33), 0), st.integers(1, 2**33))

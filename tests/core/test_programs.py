@@ -1,6 +1,5 @@
 import psutil
 import pytest
-
 from evo_export.core import MissingTool, ToolFailed, tools
 from evo_export.core.programs import Job, run_programs
 

@@ -1,12 +1,11 @@
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
-from networks import extreme_network, mixed_graph, random_network, seeds, wild_network
-
 from evo_export.core import Mismatch
 from evo_export.core.vectors import stored_vectors, synthetic_images
 from evo_export.export import check_onnx, to_onnx
+from hypothesis import given, settings
+from networks import extreme_network, mixed_graph, random_network, seeds, wild_network
 
 
 @settings(max_examples=60)

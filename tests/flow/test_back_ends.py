@@ -1,13 +1,12 @@
 """Random networks through every back end."""
 
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
-from networks import as_model, seeds, wild_network
-
 from evo_export import flow
 from evo_export.core import BOARDS, DoesNotFit
 from evo_export.rtl import plan
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from networks import as_model, seeds, wild_network
 
 
 def agree(tmp_path, seed, board, slowdown):

@@ -6,14 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from networks import as_model, chain, digits_network, random_network
-
 from evo_export import flow
 from evo_export.core import BOARDS, Board, CheckFailed, DoesNotFit, tools
 from evo_export.core.boards import ECP5, Resources
 from evo_export.fpga import Project, build, simulated_board
 from evo_export.fpga.clocks import fastest_clock
 from evo_export.rtl import core_verilog, plan
+from networks import as_model, chain, digits_network, random_network
 
 TINY = random_network(chain((4, 4, 1), [(3, 3), (1, 3)], (2, 2), 3))
 

@@ -3,13 +3,12 @@ import re
 import subprocess
 
 import pytest
-from networks import digits_network, extreme_network, mixed_graph, random_network
-
 from evo_export import flow
 from evo_export.core import BadInput, DoesNotFit, Mismatch
 from evo_export.core.costs import costs
 from evo_export.core.vectors import stored_vectors
 from evo_export.hls import Target, check_hls, to_hls4ml, write_project
+from networks import digits_network, extreme_network, mixed_graph, random_network
 
 
 def multiplying(model):

@@ -1,9 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from networks import seeds, wild_network
-
 from evo_export.core import BadInput, FloatNetwork, golden
 from evo_export.core.mac import parse_macs
 from evo_export.core.network import FloatParameters
@@ -11,6 +8,8 @@ from evo_export.core.vectors import synthetic_images
 from evo_export.quant import Widths, quantise, quantised_model
 from evo_export.quant.fine_tuning import IntegerClassifier
 from evo_export.train import float_scores
+from hypothesis import given, settings
+from networks import seeds, wild_network
 
 
 def correlation(floats, network, images):

@@ -2,11 +2,6 @@ import numpy as np
 import pytest
 from amaranth.hdl import Module, Signal
 from amaranth.sim import Simulator
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from networks import chain, random_network, seeds, wild_network
-from streams import run_block
-
 from evo_export.core import Mac, Shape, golden
 from evo_export.core.boards import ECP5, XC7, Family
 from evo_export.core.network import Interval
@@ -19,6 +14,10 @@ from evo_export.rtl.stage import MacStage
 from evo_export.rtl.storage import Memories
 from evo_export.rtl.streams import Regroup, Regrouping
 from evo_export.rtl.sums import add_up
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from networks import chain, random_network, seeds, wild_network
+from streams import run_block
 
 BYTES, SIGNED_BYTES = Interval(0, 255), Interval(-128, 127)
 small = st.integers(1, 7)

@@ -2,12 +2,11 @@ import re
 import subprocess
 
 import pytest
-from networks import chain, digits_network, mixed_graph, random_network
-
 from evo_export.core import BOARDS, BadInput, DoesNotFit
 from evo_export.core.tools import tool_path
 from evo_export.rtl import core_verilog, plan
 from evo_export.rtl.verilog import primitive_models
+from networks import chain, digits_network, mixed_graph, random_network
 
 ULX3S, ICEBREAKER = BOARDS["ulx3s-85f"], BOARDS["icebreaker"]
 

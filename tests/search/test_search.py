@@ -3,10 +3,6 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from networks import seeds
-
 from evo_export import flow
 from evo_export.core import BadInput, Shape, load_model
 from evo_export.core.costs import costs
@@ -17,6 +13,9 @@ from evo_export.search.nsga import predicted_front
 from evo_export.search.schedule import Schedule
 from evo_export.search.surrogate import Surrogate
 from evo_export.train import TEMPLATES
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from networks import seeds
 
 MNIST = Shape(28, 28, 1)
 

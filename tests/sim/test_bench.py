@@ -4,14 +4,13 @@ import subprocess
 import sys
 
 import pytest
-from networks import as_model, chain, digits_network, extreme_network, mixed_graph, random_network, with_changed_weight
-
 from evo_export import flow
 from evo_export.core import BOARDS, BadInput, CheckFailed, Mismatch
 from evo_export.core.vectors import stored_vectors
 from evo_export.rtl import core_verilog, plan
 from evo_export.rtl.verilog import primitive_models
 from evo_export.sim import verify, write_project
+from networks import as_model, chain, digits_network, extreme_network, mixed_graph, random_network, with_changed_weight
 
 NETWORK, ULX3S = digits_network(), BOARDS["ulx3s-85f"]
 IMAGES = stored_vectors(NETWORK.graph.input_shape)
@@ -107,7 +106,8 @@ evo_core core (.aclk(ap_clk), .aresetn(ap_rst_n), .s_axis_tdata(l_input_TDATA), 
     .m_axis_tready(!layer9_out_TVALID), .m_axis_tlast(last));
 always @(posedge ap_clk)
   if (!ap_rst_n || layer9_out_TVALID && layer9_out_TREADY) layer9_out_TVALID <= 0;
-  else if (valid && !layer9_out_TVALID) {layer9_out_TVALID, layer9_out_TDATA} <= {last, score, layer9_out_TDATA[319:32]};
+  else if (valid && !layer9_out_TVALID)
+    {layer9_out_TVALID, layer9_out_TDATA} <= {last, score, layer9_out_TDATA[319:32]};
 endmodule
 """
 

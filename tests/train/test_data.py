@@ -9,10 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
-
 from evo_export.core import BadInput, Shape
 from evo_export.train import catalogue, load_dataset, read_image
+from PIL import Image
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.integers(0, 256, (60, 6, 5, 3), np.uint8), np.repeat([0, 1, 2], 20)

@@ -1,15 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from networks import chain, random_graph, seeds
-
 from evo_export.core import Shape, golden
 from evo_export.core.costs import costs
 from evo_export.core.vectors import synthetic_images
 from evo_export.train import TEMPLATES, Recipe, fit, float_scores
 from evo_export.train.loop import _augment
 from evo_export.train.modules import Classifier
+from hypothesis import given, settings
+from networks import chain, random_graph, seeds
 
 
 @pytest.mark.parametrize(

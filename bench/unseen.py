@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-
 from evo_export.core import Graph, Model, Shape
 from evo_export.core.model import Origin
 from evo_export.core.vectors import synthetic_images
