@@ -16,7 +16,7 @@ from evo_export.search.genome import Space
 from evo_export.train import TEMPLATES
 from unseen import SPACES, random_graphs, untrained_model
 
-SMALL = (Space(TEMPLATES["lenet"], Shape(28, 28, 1), 10, max_mults=80_000, max_weight_bits=2e5),)
+SMALL = (Space(TEMPLATES["lenet"], Shape(28, 28, 1), 10, max_mults=80_000, board=BOARDS["icebreaker"]),)
 
 
 def packed(planned: Plan) -> Resources:

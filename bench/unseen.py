@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from evo_export.core import Graph, Model, Shape
+from evo_export.core import BOARDS, Graph, Model, Shape
 from evo_export.core.model import Origin
 from evo_export.core.vectors import synthetic_images
 from evo_export.quant import quantise
@@ -13,9 +13,9 @@ from evo_export.train import TEMPLATES
 from evo_export.train.modules import Classifier
 
 SPACES = (
-    Space(TEMPLATES["lenet"], Shape(28, 28, 1), 10, max_mults=700_000, max_weight_bits=2e6),
-    Space(TEMPLATES["five-layer"], Shape(32, 32, 3), 10, max_mults=2_400_000, max_weight_bits=2e6),
-    Space(TEMPLATES["six-layer"], Shape(24, 40, 1), 12, max_mults=1_200_000, max_weight_bits=2e6),
+    Space(TEMPLATES["lenet"], Shape(28, 28, 1), 10, max_mults=700_000, board=BOARDS["ulx3s-85f"]),
+    Space(TEMPLATES["five-layer"], Shape(32, 32, 3), 10, max_mults=2_400_000, board=BOARDS["ulx3s-85f"]),
+    Space(TEMPLATES["six-layer"], Shape(24, 40, 1), 12, max_mults=1_200_000, board=BOARDS["ulx3s-85f"]),
 )
 
 

@@ -207,7 +207,7 @@ def sim(
     rtl: Annotated[str | None, Option(metavar="FOLDER", help="Check this Verilog, from rtl or from Vitis HLS.")] = None,
     data: o.CheckData = None,
     images: o.Images = None,
-    waves: Annotated[str | None, Option(metavar="FILE", help="Write an FST trace of the first two images.")] = None,
+    waves: Annotated[str | None, Option(metavar="FILE", help="Write a VCD trace of the first two images.")] = None,
     mac: o.Mac = None,
     seed: o.Seed = 0,
     json: o.Json = False,

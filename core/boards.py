@@ -32,6 +32,8 @@ class Family:
     has_lut_ram: bool
     luts_per_flip_flop: float
     """The share of a logic cell that a register with no logic of its own uses up."""
+    lut_scale: float
+    """Fitted: the cells that the tools use, over the planner's count of them."""
     routable_share: float
     """Of the LUTs."""
     vco_mhz: tuple[float, float]
@@ -44,9 +46,9 @@ class Family:
 
 _18_KBIT = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 _4_KBIT = ((256, 16), (512, 8), (1024, 4), (2048, 2))
-ECP5 = Family("ecp5", _18_KBIT, True, 0, routable_share=0.75, vco_mhz=(400, 800), pll_dividers=range(1, 129))
-ICE40 = Family("ice40", _4_KBIT, False, 1, routable_share=0.97, vco_mhz=(533, 1066), pll_dividers=(16, 32, 64))
-XC7 = Family("xc7", _18_KBIT, True, 0, routable_share=0.75, vco_mhz=(800, 1600), pll_dividers=range(1, 129))
+ECP5 = Family("ecp5", _18_KBIT, True, 0, 1.02, routable_share=0.75, vco_mhz=(400, 800), pll_dividers=range(1, 129))
+ICE40 = Family("ice40", _4_KBIT, False, 1, 0.81, routable_share=0.97, vco_mhz=(533, 1066), pll_dividers=(16, 32, 64))
+XC7 = Family("xc7", _18_KBIT, True, 0, 1.02, routable_share=0.75, vco_mhz=(800, 1600), pll_dividers=range(1, 129))
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Board:
     baud: int = 3_000_000
     clock_on_pll_pad: bool = False
     """An iCE40's oscillator pin is the PLL's own."""
+    held_high: tuple[str, ...] = ()
+    """3.3 V pins that must not float."""
 
 
 BOARDS = {
@@ -78,6 +82,7 @@ BOARDS = {
             capacity=Resources(luts=83_640, dsps=156, brams=208),
             clock_mhz=87.5,
             programmer="ulx3s",
+            held_high=("L2",),  # the ESP32's GPIO0
         ),
         Board(
             name="icebreaker",

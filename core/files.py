@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,15 +15,12 @@ from filelock import FileLock
 from .errors import BadInput
 
 MANIFEST = ".evo-export.json"
-"""In each output folder: the hashes of the files that we put there."""
+"""In each output folder: the kind and the hash of each file that we put there."""
 
 
 class _Entry(NamedTuple):
-    project: str
+    kind: str
     hashes: list[str]
-
-
-_UNKNOWN = _Entry("", [])
 
 
 def cache_folder(*parts: str) -> Path:
@@ -31,13 +29,8 @@ def cache_folder(*parts: str) -> Path:
     return folder
 
 
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def require_writable(folder: Path, names: Iterable[str] = ()) -> None:
-    """Refuses an unusable output before the long work that would fill it."""
+def require_writable(folder: Path, kind: str, names: Iterable[str] = ()) -> None:
+    """Refuses an unusable output before the long work that would fill it. Only a file's own kind replaces it."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=existing).close()
@@ -45,25 +38,37 @@ def require_writable(folder: Path, names: Iterable[str] = ()) -> None:
         raise BadInput(f"cannot write in {existing}: {error.strerror}; choose another --out") from error
     manifest = _read_manifest(folder)
     for name in names:
-        _require_ours(folder / name, manifest.get(name, _UNKNOWN).hashes)
+        path, entry = folder / name, manifest.get(name)
+        if not path.is_symlink() and not path.exists():
+            continue
+        if entry is None or _hash(path) not in entry.hashes:
+            raise BadInput(f"{path} exists and is not as evo-export wrote it; move it away or choose another --out")
+        if entry.kind != kind:
+            raise BadInput(f"{path} holds other output ({entry.kind}); move it away or choose another --out")
 
 
-def is_intact(folder: Path, names: Iterable[str] | None = None) -> bool:
-    """Whether these files, or else all that we wrote in `folder`, are there as we wrote them."""
-    manifest = _read_manifest(folder)
-    names = list(manifest if names is None else names)
-    return bool(names) and all(_is_ours(folder / name, manifest.get(name, _UNKNOWN).hashes) for name in names)
+def fingerprint(folder: Path, kind: str) -> str:
+    """Changes whenever a file of this kind in `folder` is changed, replaced or removed."""
+    return hashlib.sha256(repr([(name, _hash(folder / name)) for name in _names(folder, kind)]).encode()).hexdigest()
 
 
 @contextmanager
-def staged_folder(folder: Path, project: str = "") -> Iterator[Path]:
-    """Yields an empty folder. If the block succeeds, its files move into `folder`.
+def staged_folder(folder: Path, kind: str) -> Iterator[Path]:
+    """Yields an empty folder. If the block succeeds, its files replace all of their kind in `folder`."""
+    with _staged(folder, kind, _names(folder, kind)) as staging:
+        yield staging
 
-    What an earlier `project` of the same kind left there, and this one does not have, is removed.
-    """
-    require_writable(
-        folder, [name for name, entry in _read_manifest(folder).items() if project and entry.project == project]
-    )
+
+@contextmanager
+def staged_file(path: Path, kind: str) -> Iterator[Path]:
+    """Yields a path to write. If the block succeeds, that file becomes `path`."""
+    with _staged(path.parent, kind, [path.name]) as staging:
+        yield staging / path.name
+
+
+@contextmanager
+def _staged(folder: Path, kind: str, replaced: list[str]) -> Iterator[Path]:
+    require_writable(folder, kind, replaced)
     created = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -71,63 +76,47 @@ def staged_folder(folder: Path, project: str = "") -> Iterator[Path]:
             staging = Path(scratch).absolute() / "files"
             staging.mkdir()
             yield staging
-            with FileLock(cache_folder() / "manifest.lock"):
-                _publish(staging, folder, project)
+            with FileLock(Path(tempfile.gettempdir(), f"evo-export-{os.getuid()}.lock")):
+                _publish(staging, folder, kind, replaced)
     finally:
         if created and not any(folder.iterdir()):
             folder.rmdir()
 
 
-@contextmanager
-def staged_file(path: Path) -> Iterator[Path]:
-    """Yields a path to write. If the block succeeds, that file becomes `path`."""
-    require_writable(path.parent, [path.name])
-    with staged_folder(path.parent) as staging:
-        yield staging / path.name
+def _publish(staging: Path, folder: Path, kind: str, replaced: list[str]) -> None:
+    def record(entries: dict[str, _Entry]) -> None:
+        (staging.parent / MANIFEST).write_text(json.dumps(entries, sort_keys=True))
+        (staging.parent / MANIFEST).replace(folder / MANIFEST)
 
-
-def _publish(staging: Path, folder: Path, project: str) -> None:
-    def record(hashes: dict[str, list[str]]) -> None:
-        draft = staging.parent / MANIFEST
-        draft.write_text(
-            json.dumps(known | {name: _Entry(project, each) for name, each in hashes.items()}, sort_keys=True)
-        )
-        draft.replace(folder / MANIFEST)
-
-    found = {path.relative_to(staging).as_posix(): path for path in staging.rglob("*") if path.is_file()}
-    fresh, known = {name: file_hash(path) for name, path in found.items()}, _read_manifest(folder)
+    fresh = {path.relative_to(staging).as_posix(): _hash(path) for path in staging.rglob("*") if path.is_file()}
+    require_writable(folder, kind, {*fresh, *replaced})
+    known, stale = _read_manifest(folder), set(replaced) - set(fresh)
     # Both hashes count as ours until every file has moved, so a kill in between blocks nothing.
-    either = {name: [*known.get(name, _UNKNOWN).hashes, digest] for name, digest in fresh.items()}
-    for name, hashes in either.items():
-        _require_ours(folder / name, hashes)
-    record(either)
-    for name, path in found.items():
+    record(known | {name: _Entry(kind, [_hash(folder / name), digest]) for name, digest in fresh.items()})
+    for name in fresh:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        path.replace(folder / name)
-    for name, entry in list(known.items()):
-        if project and entry.project == project and name not in fresh and _is_ours(folder / name, entry.hashes):
-            (folder / name).unlink()
-            del known[name]
-    record({name: [digest] for name, digest in fresh.items()})
+        (staging / name).replace(folder / name)
+    for name in stale:
+        (folder / name).unlink(missing_ok=True)
+    kept = {name: entry for name, entry in known.items() if name not in stale}
+    record(kept | {name: _Entry(kind, [digest]) for name, digest in fresh.items()})
+
+
+def _names(folder: Path, kind: str) -> list[str]:
+    return sorted(name for name, entry in _read_manifest(folder).items() if entry.kind == kind)
 
 
 def _read_manifest(folder: Path) -> dict[str, _Entry]:
-    path = folder / MANIFEST
+    path, inside = folder / MANIFEST, folder.resolve()
     try:
         entries = json.loads(path.read_bytes()).items() if path.is_file() else ()
-        return {
-            name: _Entry(*entry)
-            for name, entry in entries
-            if (folder / name).resolve().is_relative_to(folder.resolve())
-        }
+        return {name: _Entry(*entry) for name, entry in entries if (folder / name).resolve().is_relative_to(inside)}
     except (ValueError, TypeError, AttributeError) as error:
         raise BadInput(f"{path} is damaged; delete it or choose another --out") from error
 
 
-def _is_ours(path: Path, hashes: list[str]) -> bool:
-    return path.is_file() and not path.is_symlink() and file_hash(path) in hashes
-
-
-def _require_ours(path: Path, hashes: list[str]) -> None:
-    if (path.is_symlink() or path.exists()) and not _is_ours(path, hashes):
-        raise BadInput(f"{path} exists and is not as evo-export wrote it; move it away or choose another --out")
+def _hash(path: Path) -> str:
+    if path.is_symlink() or not path.is_file():
+        return "no file" if not path.exists() else "not a plain file"
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

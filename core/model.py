@@ -95,11 +95,8 @@ def load_model(path: str | Path) -> Model:
             Shape(*content["graph"]["input_shape"]),
             tuple(_LAYER_KINDS[layer.pop("kind")](**layer) for layer in layers),
         )
-        floats = {name: FloatParameters(**_arrays(numbers)) for name, numbers in content["float"].items()}
-        integers = {
-            name: Parameters(**_arrays(numbers) | {"mac": Mac.parse(numbers["mac"])})
-            for name, numbers in content["integer"].items()
-        }
+        floats = {name: FloatParameters(**_numbers(stored)) for name, stored in content["float"].items()}
+        integers = {name: Parameters(**_numbers(stored)) for name, stored in content["integer"].items()}
         classes = tuple(map(str, content["classes"]))
         return Model(FloatNetwork(graph, floats), Network(graph, integers), classes, Origin(**content["origin"]))
     except (BadInput, KeyError, TypeError, ValueError, AttributeError) as error:
@@ -125,8 +122,9 @@ def _read(path: Path) -> Any:
         raise BadInput(f"{path} is not a whole evo-export model; copy it or make it again") from error
 
 
-def _arrays(numbers: dict[str, Any]) -> dict[str, Any]:
-    return {key: value.numpy() if hasattr(value, "numpy") else value for key, value in numbers.items()}
+def _numbers(stored: dict[str, Any]) -> dict[str, Any]:
+    numbers = {key: value.numpy() if hasattr(value, "numpy") else value for key, value in stored.items()}
+    return numbers | {"mac": Mac.parse(numbers["mac"])} if "mac" in numbers else numbers
 
 
 def _plain_graph(graph: Graph) -> dict[str, Any]:

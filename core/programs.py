@@ -9,6 +9,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import loky
+
 from .errors import MissingTool, ToolFailed
 
 _LOG_LINES_SHOWN = 8
@@ -24,7 +26,8 @@ class Job:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use, a container's quota included."""
+    return loky.cpu_count()
 
 
 def run_programs(*jobs: Job, timeout: float, allowed: Sequence[int] = (0,)) -> list[int]:

@@ -1,5 +1,6 @@
 """Turns what a user passes into what the packages take, or into a clear refusal."""
 
+import json
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,6 +46,14 @@ def open_data(data: Location, model: Model, progress: Progress) -> "Dataset":
     if dataset.shape != graph.input_shape:
         raise BadInput(f"the model takes images of {graph.input_shape}, but {dataset.name} has {dataset.shape}")
     return dataset.with_classes(model.classes)
+
+
+def read_record(path: Path) -> Result:
+    """What an earlier command noted there; empty if none did."""
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise BadInput(f"{path} is damaged; delete it or choose another --out") from error
 
 
 def seconds(budget: str | float) -> float:

@@ -15,13 +15,12 @@ from ..core.network import Images
 from ..core.progress import Progress, silent
 from ..core.tools import SIMULATION_TOOLS, require_tools
 from ..core.vectors import stored_vectors
-from ..fpga import Build, Device, Layout, Project, build, build_tools, load_bitstream, simulated_board
+from ..fpga import Build, Device, Layout, Project, build, build_tools, load_bitstream, simulated_board, tidy
 from ..rtl import DEFAULT_NAME, core_verilog, plan
 from ..sim import Simulation, verify, write_project
 from .arguments import CheckInputs, Location, Result, open_model, output_path, parse_rate, require_seed
 from .exports import CHECKED_IMAGES
 
-_INTERMEDIATES = ("top.json", "top.config", "top.asc", "make.log")
 _SIMULATED_IMAGES = 10
 
 
@@ -58,7 +57,7 @@ def bitstream(
         core = Path(scratch)
 
         def check(project: Project) -> None:
-            require_writable(folder, [project.bitstream, "Makefile", "README.md", "top.v", "pll.v"])
+            require_writable(folder, "bitstream", [project.bitstream, "Makefile", "README.md", "top.v", "pll.v"])
             if not simulations:
                 meanwhile()
                 simulations.append(verify(core, network, vectors, seed=seed, progress=progress))
@@ -72,13 +71,13 @@ def bitstream(
         if chip.family.name == "ice40":
             progress("Simulating the synthesised netlist")
             _check_board(built.project, staging, vectors[1:3])
-        for name in _INTERMEDIATES:
-            (staging / name).unlink(missing_ok=True)
+        tidy(staging)
     result = _figures(built, simulations[0], folder) | {"images": len(vectors), "mismatches": 0}
     if isinstance(wanted, int | float) and result["images_per_s"] < wanted:
         error = DoesNotFit(
             f"the routed design meets only {result['clock_mhz']:g} MHz, so {result['bitstream']} computes "
-            f"{result['images_per_s']:,.0f} images a second, not {wanted:,.0f}; try another --seed or a higher --rate"
+            f"{result['images_per_s']:,.0f} images a second, not {wanted:,.0f}; "
+            "`evo-export bitstream` with another --seed may do better"
         )
         error.details = result
         raise error

@@ -1,6 +1,5 @@
 """The commands that export a model for other tools, and check what they wrote."""
 
-from pathlib import Path
 
 from ..core.boards import board_named
 from ..core.errors import BadInput
@@ -26,10 +25,8 @@ def onnx(
     from ..export import check_onnx, to_onnx
 
     loaded, path = open_model(model, mac), output_path(out, model, ".onnx")
-    if not isinstance(model, Model) and path.resolve() == Path(model).resolve():
-        raise BadInput("--out names the model itself; choose another file")
     inputs = CheckInputs.gather(loaded, data, images, None, progress)
-    with staged_file(path) as draft:
+    with staged_file(path, "onnx") as draft:
         progress("Checking the ONNX file")
         draft.write_bytes(to_onnx(loaded.network, loaded.classes).SerializeToString())
         check_onnx(draft, loaded.network, inputs.images)
@@ -51,7 +48,7 @@ def hls(
     progress: Progress = silent,
 ) -> Result:
     """Writes an hls4ml project, checked in its C simulation. `hls_model` is hls4ml's model, for further work."""
-    from ..hls import DEFAULT_BOARD, HLS_TOOLS, Target, check_hls, estimated_rate, write_project
+    from ..hls import DEFAULT_BOARD, HLS_TOOLS, Target, check_hls, size_for, write_project
 
     chip = board_named(board or DEFAULT_BOARD)
     if chip.family.name != "xc7" and not part:
@@ -67,9 +64,7 @@ def hls(
         hls_model = write_project(loaded.network, staging, target)
         check_hls(staging, loaded.network, inputs.images, progress)
     hls_model.config.config["OutputDir"] = str(folder.absolute())
+    sizing = size_for(loaded.network, target)
     result = {"project": str(folder), "backend": target.backend, "part": target.part, "clock_mhz": target.clock_mhz}
-    return (
-        result
-        | {"estimated_images_per_s": estimated_rate(loaded.network, target), "hls_model": hls_model}
-        | inputs.passed
-    )
+    result |= {"target_images_per_s": sizing.pace.images_per_s(target.clock_mhz), "multipliers": sizing.multipliers}
+    return result | {"hls_model": hls_model} | inputs.passed

@@ -37,7 +37,7 @@ def rtl(
     with staged_folder(folder, "rtl") as staging:
         progress("Writing Verilog")
         write_project(planned, staging, name)
-        require_writable(folder, ["README.md", "Makefile"])
+        require_writable(folder, "rtl", ["README.md", "Makefile"])
         simulation = verify(staging, loaded.network, inputs.images, seed=seed, progress=progress)
         write_readme(planned, staging, simulation.latency_cycles)
     result = {"verilog": str(folder / f"{name}.v"), "multipliers": planned.multipliers, "plan": plan_summary(planned)}
@@ -57,7 +57,7 @@ def sim(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Result:
-    """Holds the core to the golden model; with `rtl`, the Verilog in that folder. `waves` is an FST file to write."""
+    """Holds the core to the golden model; with `rtl`, the Verilog in that folder. `waves` is a VCD file to write."""
     require_seed(seed)
     loaded, chip, wanted = open_model(model, mac), board_named(board), parse_rate(rate)
     require_tools(*SIMULATION_TOOLS)
@@ -74,7 +74,7 @@ def sim(
         # The trace is most wanted when the check fails, so it is written first.
         if waves:
             progress("Tracing")
-            with staged_file(Path(waves)) as draft:
+            with staged_file(Path(waves), "waves") as draft:
                 write_waves(folder, loaded.network, inputs.images, draft)
             result["waves"] = str(waves)
         simulation = verify(folder, loaded.network, inputs.images, seed=seed, progress=progress)

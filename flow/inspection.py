@@ -34,7 +34,7 @@ def evaluate(
     progress("Evaluating")
     scores = golden.scores(loaded.network, images)
     if outputs:
-        with staged_file(Path(outputs)) as draft, draft.open("wb") as file:
+        with staged_file(Path(outputs), "scores") as draft, draft.open("wb") as file:
             np.save(file, scores)
     float_accuracy = golden.accuracy(float_scores(loaded.float_network, images), labels)
     return {"accuracy": golden.accuracy(scores, labels), "float_accuracy": float_accuracy, "images": len(labels)}

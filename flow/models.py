@@ -8,16 +8,16 @@ from pathlib import Path
 from ..core.boards import board_named
 from ..core.costs import costs, weight_bits
 from ..core.errors import BadInput
-from ..core.files import is_intact, require_writable, staged_file, staged_folder
+from ..core.files import require_writable, staged_file, staged_folder
 from ..core.mac import parse_macs
 from ..core.model import Model
 from ..core.progress import Progress, silent
-from ..rtl.planner import weight_room
-from .arguments import Location, Result, open_data, open_model, output_path, require_seed, seconds
+from .arguments import Location, Result, open_data, open_model, output_path, read_record, require_seed, seconds
 
 REFERENCES = ("ref1", "ref2", "ref3")
 _RECORD = "search.json"
-_SEARCH_FILES = (*(f"{name}.pt" for name in REFERENCES), "front.csv", "trials.csv", _RECORD)
+_MODEL_FILES = tuple(f"{name}.pt" for name in REFERENCES)
+_SEARCH_FILES = (*_MODEL_FILES, "front.csv", "trials.csv", _RECORD)
 
 
 def search(
@@ -36,34 +36,44 @@ def search(
     started = time.monotonic()
     require_seed(seed)
     limits = {"budget": seconds(budget), "max_mults": math.inf if max_mults is None else max_mults}
-    limits["max_weight_bits"] = weight_room(board_named(board)) if board else math.inf
+    chip = board_named(board) if board else None
     from ..search import evolve, front_csv, trials_csv
     from ..train import load_dataset
 
     dataset = load_dataset(data, progress=progress)
     folder = default_folder(data) if out is None else Path(out)
-    settings = {"data": dataset.sha256, "net": net.lower(), "max_mults": max_mults, "board": board, "seed": seed}
+    settings = {"data": dataset.sha256, "net": net.lower(), "max_mults": max_mults, "seed": seed}
     settings |= {"budget": limits["budget"]} if evaluations is None else {"evaluations": evaluations}
-    require_writable(folder, _SEARCH_FILES)
+    settings |= {"board": chip and chip.name}
     if not _has_search(folder, settings):
+        require_writable(folder, "search", _SEARCH_FILES)
         found = evolve(
-            dataset, net=net, evaluations=evaluations, seed=seed, started=started, progress=progress, **limits
+            dataset,
+            net=net,
+            evaluations=evaluations,
+            board=chip,
+            seed=seed,
+            started=started,
+            progress=progress,
+            **limits,
         )
         record = {
             "settings": settings,
             "evaluations": len(found.trials),
             "seconds": round(time.monotonic() - started, 1),
         }
-        record |= {name: summary(model) for name, model in found.references.items()}
-        with staged_folder(folder) as staging:
+        with staged_folder(folder, "search") as staging:
             for name, model in found.references.items():
                 (staging / f"{name}.pt").write_bytes(model.to_bytes())
             (staging / "front.csv").write_text(front_csv(found))
             (staging / "trials.csv").write_text(trials_csv(found))
             (staging / _RECORD).write_text(json.dumps(record, indent=1))
-    record = json.loads((folder / _RECORD).read_text())
-    references = {name: {"model": str(folder / f"{name}.pt"), **record[name]} for name in REFERENCES}
-    return references | {"front": str(folder / "front.csv"), **{key: record[key] for key in ("evaluations", "seconds")}}
+    record, paths = read_record(folder / _RECORD), {name: folder / f"{name}.pt" for name in REFERENCES}
+    references = {name: {"model": str(path)} | summary(open_model(path)) for name, path in paths.items()}
+    return references | {
+        "front": str(folder / "front.csv"),
+        **{key: record.get(key) for key in ("evaluations", "seconds")},
+    }
 
 
 def default_folder(data: Location) -> Path:
@@ -71,14 +81,28 @@ def default_folder(data: Location) -> Path:
 
 
 def _has_search(folder: Path, settings: Result) -> bool:
-    """Trained models are hours of work, so a different search never replaces them."""
-    if not (folder / _RECORD).exists():
+    """Trained models are hours of work, so no search ever replaces one."""
+    missing = [name for name in (*_MODEL_FILES, _RECORD) if not (folder / name).exists()]
+    if set(_MODEL_FILES) <= set(missing):
         return False
-    earlier = json.loads((folder / _RECORD).read_text())["settings"]
+    if missing:
+        raise BadInput(f"{folder} has models but lacks {missing[0]}; put it back, or choose another --out")
+    earlier = read_record(folder / _RECORD).get("settings", {})
+    # A search for no board serves any board that its result turns out to fit.
+    earlier["board"] = earlier.get("board") or settings["board"]
     if changed := sorted({key for key in settings | earlier if settings.get(key) != earlier.get(key)}):
         options = ", ".join(f"--{key.replace('_', '-')}" for key in changed)
         raise BadInput(f"{folder} holds a search with a different {options}; choose another --out, or delete it")
-    return is_intact(folder, _SEARCH_FILES)
+    return True
+
+
+def _model_path(out: Location | None, default: Path) -> Path:
+    """Only an `out` that the user named may replace a model."""
+    if not out and default.exists():
+        raise BadInput(f"{default} exists; name it or another file with --out")
+    path = Path(out or default)
+    require_writable(path.parent, "model", [path.name])
+    return path
 
 
 def train(
@@ -98,8 +122,7 @@ def train(
     if epochs is not None and not 0 < epochs < math.inf:
         raise BadInput("--epochs must be above 0")
     template, dataset = template_named(net), load_dataset(data, progress=progress)
-    path = Path(out or f"{dataset.name}-{net.lower()}.pt")
-    require_writable(path.parent, [path.name])
+    path = _model_path(out, Path(f"{dataset.name}-{net.lower()}.pt"))
     graph = template.original(dataset.shape, len(dataset.classes))
     recipe = Recipe(epochs or default_epochs(len(dataset.train.labels)))
     trained = fit(graph, dataset, recipe, seed=seed, report=lambda done: progress("Training", done))
@@ -124,9 +147,9 @@ def quant(
     if not 0 <= fine_tune < math.inf:
         raise BadInput("--fine-tune must be 0 or more epochs")
     widths, source = Widths.parse(bits), open_model(model)
-    path = output_path(out, model, f"-{widths}{f'-{mac}' if mac else ''}.pt".lower().replace(":", ""))
-    require_writable(path.parent, [path.name])
-    macs, dataset = parse_macs(mac or "exact", source.network.graph), open_data(data, source, progress)
+    macs = parse_macs(mac or "exact", source.network.graph)
+    ending = f"-{widths}{f'-{mac}' if mac else ''}{'-tuned' if fine_tune else ''}.pt".lower().replace(":", "")
+    path, dataset = _model_path(out, output_path(None, model, ending)), open_data(data, source, progress)
     return _save(quantised_model(source.float_network, dataset, seed, widths, macs, fine_tune, progress), path)
 
 
@@ -137,6 +160,6 @@ def summary(model: Model) -> Result:
 
 
 def _save(model: Model, path: Path) -> Result:
-    with staged_file(path) as draft:
+    with staged_file(path, "model") as draft:
         draft.write_bytes(model.to_bytes())
     return {"model": str(path)} | summary(model)

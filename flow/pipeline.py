@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..core.boards import DEFAULT_BOARD, board_named
-from ..core.files import is_intact, require_writable, staged_file
+from ..core.files import fingerprint, require_writable, staged_file
 from ..core.mac import Mac
 from ..core.model import network_hash
 from ..core.progress import Progress, silent
 from ..rtl import plan
-from .arguments import Location, Result, open_model, parse_rate
+from .arguments import Location, Result, open_model, parse_rate, read_record
 from .deployment import bitstream, require_board_tools
 from .exports import hls, onnx
 from .hardware import rtl
@@ -41,7 +41,7 @@ def run(
     for entry in mac.split(",") if mac else ():
         Mac.parse(entry.rpartition("=")[2])
     require_board_tools(chip)
-    require_writable(folder, [_RECORD, "ref2.onnx"])
+    require_writable(folder, "run", [_RECORD])
     limits = {"budget": budget, "evaluations": evaluations, "max_mults": max_mults}
     found = search(data, folder, net=net, board=chip.name, seed=seed, progress=progress, **limits)
 
@@ -68,8 +68,9 @@ class _Steps:
 
     def __init__(self, folder: Path, inputs: Result) -> None:
         self.folder, self.inputs = folder, inputs
-        record = json.loads((folder / _RECORD).read_text()) if (folder / _RECORD).exists() else {}
+        record = read_record(folder / _RECORD)
         self.saved: Result = record["steps"] if record.get("inputs") == inputs else {}
+        self.files: dict[str, str] = record.get("files", {})
 
     @property
     def results(self) -> Result:
@@ -77,14 +78,17 @@ class _Steps:
         return {name: self._map_paths(result, lambda path: self.folder / path) for name, result in self.saved.items()}
 
     def do(self, name: str, output: str, step: Callable[[Path], Result]) -> None:
+        """`name` is also the kind of the files that the step writes."""
         path = self.folder / output
-        if name in self.saved and (is_intact(path) if path.is_dir() else is_intact(self.folder, [output])):
+        holder = self.folder if path.suffix else path
+        if name in self.saved and self.files.get(name) == fingerprint(holder, name):
             return
         result = step(path)
         result.pop("hls_model", None)
         self.saved[name] = self._map_paths(result, lambda path: path.relative_to(self.folder))
-        with staged_file(self.folder / _RECORD) as draft:
-            draft.write_text(json.dumps({"inputs": self.inputs, "steps": self.saved}, indent=1))
+        self.files[name] = fingerprint(holder, name)
+        with staged_file(self.folder / _RECORD, "run") as draft:
+            draft.write_text(json.dumps({"inputs": self.inputs, "files": self.files, "steps": self.saved}, indent=1))
 
     @staticmethod
     def _map_paths(result: Result, change: Callable[[Path], Path]) -> Result:

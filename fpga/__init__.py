@@ -4,6 +4,6 @@ from .host import Device
 from .project import Project
 from .protocol import Layout
 from .simulated import simulated_board
-from .tools import Build, build, build_tools, load_bitstream
+from .tools import Build, build, build_tools, load_bitstream, tidy
 
-__all__ = ["Build", "Device", "Layout", "Project", "build", "build_tools", "load_bitstream", "simulated_board"]
+__all__ = ["Build", "Device", "Layout", "Project", "build", "build_tools", "load_bitstream", "simulated_board", "tidy"]

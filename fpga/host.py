@@ -98,7 +98,7 @@ class Device:
             except _Lost:
                 wait *= 2  # each hello restarts the self-test, which takes a slow core long
             except OSError:
-                with suppress(OSError):
+                with suppress(Exception):  # pyserial lets the terminal driver's own errors through here
                     self._line.close()
                     time.sleep(0.2)
                     self._line.open()
@@ -110,7 +110,6 @@ class Device:
         # A tag of its own tells this reply from earlier ones, which may still be on their way.
         self._hellos += 1
         tag, self._tag = HELLO | self._hellos % (TAGS - 1) + 1, 0
-        self._line.reset_input_buffer()
         self._line.write(bytes([END]) + encode(tag))
         deadline = time.monotonic() + wait
         while not (reply := decode(self._read_frame(deadline - time.monotonic()))) or reply[0] != tag:

@@ -42,4 +42,5 @@ def pinout(board: Board, with_flash: bool) -> Pinout:
     for port_name, port in ports.items():
         (pin,), is_input = port.io.metadata, port_name in ("oscillator", "uart_rx", "flash_cipo")
         pins.append(Pin(port_name, is_input, pin.name, port.invert[0], dict(pin.attrs)))
+    pins += [Pin(f"high_{site}", False, site, False, {"IO_TYPE": "LVCMOS33"}) for site in board.held_high]
     return Pinout(platform.default_clk_frequency / 1e6, pins)

@@ -57,6 +57,15 @@ def build(
     raise DoesNotFit(f"the design missed its clock {_ATTEMPTS} times; try a lower --rate")
 
 
+def tidy(folder: Path) -> None:
+    """Drops the intermediates, and moves the reports to where a later `make` will not write over them."""
+    for name in ("top.json", "top.config", "top.asc", "make.log"):
+        (folder / name).unlink(missing_ok=True)
+    (folder / "reports").mkdir()
+    for report in (*folder.glob("*.log"), folder / "report.json"):
+        report.rename(folder / "reports" / report.name)
+
+
 def load_bitstream(board: Board, bitstream: Path) -> None:
     command = [tool_path("openFPGALoader"), "-b", board.programmer, bitstream.absolute()]
     with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:

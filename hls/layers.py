@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.graph import INPUT, Conv, Dense, Kernel, MaxPool, Shape, Weighted
 from ..core.network import Interval, Network
-from .sizing import Pace, branch_depth
+from .sizing import Pace, branch_depth, values_per_beat
 
 _MOST_READERS = 7  # of one stream, in hls4ml
 
@@ -24,7 +24,10 @@ class LayerList:
         self.settings: dict[str, dict[str, Any]] = {}
         self.depths: dict[str, int] = {}
         """Of the FIFO behind each node."""
+        self.beat_values: dict[str, int] = {}
+        """The values in each beat that a dense layer's nodes give."""
         self.ilm_stages: dict[str, int] = {}
+        self.multipliers = 0
 
         graph, pixel = network.graph, _integer(network.ranges[INPUT])
         self._add("InputLayer", node_name(INPUT), [], {"result": pixel}, input_shape=list(graph.input_shape))
@@ -48,6 +51,7 @@ class LayerList:
         weight = f"ap_fixed<{numbers.weight_bits},{numbers.weight_bits}>"
         self._add(kind, name, [source], {"weight": weight, "bias": sums, "accum": sums, "result": sums}, **attributes)
         self.settings[name]["ReuseFactor"] = reuse
+        self.multipliers += attributes["weight_data"].size // reuse
         if numbers.mac.stages:
             self.ilm_stages[name] = numbers.mac.stages
         return name
@@ -104,7 +108,8 @@ class LayerList:
         numbers, shape = self.network.parameters[layer.name], self.network.graph.source_shape(layer)
         name, source = node_name(layer.name), node_name(layer.inputs[0])
         reuse = self.pace.dense_reuse(shape, layer.units)
-        self.depths[source] = self.pace.depth_while_busy(shape, reuse)
+        beats = shape.channels // self.beat_values.get(source, shape.channels)
+        self.depths[source] = beats * self.pace.depth_while_busy(shape, reuse)
         precision = {"result": _integer(self.network.ranges[layer.inputs[0]])}
         flat = self._add("Reshape", f"{name}_flat", [source], precision, target_shape=[shape.size])
         weights, bias = numbers.weights.reshape(layer.units, -1).T.astype(np.float64), numbers.bias.astype(np.float64)
@@ -125,6 +130,9 @@ class LayerList:
         sizes = {"n_in": shape.size, "n_filt": shape.channels if isinstance(layer, Conv) else -1}
         self._add("ApplyAlpha", node_name(layer.name), [sums], precision, scale_data=scale, bias_data=half, **sizes)
         self.settings[node_name(layer.name)]["Trace"] = True
+        if isinstance(layer, Dense):
+            count = values_per_beat(layer.units, max(self.network.sum_range(layer).bits + 1, values.bits))
+            self.beat_values |= dict.fromkeys((sums, node_name(layer.name)), count)
 
     def _pool(self, layer: MaxPool) -> None:
         graph, values = self.network.graph, _integer(self.network.ranges[layer.name])

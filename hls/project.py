@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ from .sizing import Pace
 
 NAME = "evo_net"
 BACKENDS = ("Vitis", "Vivado")
+_DEFAULT_MULTIPLIERS = 300  # about a third of the default part, in DSPs and LUTs
 _ILM_HEADER = Path(__file__).parent / "templates" / "nnet_ilm.h"
 DEFAULT_BOARD = "arty-a7-100"
 
@@ -47,7 +49,7 @@ class Target:
 
 def to_hls4ml(network: Network, folder: Path, target: Target) -> ModelGraph:
     """hls4ml's own model, with `folder` as its output folder. Nothing is written yet."""
-    described = LayerList(network, _pace(network, target))
+    described = size_for(network, target)
     config = hls4ml.utils.config.create_config(
         output_dir=str(folder),
         project_name=NAME,
@@ -56,7 +58,8 @@ def to_hls4ml(network: Network, folder: Path, target: Target) -> ModelGraph:
         part=target.part,
         clock_period=round(1000 / target.clock_mhz, 3),
     )
-    defaults = {"Precision": "ap_fixed<32,32>", "ReuseFactor": 1, "Strategy": "Resource", "TraceOutput": True}
+    defaults = {"Precision": "ap_fixed<32,32>", "ReuseFactor": 1, "Strategy": "Resource"}
+    config["TraceOutput"] = True  # C simulation then logs each layer, which locates a mismatch
     config["HLSConfig"] = {"Model": defaults, "LayerName": described.settings}
     with contextlib.redirect_stdout(io.StringIO()):
         model = ModelGraph.from_layer_list(config, described.layers)
@@ -64,6 +67,8 @@ def to_hls4ml(network: Network, folder: Path, target: Target) -> ModelGraph:
         for stream in node.variables.values():
             if isinstance(getattr(stream, "pragma", None), tuple):
                 stream.pragma = ("stream", described.depths.get(node.name, 2))
+            if node.name in described.beat_values:
+                stream.type.n_elem = described.beat_values[node.name]
     for name, stages in described.ilm_stages.items():
         _use_ilm(model, model.graph[name], stages)
     return model
@@ -77,7 +82,7 @@ def write_project(network: Network, folder: Path, target: Target) -> ModelGraph:
     (folder / "hls4ml_config.yml").write_text(yaml.dump(model.config.config | {"OutputDir": "."}))
     write_vectors(network, stored_vectors(network.graph.input_shape), folder)
     facts = {"name": NAME, "target": target, "shape": network.graph.input_shape, "classes": network.graph.classes}
-    facts |= {"version": hls4ml.__version__, "rate": estimated_rate(network, target)}
+    facts |= {"version": hls4ml.__version__, "rate": size_for(network, target).pace.images_per_s(target.clock_mhz)}
     for file in ("Makefile", "README.md"):
         (folder / file).write_text(render(__package__, file, **facts))
     return model
@@ -89,21 +94,20 @@ def write_vectors(network: Network, images: Images, folder: Path) -> None:
     np.savetxt(folder / "tb_data" / "tb_output_predictions.dat", golden.scores(network, images), "%d")
 
 
-def estimated_rate(network: Network, target: Target) -> float:
-    return target.clock_mhz * 1e6 / _pace(network, target).cycles_per_image
-
-
-def _pace(network: Network, target: Target) -> Pace:
+def size_for(network: Network, target: Target) -> LayerList:
     fastest = Pace.fastest(network.graph)
     if target.rate == "max":
-        return fastest
+        return LayerList(network, fastest)
     cycles = int(target.clock_mhz * 1e6 / (target.rate or DEFAULT_RATE))
     if target.rate and cycles < fastest.cycles_per_image:
         raise DoesNotFit(
             f"hls4ml's streaming layers cannot reach {target.rate:,.0f} images a second at {target.clock_mhz:g} MHz; "
-            f"--rate {int(target.clock_mhz * 1e6 / fastest.cycles_per_image)} is the most"
+            f"--rate {int(fastest.images_per_s(target.clock_mhz))} is the most"
         )
-    return Pace(max(cycles, fastest.cycles_per_image))
+    sized = LayerList(network, Pace(max(cycles, fastest.cycles_per_image)))
+    while not target.rate and sized.multipliers > max(_DEFAULT_MULTIPLIERS, len(sized.layers)):
+        sized = LayerList(network, Pace(math.ceil(1.25 * sized.pace.cycles_per_image)))
+    return sized
 
 
 def _use_ilm(model: ModelGraph, node: Any, stages: int) -> None:

@@ -8,6 +8,7 @@ from ..core.graph import Conv, Graph, Kernel, Shape
 # hls4ml reckons this many cycles to move a pixel into its window, on top of the reuse factor.
 _CYCLES_AROUND_PRODUCTS = 6
 _SLACK = 4
+_WIDEST_BEAT = 4096  # Vitis HLS refuses a stream of more bits
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Pace:
         ]
         return cls(max(cycles))
 
+    def images_per_s(self, clock_mhz: float) -> float:
+        return clock_mhz * 1e6 / self.cycles_per_image
+
     def conv_reuse(self, source: Shape, kernel: Kernel, filters: int) -> int:
         cycles = (self.cycles_per_image - _conv_overhead(source, kernel)) // source.pixels
         return _largest_reuse(kernel[0] * kernel[1] * source.channels, filters, cycles)
@@ -42,6 +46,10 @@ class Pace:
 def branch_depth(source: Shape, window: Kernel) -> int:
     """A small kernel runs ahead of the largest one by the rows and columns that the largest must wait for."""
     return min(source.pixels, window[0] // 2 * source.width + window[1] // 2 + _SLACK) + 1
+
+
+def values_per_beat(units: int, bits: int) -> int:
+    return max(count for count in _divisors(units) if count * bits <= _WIDEST_BEAT)
 
 
 def _conv_overhead(source: Shape, kernel: Kernel) -> int:

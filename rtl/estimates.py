@@ -23,13 +23,18 @@ def stage_resources(fold: Fold, lanes_in: int) -> Resources:
         weights = replace(weights, brams=memories.rom_blocks(weight_rom(fold)))
     roms = weights + replace(memories.rom(*table.shape).cost, brams=memories.rom_blocks(table))
     regrouping = Regrouping(fold.work.source.channels, lanes_in, fold.inputs)
-    return _without_roms(fold) + roms + Resources(_regroup_luts(regrouping, fold.work.inputs.bits, memories.family))
+    regroup = Resources(_regroup_luts(regrouping, fold.work.inputs.bits, memories.family))
+    return _scaled(_without_roms(fold) + roms + regroup, memories.family)
 
 
 def rough_resources(fold: Fold) -> Resources:
     """Quick enough to rank many folds."""
     table = fold.memories.rom(fold.beats_per_pixel, fold.lanes * (fold.work.accumulator.bits + 4))
-    return _without_roms(fold) + _weight_store(fold) + table.cost
+    return _scaled(_without_roms(fold) + _weight_store(fold) + table.cost, fold.memories.family)
+
+
+def _scaled(cost: Resources, family: Family) -> Resources:
+    return replace(cost, luts=round(cost.luts * family.lut_scale))
 
 
 def _weight_store(fold: Fold) -> Resources:
@@ -46,7 +51,7 @@ def pool_resources(pooling: Pooling) -> Resources:
             total, registers = total + pooling.memories.ram(sweep.run - 2, width).cost + _counter(sweep.run), 1
         total += _counter(sweep.run) + _counter(sweep.extent) + _counter(sweep.window)
         total += Resources(round(width * (2.6 + registers * pooling.memories.family.luts_per_flip_flop)))
-    return total
+    return _scaled(total, pooling.memories.family)
 
 
 def logic_product_luts(fold: Fold) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.costs import layer_mults
-from ..core.graph import Conv, Shape, Weighted
+from ..core.graph import Conv, MaxPool, Shape, Weighted
 from ..core.network import Integers, Interval, Network
 from .dsps import DSP_LATENCY, Dsp, dsp_kind
 from .loaded import LoadedRom
@@ -37,6 +37,9 @@ class Workload:
             self.taps, self.pixels_per_tap = self.taps[:, :1, :1], self.source.pixels
         self.sum_bounds = tuple(bound - self.numbers.bias for bound in network.sum_bounds(layer))
         self.is_last = layer.name == graph.output
+        # Behind a pool, pixels come only during the last row of each window, and so that much faster.
+        pool = next((each for each in graph.layers if isinstance(each, MaxPool) and each.name in layer.inputs), None)
+        self.arrivals = math.ceil(graph.source_shape(pool).pixels / pool.size[1]) if pool else self.source.pixels
         self._pass_taps: dict[int, NDArray[np.bool_]] = {}
 
         self.logic: Multiplier = Radix4(self.inputs, self.weights)
@@ -105,6 +108,11 @@ class Fold:
     @property
     def cycles(self) -> int:
         return self.work.result.pixels // self.pixels * self.block_cycles
+
+    @property
+    def intake_cycles(self) -> int:
+        """With at least this many cycles for an image, the line buffer takes pixels as fast as they come."""
+        return self.work.arrivals * math.ceil(self.work.source.channels / self.inputs)
 
     @property
     def beats_per_pixel(self) -> int:

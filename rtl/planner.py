@@ -1,15 +1,17 @@
 """Chooses every stage's fold, so that all take about equally long and the chip holds them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Literal
 
+import numpy as np
+
 from ..core.boards import Board, Resources
 from ..core.errors import BadInput, DoesNotFit
-from ..core.graph import MaxPool
-from ..core.network import Network
+from ..core.graph import Graph, Weighted
+from ..core.network import Network, Parameters
 from .estimates import dsp_product_luts, logic_product_luts, rough_resources
 from .folding import Fold, Workload
 from .loaded import SPRAM_DEPTH, SPRAM_WIDTH
@@ -24,13 +26,14 @@ _QUICK_LUTS = 6_000  # any design this small builds in minutes, whatever share o
 _LUTS_PER_BLOCK = (60, 200, 700, 2500, 10**9)  # tried in turn until the block RAM suffices
 _LUTS_PER_MULTIPLIER = 120  # weighs against idle multipliers, even where DSPs are spare
 _WEIGHT_SHARE = 0.55
-_LINK_LUTS = 600
+_MOST_OUTPUTS = 128
+_LINK_LUTS = 850
 _NAMES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "sprams": "SPRAMs"}
 
 
 def require_rate(rate: Rate) -> None:
-    if rate not in (None, "max") and not (isinstance(rate, int | float) and 0 < rate < math.inf):
-        raise BadInput(f"cannot use --rate {rate}; give images a second, or max")
+    if rate not in (None, "max") and not (isinstance(rate, int | float) and 1 <= rate < math.inf):
+        raise BadInput(f"cannot use --rate {rate}; give at least 1 image a second, or max")
 
 
 def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
@@ -52,6 +55,18 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     )
 
 
+def fits(graph: Graph, weight_bits: Callable[[Weighted], int], board: Board) -> bool:
+    """At any rate, before there are weights: random ones stand in, whose sums are wider than trained ones."""
+    rng, parameters = np.random.default_rng(0), {}
+    for layer in graph.weighted():
+        shape, bits = graph.weight_shape(layer), weight_bits(layer)
+        weights = rng.integers(-(1 << bits - 1), 1 << bits - 1, shape, np.int8) * graph.taps(layer)[..., None]
+        bias, multiplier, shift = (rng.integers(*ends, shape[0]) for ends in ((-4000, 4000), (5, 11), (8, 12)))
+        parameters[layer.name] = Parameters(weights, bias, multiplier, shift, bits, output_bits=8)
+    network = Network(graph, parameters)
+    return _Planner(network, board).smallest(_room(network, board)) is not None
+
+
 def weight_room(board: Board) -> float:
     """The bits of weights that leave block RAM for the buffers, and for ROMs that do not fill their last blocks."""
     in_sprams = board.capacity.sprams * SPRAM_DEPTH * SPRAM_WIDTH
@@ -69,7 +84,7 @@ class _Planner:
     def __init__(self, network: Network, board: Board) -> None:
         self.network, self.board = network, board
         self.workloads = [Workload(network, layer) for layer in network.graph.weighted()]
-        self.slowest = max(max(work.mults, work.source.size) for work in self.workloads) * 2
+        self.slowest = max(max(work.mults, work.arrivals * work.source.channels) for work in self.workloads) * 2
 
     def fastest(self, room: Resources, fewest_cycles: int) -> Plan:
         """Bisects to within a percent; `fewest_cycles` is fast enough."""
@@ -91,14 +106,13 @@ class _Planner:
         return self.within(room, self.slowest)
 
     def within(self, room: Resources, cycles: int) -> Plan | None:
-        for candidate in self._plans(room, cycles):
+        for attempt, candidate in enumerate(self._plans(room, cycles)):
             # The rough figure rules most plans out before their ROMs are laid out.
             rough = sum(map(rough_resources, candidate.folds.values()), Resources())
-            if (
-                rough.luts <= 1.1 * room.luts
-                and rough.brams <= room.brams + 4
-                and max(_shares(candidate.resources, room).values()) <= 1
-            ):
+            if rough.luts > 1.1 * room.luts and attempt == 0:
+                return None  # sparing the block RAM would only take more LUTs
+            plausible = rough.luts <= room.luts and rough.brams <= room.brams + 4
+            if plausible and max(_shares(candidate.resources, room).values()) <= 1:
                 return candidate
         return None
 
@@ -106,7 +120,7 @@ class _Planner:
         """Names the resource that runs out, the layer that takes most of it, and what would fit."""
         plans = list(self._plans(room, cycles))
         if not plans:
-            stuck = [work.name for work in self.workloads if not any(self._shapes(work, cycles))]
+            stuck = [work.name for work in self.workloads if not _shapes(work, self.board, cycles)]
             return f"{stuck[0] if stuck else 'the input'} cannot pass its values on in {cycles} cycles"
         used = min(plans, key=lambda each: max(_shares(each.resources, room).values()))
         shares = _shares(used.resources, room)
@@ -124,54 +138,52 @@ class _Planner:
 
     def _plans(self, room: Resources, cycles: int) -> Iterator[Plan]:
         """From generous with block RAM to sparing, and then with more and more layers' weights in SPRAM."""
-        shapes = [list(self._shapes(work, cycles)) for work in self.workloads]
+        shapes = [_shapes(work, self.board, cycles) for work in self.workloads]
         source = self.network.graph.input_shape
         if not all(shapes) or source.size // input_lanes(source) > cycles:
             return
-        # With DSPs to spare for every product, a fold's logic multipliers would not be built.
         needed = sum(work.mults for work in self.workloads) / cycles
+        # Scarce DSPs all get used whichever folds are chosen, so then they may be left out of the choice.
+        dsp_shares = (1,) if needed <= room.dsps else (room.dsps / needed, 0)
         largest_first = sorted(self.workloads, key=lambda work: -work.numbers.weights.size * work.numbers.weight_bits)
         for loaded, luts_per_block in product(range(min(room.sprams, len(shapes)) + 1), _LUTS_PER_BLOCK):
-            folds, sprams = [], 0
-            for work, options in zip(self.workloads, shapes, strict=True):
-                place = {"memories": Memories(self.board.family, luts_per_block)}
-                place |= {"first_spram": sprams if work in largest_first[:loaded] else None}
-                folds.append(_cheapest([replace(fold, **place) for fold in options], min(1, room.dsps / needed)))
-                sprams += rom.blocks if (rom := folds[-1].loaded_rom) else 0
-            yield Plan(self.network, self.board, {fold.work.name: fold for fold in _give_dsps(folds, room.dsps)})
+            memories, choices = Memories(self.board.family, luts_per_block), []
+            for dsp_share in dsp_shares:
+                folds, sprams = [], 0
+                for work, options in zip(self.workloads, shapes, strict=True):
+                    first = sprams if work in largest_first[:loaded] else None
+                    folds.append(
+                        _cheapest([replace(fold, memories=memories, first_spram=first) for fold in options], dsp_share)
+                    )
+                    sprams += rom.blocks if (rom := folds[-1].loaded_rom) else 0
+                choices.append(_give_dsps(folds, room.dsps))
+            folds = min(choices, key=lambda folds: sum(rough_resources(fold).luts for fold in folds))
+            yield Plan(self.network, self.board, {fold.work.name: fold for fold in folds})
 
-    def _shapes(self, work: Workload, cycles: int) -> Iterator[Fold]:
-        """Arrays that finish in `cycles`, with not many more multipliers than the leanest of them."""
-        graph, memories = self.network.graph, Memories(self.board.family, _LUTS_PER_BLOCK[0])
-        # Behind a pool, pixels come only during the last row of each window, and so that much faster.
-        source = next((layer for layer in graph.layers if layer.name in work.layer.inputs), None)
-        arrivals = (
-            graph.source_shape(source).pixels / source.size[1] if isinstance(source, MaxPool) else work.source.pixels
-        )
-        channels, width = work.result.channels, work.result.width
-        options = []
-        for outputs in range(1, min(channels, 128) + 1):
-            steps = int(work.pass_taps(outputs).sum()) * work.pixels_per_tap
-            for pixels in (count for count in range(1, width + 1) if width % count == 0):
-                words = min(cycles * pixels // (work.result.pixels * steps), work.source.channels)
-                if words:
-                    inputs = math.ceil(work.source.channels / words)
-                    options.append((pixels * outputs * inputs, pixels, outputs, inputs))
-        leanest = math.inf
-        for multipliers, pixels, outputs, inputs in sorted(options):
-            if multipliers > 1.25 * leanest + 1:
-                return
-            fold = Fold(work, memories, pixels, outputs, inputs, lanes=1)
-            if arrivals * math.ceil(work.source.channels / inputs) > fold.cycles:
-                continue
-            widths = [count for count in range(1, outputs) if outputs % count == 0] + [
-                outputs * n for n in (1, 2, 3, 4)
-            ]
-            for lanes in [1] if work.is_last else widths:
-                if pixels * math.ceil(channels / lanes) <= fold.block_cycles:
-                    leanest = min(leanest, multipliers)
-                    yield replace(fold, lanes=lanes)
-                    break
+
+def _shapes(work: Workload, board: Board, cycles: int) -> list[Fold]:
+    """Arrays that finish in `cycles`, with not many more multipliers than the leanest of them."""
+    channels, width, memories = work.result.channels, work.result.width, Memories(board.family, _LUTS_PER_BLOCK[0])
+    options = []
+    for outputs in range(1, min(channels, _MOST_OUTPUTS) + 1):
+        steps = int(work.pass_taps(outputs).sum()) * work.pixels_per_tap
+        for pixels in (count for count in range(1, width + 1) if width % count == 0):
+            words = min(cycles * pixels // (work.result.pixels * steps), cycles // work.arrivals, work.source.channels)
+            if words:
+                inputs = math.ceil(work.source.channels / words)
+                options.append((pixels * outputs * inputs, pixels, outputs, inputs))
+    folds: list[Fold] = []
+    starved: list[Fold] = []
+    for multipliers, pixels, outputs, inputs in sorted(options):
+        if folds and multipliers > 1.25 * folds[0].multipliers + 1:
+            break
+        fold = Fold(work, memories, pixels, outputs, inputs, lanes=1)
+        widths = [count for count in range(1, outputs) if outputs % count == 0] + [outputs * n for n in (1, 2, 3, 4)]
+        for lanes in [1] if work.is_last else widths:
+            if pixels * math.ceil(channels / lanes) <= fold.block_cycles:
+                (folds if fold.intake_cycles <= fold.cycles else starved).append(replace(fold, lanes=lanes))
+                break
+    return folds or starved[:4]
 
 
 def _cheapest(options: list[Fold], dsp_share: float) -> Fold:

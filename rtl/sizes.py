@@ -74,7 +74,7 @@ class Plan:
     @property
     def cycles_per_image(self) -> int:
         """Between one image's scores and the next one's, when neither stream stalls."""
-        return max(self.beats(INPUT), *(fold.cycles for fold in self.folds.values()))
+        return max(self.beats(INPUT), *(max(fold.cycles, fold.intake_cycles) for fold in self.folds.values()))
 
     @property
     def images_per_s(self) -> float:
@@ -92,4 +92,6 @@ class Plan:
     @property
     def longest_wait(self) -> int:
         """No image takes longer than this to pass through an empty core."""
-        return self.beats(INPUT) + sum(2 * fold.cycles + 4 * fold.latency + 50 for fold in self.folds.values())
+        return self.beats(INPUT) + sum(
+            2 * fold.cycles + fold.intake_cycles + 4 * fold.latency + 50 for fold in self.folds.values()
+        )

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from ..core.boards import Board
 from ..core.costs import costs
-from ..core.errors import BadInput
+from ..core.errors import BadInput, DoesNotFit
 from ..core.model import Model
-from ..core.programs import cores
 from ..core.progress import Progress, silent
 from ..train.dataset import Dataset
 from ..train.loop import Recipe
@@ -21,7 +21,7 @@ from .genome import SHAPES, Genome, Space
 from .nsga import POPULATION, predicted_front
 from .schedule import Schedule
 from .surrogate import Surrogate
-from .workers import Finalist, Trial, finish, try_out, worker_pool
+from .workers import Finalist, Trial, finish, try_out, worker_count, worker_pool
 
 DEFAULT_BUDGET = 30 * 60
 SHORTEST_BUDGET = 20
@@ -44,7 +44,7 @@ def evolve(
     budget: float = DEFAULT_BUDGET,
     evaluations: int | None = None,
     max_mults: float = math.inf,
-    max_weight_bits: float = math.inf,
+    board: Board | None = None,
     seed: int = 0,
     started: float | None = None,
     progress: Progress = silent,
@@ -54,12 +54,16 @@ def evolve(
         raise BadInput(f"--budget is too short to train anything; give at least {SHORTEST_BUDGET}s")
     if evaluations is not None and evaluations < 2:
         raise BadInput("--evaluations must be at least 2")
-    space = Space(template_named(net), dataset.shape, len(dataset.classes), max_mults, max_weight_bits)
+    space = Space(template_named(net), dataset.shape, len(dataset.classes), max_mults, board)
+    if board and not space.fits(space.smallest):
+        raise DoesNotFit(
+            f"no {net} for images of {dataset.shape} fits {board.name}; use a shallower --net or a larger board"
+        )
     images = len(dataset.train.labels)
     if evaluations is None:
-        schedule = Schedule.for_budget(budget, cores(), images, started or time.monotonic())
+        schedule = Schedule.for_budget(budget, worker_count(dataset), images, started or time.monotonic())
     else:
-        schedule = Schedule(math.inf, evaluations, cores(), images)
+        schedule = Schedule(math.inf, evaluations, worker_count(dataset), images)
     with worker_pool(dataset, schedule.workers) as pool:
         search = _Search(space, schedule, pool, np.random.default_rng(seed), seed, progress)
         search.explore()
@@ -104,7 +108,7 @@ class _Search:
     def train_finalists(self) -> list[Finalist]:
         """The net predicted to be best, and cheaper ones down the predicted front."""
         front, schedule = self._front(generations=40, caution=1), self.schedule
-        graphs = []
+        front, graphs = [genome for genome in front if self.space.fits(genome)] or [self.space.smallest], []
         for target in self._mults(front[-1]) * np.geomspace(1, _CHEAPEST_FINALIST, schedule.finalists)[: len(front)]:
             distances = [abs(math.log(self._mults(genome) / target)) for genome in front]
             graphs.append(self.space.graph(front.pop(int(np.argmin(distances)))))

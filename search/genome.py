@@ -8,10 +8,12 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from ..core.boards import Board
 from ..core.costs import costs, weight_count
 from ..core.errors import BadInput
 from ..core.graph import Graph, Shape
 from ..quant.widths import C8F4
+from ..rtl.planner import fits, weight_room
 from ..train.templates import Template
 
 # Neighbours nest, so a layer sorted this way trains in few calls and fills a MAC array's lanes.
@@ -33,13 +35,13 @@ class Space:
     shape: Shape
     classes: int
     max_mults: float = math.inf
-    max_weight_bits: float = math.inf
+    board: Board | None = None
 
     def __post_init__(self) -> None:
-        smallest = self.graph(self._smallest)
+        smallest = self.graph(self.smallest)
         if costs(smallest).mults > self.max_mults:
             raise BadInput(f"--max-mults is too low: the smallest network needs {costs(smallest).mults:,}")
-        if self._excess(self._smallest) > 1:
+        if self._excess(self.smallest) > 1:
             raise BadInput(f"images of {self.shape} are too large for this board; shrink them or use a deeper --net")
 
     @cached_property
@@ -47,7 +49,7 @@ class Space:
         return np.cumsum(self.template.channels).tolist()
 
     @cached_property
-    def _smallest(self) -> Genome:
+    def smallest(self) -> Genome:
         layers = [[SHAPES.index((1, 1))] + [REMOVED] * (count - 1) for count in self.template.channels]
         return np.concatenate([*layers, [_FEWEST_UNITS] * len(self.template.units)])
 
@@ -107,10 +109,14 @@ class Space:
             genes.sort()
         return genome
 
+    def fits(self, genome: Genome) -> bool:
+        """By the planner, which is too slow to ask about every child; `repair` counts only the weights."""
+        return self.board is None or fits(self.graph(genome), C8F4.of, self.board)
+
     def _excess(self, genome: Genome) -> float:
         graph = self.graph(genome)
         bits = sum(weight_count(graph, layer) * C8F4.of(layer) for layer in graph.weighted())
-        return max(costs(graph).mults / self.max_mults, bits / self.max_weight_bits)
+        return max(costs(graph).mults / self.max_mults, bits / weight_room(self.board) if self.board else 0)
 
 
 def _shrink(genes: Genome, share: float, rng: Generator) -> None:

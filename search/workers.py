@@ -10,12 +10,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
-from loky import ProcessPoolExecutor
+from loky import BrokenProcessPool, ProcessPoolExecutor
 from torch.nn import functional
 
 from ..core import golden
+from ..core.errors import ToolFailed
 from ..core.graph import Graph
 from ..core.model import Model
+from ..core.programs import cores
 from ..quant.models import quantised_model
 from ..train.dataset import Dataset
 from ..train.inference import float_scores
@@ -24,6 +26,7 @@ from ..train.loop import Recipe, fit
 # glibc would hand each step's activations back to the kernel and fault them in again, a fifth of the time.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRESHOLD_": str(1 << 28)}
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_WORKER_BYTES = 700_000_000
 
 _dataset: Dataset
 
@@ -44,6 +47,12 @@ class Finalist:
     epochs: float
 
 
+def worker_count(dataset: Dataset) -> int:
+    """One for each core, as far as half of the memory holds them."""
+    each = _WORKER_BYTES + 2 * sum(part.images.nbytes for part in (dataset.train, dataset.validation, dataset.test))
+    return max(1, min(cores(), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 // each))
+
+
 @contextmanager
 def worker_pool(dataset: Dataset, count: int) -> Iterator[Executor]:
     pool = ProcessPoolExecutor(
@@ -51,6 +60,8 @@ def worker_pool(dataset: Dataset, count: int) -> Iterator[Executor]:
     )
     try:
         yield pool
+    except BrokenProcessPool as error:
+        raise ToolFailed("a training process was killed, most likely for lack of memory; lower --max-mults") from error
     finally:
         pool.shutdown(kill_workers=True)
 

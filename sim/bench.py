@@ -59,12 +59,12 @@ def verify(folder: Path, network: Network, images: Images, *, seed: int = 0, pro
 
 
 def write_waves(folder: Path, network: Network, images: Images, path: Path) -> None:
-    """Every signal while the first two images pass at full rate, as an FST file."""
+    """Every signal while the first two images pass at full rate, as a VCD file."""
     with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
         bench = Bench(folder, network, Interface.read(folder / INTERFACE), Path(scratch))
         run = bench.prepare("hdl_full_rate", images[:_PROTOCOL_IMAGES], "--waves")
         bench.execute([run], _PROTOCOL_IMAGES)
-        shutil.move(run.output("dump.fst"), path)
+        shutil.move(run.output("dump.vcd"), path)
 
 
 def build_simulation(sources: Sequence[Path], scratch: Path) -> Path:

@@ -46,7 +46,7 @@ def _hls_top(folder: Path, source: Path) -> dict[str, object]:
             r"^\s*module\s+(\w+)(.*?)\bendmodule", path.read_text("latin-1"), re.S | re.M | re.A
         ):
             inputs, outputs = (
-                re.findall(rf"\b{direction}\s+(?:wire\s+)?(?:\[[^\]]*\]\s*)?(\w+)_TDATA\b", body, re.A)
+                re.findall(rf"\b{direction}\s+(?:(?:wire|reg)\s+)?(?:\[[^\]]*\]\s*)?(\w+)_TDATA\b", body, re.A)
                 for direction in ("input", "output")
             )
             if re.search(r"\bap_rst_n\b", body) and len(inputs) == len(outputs) == 1:

@@ -11,6 +11,7 @@ VIVADO ?= vivado
 {% endif %}
 
 .DELETE_ON_ERROR:
+.SECONDARY:
 .PHONY: program
 
 {% if family == "xc7" %}

@@ -1,6 +1,6 @@
 // The whole board design, with what surrounds the chip. board.cpp drives the clock and the serial line.
 module harness (input oscillator, input uart_rx, output uart_tx, output passed, output failed);
-  wire led_pass, led_fail;
+  wire led_pass, led_fail{% for pin in pins if pin.port.startswith("high_") %}, {{ pin.port }}{% endfor %};
 {% for led in pins if led.port.startswith("led") %}
   assign {{ led.port[4:] }}ed = {{ "~" if led.inverted }}{{ led.port }};
 {% endfor %}

@@ -9,7 +9,9 @@ module top (
 
   // The link's signals are all active high; some pins are not.
 {% for pin in pins if pin.port != "oscillator" %}
-{% if pin.is_input %}
+{% if pin.port.startswith("high_") %}
+  assign {{ pin.port }} = 1'b1;
+{% elif pin.is_input %}
   wire link_{{ pin.port }} = {{ "~" if pin.inverted }}{{ pin.port }};
 {% else %}
   wire link_{{ pin.port }}{{ " = 1'b0" if pin.port in ("flash_wp", "flash_hold") }};
@@ -18,7 +20,7 @@ module top (
 {% endfor %}
 
   evo_link link (
-{% for pin in pins if pin.port not in ("oscillator", "flash_wp", "flash_hold") %}
+{% for pin in pins if pin.port not in ("oscillator", "flash_wp", "flash_hold") and not pin.port.startswith("high_") %}
       .{{ pin.port }}(link_{{ pin.port }}),
 {% endfor %}
 {% if not with_flash %}

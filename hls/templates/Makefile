@@ -2,7 +2,7 @@
 
 csim: csim.exe
 	rm -f tb_data/*.log
-	./csim.exe > csim.log
+	ulimit -s $$(ulimit -H -s); ./csim.exe > csim.log
 	diff -w tb_data/csim_results.log tb_data/tb_output_predictions.dat
 
 csim.exe: {{ name }}_test.o firmware/{{ name }}.o

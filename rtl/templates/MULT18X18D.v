@@ -1,6 +1,6 @@
 // A simulation model of the ECP5's 18 x 18 multiplier, in the one mode that evo-export uses: operands from the
 // fabric, input and output registers on CLK0, CE0 and RST0. It stops the simulation in any other mode.
-// Behaviour follows Lattice's "ECP5 and ECP5-5G sysDSP Usage Guide". Leave this file out of synthesis.
+// Leave this file out of synthesis.
 module MULT18X18D #(
     parameter REG_INPUTA_CLK = "NONE",
     parameter REG_INPUTB_CLK = "NONE",

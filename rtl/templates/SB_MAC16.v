@@ -1,6 +1,6 @@
 // A simulation model of the iCE40 UltraPlus DSP, in the one mode that evo-export uses: two 8 x 8 multipliers
 // with input and product registers. It stops the simulation in any other mode.
-// Behaviour follows Lattice's "DSP Function Usage Guide for iCE40 Devices". Leave this file out of synthesis.
+// Leave this file out of synthesis.
 module SB_MAC16 #(
     parameter [0:0] MODE_8x8 = 0, A_SIGNED = 0, B_SIGNED = 0, A_REG = 0, B_REG = 0,
     parameter [0:0] TOP_8x8_MULT_REG = 0, BOT_8x8_MULT_REG = 0,

@@ -24,7 +24,7 @@ _OPTIONS = (
 def verilate(sources: Sequence[Path], cache: Path, waves: bool = False) -> Path:
     """The folder that holds the executable. Unless a source is C++ with a `main`, cocotb runs it."""
     verilator = os.environ.get("VERILATOR", "verilator")
-    options = [*_OPTIONS, *(["--trace-fst"] if waves else [])]
+    options = [*_OPTIONS, *(["--trace"] if waves else [])]
     version = subprocess.run([verilator, "--version"], check=True, capture_output=True, text=True).stdout
     key = hashlib.sha256(repr((options, version, cocotb.__version__, config.libs_dir)).encode())
     for source in sources:
@@ -42,18 +42,23 @@ def verilate(sources: Sequence[Path], cache: Path, waves: bool = False) -> Path:
             shutil.copy(source, scratch)
         Path(scratch, "cocotb_libs").symlink_to(config.libs_dir)
         names = [f"./{source.name}" for source in inputs if source.suffix != ".vh"]
-        subprocess.run([verilator, *options, *names], cwd=scratch, check=True)
+        run([verilator, *options, *names], scratch)
         # A packaged Verilator names its packager's compiler; the system's is the one that is certain to be there.
         make = ["make", "-s", f"-j{os.cpu_count()}", "-f", "Vtop.mk", "CXX=g++", "LINK=g++", "AR=ar"]
         make += [f"PYTHON3='{sys.executable}'", "OPT_FAST=-O1", "OPT_GLOBAL=-O2"]
         make += [f"OBJCACHE={'ccache' if shutil.which('ccache') else ''}"]
-        subprocess.run(make, cwd=scratch, check=True, env=os.environ | {"LD_RUN_PATH": str(config.libs_dir)})
+        run(make, scratch)
         built.mkdir(parents=True, exist_ok=True)
         Path(shutil.copy(Path(scratch, TOP), built / f"{TOP}.{os.getpid()}")).replace(built / TOP)
     builds = [path.parent for path in cache.glob(f"{'[0-9a-f]' * 24}/{TOP}")]
     for old in sorted(builds, key=os.path.getmtime)[:-_BUILDS_KEPT]:
         shutil.rmtree(old, ignore_errors=True)
     return built
+
+
+def run(command: list[str], folder: str) -> None:
+    if subprocess.run(command, cwd=folder, env=os.environ | {"LD_RUN_PATH": str(config.libs_dir)}).returncode:
+        sys.exit(f"{Path(command[0]).name} could not build the simulation")
 
 
 if __name__ == "__main__":

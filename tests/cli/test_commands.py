@@ -54,6 +54,7 @@ def test_train_quant_eval_info_predict_and_onnx(cli, digits):
         return json.loads(out)
 
     model = result("train", "--data", "digits", "--epochs", 3)["model"]
+    assert cli("train", "--data", "digits", "--epochs", 1)[0] == cli("onnx", "--model", model, "--out", model)[0] == 2
     narrow = result("quant", "--model", model, "--data", "digits", "--bits", "c4f4", "--mac", "ilm:2")["model"]
     assert narrow == "digits-lenet-c4f4-ilm2.pt"
     evaluated = result("eval", "--model", narrow, "--data", "digits", "--outputs", "scores.npy")
@@ -114,7 +115,7 @@ def test_a_design_that_does_not_fit_exits_with_1(cli):
         ("predict --model M mine.txt", "cannot read mine.txt"),
         ("info --model absent.pt", "cannot read absent.pt"),
         ("info", "--model"),
-        ("onnx --model M --out M", "not as evo-export wrote it|model itself"),
+        ("onnx --model M --out M", "not as evo-export wrote it"),
         ("hls --model M --board ulx3s-85f", "no back end"),
         ("rtl --model M --name a.b", "cannot name"),
         ("sim --model M --images 0", "--images"),
@@ -127,7 +128,7 @@ def test_bad_input_gets_one_message_and_status_2(cli, model_file, line, cause):
     Path("mine.txt").write_text("mine")
     status, out, err = cli(*(model_file if word == "M" else word for word in line.split()), "--json")
     assert status == 2 and err.count("error:") == 1
-    assert any(text in json.loads(out)["error"] for text in cause.split("|"))
+    assert cause in json.loads(out)["error"]
     assert sorted(path.name for path in Path().iterdir()) == ["mine.txt", model_file.name]
     assert Path("mine.txt").read_text() == "mine"
 

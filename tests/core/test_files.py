@@ -1,6 +1,6 @@
 import pytest
 from evo_export.core import BadInput
-from evo_export.core.files import is_intact, staged_file, staged_folder
+from evo_export.core.files import fingerprint, staged_file, staged_folder
 
 
 def write(folder, project, **files):
@@ -14,12 +14,15 @@ def contents(folder):
 
 
 def test_a_new_export_replaces_our_last_one_and_nothing_else(tmp_path):
-    write(tmp_path, "", model="m")
+    write(tmp_path, "model", model="m")
     write(tmp_path, "rtl", old="1", kept="1")
+    before = fingerprint(tmp_path, "model"), fingerprint(tmp_path, "rtl")
     (tmp_path / "notes").write_text("mine")
     write(tmp_path, "rtl", kept="2")
     assert contents(tmp_path) == {"model": "m", "kept": "2", "notes": "mine"}
-    assert is_intact(tmp_path)
+    assert fingerprint(tmp_path, "model") == before[0] and fingerprint(tmp_path, "rtl") != before[1]
+    with pytest.raises(BadInput, match=r"other output \(model\)"):
+        write(tmp_path, "onnx", model="no longer a model")
 
 
 @pytest.mark.parametrize("ours_first", [False, True])
@@ -30,12 +33,11 @@ def test_a_users_file_or_edit_is_never_overwritten(tmp_path, ours_first):
     with pytest.raises(BadInput, match="not as evo-export wrote it"):
         write(tmp_path, "rtl", a="new", b="new")
     assert contents(tmp_path) == {"b": "mine"}
-    assert not is_intact(tmp_path)
 
 
 def test_a_failure_leaves_the_old_file(tmp_path):
-    write(tmp_path, "", a="old")
-    with pytest.raises(KeyboardInterrupt), staged_file(tmp_path / "a") as draft:
+    write(tmp_path, "model", a="old")
+    with pytest.raises(KeyboardInterrupt), staged_file(tmp_path / "a", "model") as draft:
         draft.write_text("half")
         raise KeyboardInterrupt
     assert contents(tmp_path) == {"a": "old"}

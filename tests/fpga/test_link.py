@@ -1,12 +1,14 @@
 """The real driver against the whole board design, in Verilator, through a pseudo-terminal."""
 
 import os
+import select
+import threading
+import time
 import tty
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import serial
 from evo_export.core import BOARDS, BadInput, CheckFailed, LinkFailed, golden
 from evo_export.core.vectors import synthetic_images
 from evo_export.fpga import Device, Layout, Project, simulated_board
@@ -41,7 +43,7 @@ class Cable:
     """Stands between the driver and its port, and spoils the traffic from its `at`-th use on."""
 
     def __init__(self, line, fault, at):
-        self.line, self.fault, self.countdown, self.outages = line, fault, at, 3
+        self.line, self.fault, self.countdown = line, fault, at
 
     def __getattr__(self, name):
         return getattr(self.line, name)
@@ -51,9 +53,6 @@ class Cable:
         return self.fault in faults and self.countdown == 0
 
     def write(self, data):
-        if self.due("unplug"):
-            self.line.write(data[:20])
-            raise serial.SerialException("unplugged")
         if self.due("lose byte", "flip bit", "lose frame", "lose end"):
             flipped = data[:9] + bytes([data[9] ^ 1]) + data[10:]
             spoilt = {"lose byte": data[:9] + data[10:], "flip bit": flipped, "lose end": data.rstrip(bytes([END]))}
@@ -63,12 +62,6 @@ class Cable:
     def read(self, count):
         data = self.line.read(count)
         return data[1:] if data.strip(bytes([END])) == data != b"" and self.due("lose reply byte") else data
-
-    def open(self):
-        self.outages -= 1
-        if self.outages:
-            raise serial.SerialException("no such device")
-        self.line.open()
 
 
 @given(st.integers(0, 255), st.binary(max_size=40), st.integers(0, 1000))
@@ -89,12 +82,34 @@ def test_scores_the_self_test_and_the_cycle_counter(board):
     assert board.events("leds")[-1] == 1
 
 
-@pytest.mark.parametrize("fault", ["lose byte", "flip bit", "lose frame", "lose end", "lose reply byte", "unplug"])
+@pytest.mark.parametrize("fault", ["lose byte", "flip bit", "lose frame", "lose end", "lose reply byte"])
 def test_it_recovers(board, fault):
     with board.connect() as device:
         device.timeout, device._line = 2, Cable(device._line, fault, at=4)
         assert (device.scores(IMAGES) == golden.scores(NETWORK, IMAGES)).all()
     assert device.retries >= 1
+
+
+def test_it_recovers_when_the_port_vanishes_and_comes_back(board, tmp_path):
+    far_end, port, done = os.open(board.port, os.O_RDWR | os.O_NOCTTY), tmp_path / "ttyUSB0", threading.Event()
+
+    def cable():
+        for most_bytes in (300, 10**9):
+            master, slave = os.openpty()
+            tty.setraw(slave)
+            port.symlink_to(os.ttyname(slave))
+            while most_bytes > 0 and not done.is_set():
+                for source in select.select([master, far_end], [], [], 0.05)[0]:
+                    most_bytes -= os.write(far_end if source == master else master, os.read(source, 50))
+            port.unlink(), os.close(master), os.close(slave)
+            time.sleep(0.5)
+
+    (thread := threading.Thread(target=cable, daemon=True)).start()
+    while not port.exists():
+        time.sleep(0.01)
+    with Device(str(port), NETWORK, timeout=10) as device:
+        assert (device.scores(IMAGES) == golden.scores(NETWORK, IMAGES)).all() and device.retries == 1
+    done.set(), thread.join(), os.close(far_end)
 
 
 def test_the_line_stays_full_behind_a_slow_usb_bridge():

@@ -19,7 +19,9 @@ TINY = random_network(chain((4, 4, 1), [(3, 3), (1, 3)], (2, 2), 3))
 
 def make(folder, *targets):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    return subprocess.run(["make", *targets], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True)
+    return subprocess.run(
+        ["make", "--no-print-directory", *targets], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True
+    )
 
 
 @pytest.mark.parametrize(("name", "oscillator"), [("ulx3s-85f", 25), ("icebreaker", 12), ("arty-a7-100", 100)])
@@ -46,7 +48,8 @@ def test_an_icebreaker_design_with_weights_in_spram(tmp_path, monkeypatch):
 
     folder = (tmp_path / "a board").rename(tmp_path / "moved")
     first = (folder / "top.bin").read_bytes()
-    assert make(folder).returncode == 0 and (folder / "top.bin").read_bytes() == first
+    assert make(folder, "-n", "program").stdout == b"openFPGALoader -b ice40_generic top.bin\n"
+    assert make(folder, "-B").returncode == 0 and (folder / "top.bin").read_bytes() == first
     (folder / "top.bin").write_bytes(first[:0x20000] + bytes(byte ^ 0x88 for byte in first[0x20000:]))
     project = Project(planned, "", result["clock_mhz"])
     with simulated_board(project, folder) as board, pytest.raises(CheckFailed, match="self-test"):
@@ -82,7 +85,7 @@ def test_a_board_from_the_docs_builds(tmp_path):
 def test_the_vivado_project_is_complete_and_synthesises(tmp_path):
     result = flow.bitstream(as_model(digits_network()), tmp_path, board="arty-a7-100")
     assert (result["bitstream"], result["fmax_mhz"]) == (None, None) and result["luts"] > 100 and result["dsps"] > 0
-    assert "PLLE2_" in json.dumps(json.loads((tmp_path / "report.json").read_text()))
+    assert "PLLE2_" in json.dumps(json.loads((tmp_path / "reports" / "report.json").read_text()))
     script, constraints = (tmp_path / "build.tcl").read_text(), (tmp_path / "top.xdc").read_text()
     assert all(path.name in script for path in tmp_path.glob("*.v"))
     assert all(f"PACKAGE_PIN {site} IOSTANDARD LVCMOS33" in constraints for site in ("E3", "A9", "D10", "H5", "J5"))

@@ -8,7 +8,7 @@ from evo_export.core import BadInput, DoesNotFit, Mismatch
 from evo_export.core.costs import costs
 from evo_export.core.vectors import stored_vectors
 from evo_export.hls import Target, check_hls, to_hls4ml, write_project
-from networks import digits_network, extreme_network, mixed_graph, random_network
+from networks import chain, digits_network, extreme_network, mixed_graph, random_network
 
 
 def multiplying(model):
@@ -26,6 +26,14 @@ def test_all_nine_shapes_and_the_ilm_are_bit_exact(tmp_path, backend):
 def test_the_largest_sums_survive_being_printed(tmp_path):
     network = extreme_network(-128)
     write_project(network, tmp_path, Target())
+    assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
+
+
+def test_a_wide_dense_layer_leaves_in_beats_that_vitis_takes(tmp_path):
+    network = random_network(chain((3, 3, 1), 512, 3), bits=8)
+    model = write_project(network, tmp_path, Target())
+    streams = [stream.type for node in model.get_layers() for stream in node.variables.values()]
+    assert max(stream.n_elem * stream.precision.width for stream in streams) <= 4096
     assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
 
 

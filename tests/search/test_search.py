@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 from evo_export import flow
-from evo_export.core import BadInput, Shape, load_model
+from evo_export.core import BOARDS, BadInput, Shape, load_model
 from evo_export.core.costs import costs
 from evo_export.search import evolve
 from evo_export.search.front import Point, front, reference_points
@@ -86,3 +86,13 @@ def test_a_search_repeats_exactly_and_is_not_replaced_by_another(tmp_path):
     assert load_model(first["ref1"]["model"]).origin.validation_accuracy > 0.95
     with pytest.raises(BadInput, match="different --seed"):
         flow.search("digits", tmp_path / "a", evaluations=10, max_mults=9000, seed=1)
+    (tmp_path / "a" / "trials.csv").unlink()
+    assert flow.search("digits", tmp_path / "a", evaluations=10, max_mults=9000, board="ulx3s-85f") == first
+    (tmp_path / "a" / "ref3.pt").unlink()
+    with pytest.raises(BadInput, match=r"lacks ref3\.pt"):
+        flow.search("digits", tmp_path / "a", evaluations=10, max_mults=9000)
+
+
+def test_the_planner_decides_what_fits_a_board():
+    space = Space(TEMPLATES["lenet"], MNIST, 10, board=BOARDS["icebreaker"])
+    assert space.fits(space.smallest) and not space.fits(space.uniform(SHAPES.index((3, 3))))

@@ -73,21 +73,23 @@ def test_a_hang_names_the_stuck_stage(project):
         verify(project, NETWORK, IMAGES)
 
 
-def test_a_core_that_ignores_back_pressure_fails_only_under_stalls(project):
-    edit_core(project, r"(\\evo_core\.layer_scores +layer_scores \(.*?\.o__ready\()[^)]*", r"\g<1>1'b1")
-    with pytest.raises(CheckFailed, match="stalls"):
-        verify(project, NETWORK, IMAGES)
-
-
-def test_a_core_that_ignores_reset_fails_the_reset_test(project):
-    edit_core(project, r"~ ?aresetn", "1'b0")
-    with pytest.raises(CheckFailed, match="axi_reset_in_mid_image"):
+@pytest.mark.parametrize(("port", "test"), [("m_axis_tready", "stalls"), ("aresetn", "axi_reset_in_mid_image")])
+def test_a_core_that_ignores_back_pressure_or_reset_fails_that_test(project, port, test):
+    edit_core(project, r"module evo_core\(", "module inner(")
+    (project / "deaf.sv").write_text(f"""
+        module evo_core (input aclk, aresetn, s_axis_tvalid, m_axis_tready, input [7:0] s_axis_tdata,
+                         output s_axis_tready, m_axis_tvalid, m_axis_tlast, output [31:0] m_axis_tdata);
+          inner core (.{port}(1'b1), .*);
+        endmodule""")
+    harness = project / "bench" / "harness.sv"
+    harness.write_text(harness.read_text().replace("dut.probe", "dut.core.probe"))
+    with pytest.raises(CheckFailed, match=test):
         verify(project, NETWORK, IMAGES)
 
 
 def test_waves(project, model_file, tmp_path):
-    flow.sim(model_file, rtl=project, waves=tmp_path / "a trace.fst", images=1)
-    assert (tmp_path / "a trace.fst").stat().st_size > 10_000
+    flow.sim(model_file, rtl=project, waves=tmp_path / "a trace.vcd", images=1)
+    assert (tmp_path / "a trace.vcd").stat().st_size > 10_000
 
 
 HLS_TOP = """
