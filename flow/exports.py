@@ -1,6 +1,5 @@
 """The commands that export a model for other tools, and check what they wrote."""
 
-
 from ..core.boards import board_named
 from ..core.errors import BadInput
 from ..core.files import staged_file, staged_folder

@@ -17,10 +17,12 @@ from ..core.network import (
     Parameters,
 )
 from ..train.inference import float_trace
+from .rounding import InputMoments
 from .widths import C8F4, Widths
 
 ACTIVATION_BITS = 8
 _CALIBRATION_VALUES = 1 << 23
+_CALIBRATION_IMAGES = 6000
 _CLIPS = np.geomspace(1.15, 0.3, 16)
 # Weight steps are picked so that each rescale is one of these times a power of two. That costs no accuracy,
 # and a requantiser then needs one adder where it would need a DSP.
@@ -33,10 +35,16 @@ Floats = NDArray[np.floating]
 
 
 def quantise(network: FloatNetwork, calibration: Images, widths: Widths = C8F4) -> Network:
-    """`calibration` sets each activation's range; its first few hundred images are used."""
+    """`calibration` sets each activation's range and guides the rounding; its first few thousand images are used."""
     graph = network.graph
     count = max(16, _CALIBRATION_VALUES // max(shape.size for shape in graph.shapes.values()))
-    activations = float_trace(network, calibration[:count])
+    moments = {layer.name: InputMoments(graph, layer) for layer in graph.weighted()}
+    activations = {}
+    for start in range(0, min(len(calibration), _CALIBRATION_IMAGES), count):
+        batch = float_trace(network, calibration[start : start + count])
+        activations = activations or batch
+        for layer in graph.weighted():
+            moments[layer.name].add(batch[layer.inputs[0]])
     steps, parameters = {INPUT: 1.0}, {}
     for layer in graph.layers:
         input_step = steps[layer.inputs[0]]
@@ -53,11 +61,13 @@ def quantise(network: FloatNetwork, calibration: Images, widths: Widths = C8F4) 
         else:
             output_bits, output_step = ACTIVATION_BITS, _activation_step(values, signed=not layer.relu)
         steps[layer.name] = float(output_step) or 1.0
-        parameters[layer.name] = _round(floats, input_step, steps[layer.name], bits, output_bits)
+        parameters[layer.name] = _round(floats, moments[layer.name], input_step, steps[layer.name], bits, output_bits)
     return Network(graph, parameters)
 
 
-def _round(floats: FloatParameters, input_step: float, output_step: float, bits: int, output_bits: int) -> Parameters:
+def _round(
+    floats: FloatParameters, moments: InputMoments, input_step: float, output_step: float, bits: int, output_bits: int
+) -> Parameters:
     levels = Interval.of_width(bits, signed=True)
     # In these units, a channel's weight step is its rescale.
     rows = floats.weights.reshape(len(floats.bias), -1) * np.float32(input_step / output_step)
@@ -66,9 +76,10 @@ def _round(floats: FloatParameters, input_step: float, output_step: float, bits:
     multipliers, shifts = _nearest_rescales(np.maximum(_candidate_steps(rows, levels), finest))
     best = _least_error(rows, np.ldexp(multipliers, -shifts), levels), np.arange(len(rows))
     rescale = np.ldexp(multipliers[best], -shifts[best])
-    weights = np.rint(rows / rescale[:, None]).clip(*levels).reshape(floats.weights.shape).astype(np.int8)
+    weights, correction = moments.round(rows / rescale[:, None], levels)
+    whole_bias = np.rint(bias / rescale + correction / input_step).astype(np.int64)
     multiplier = multipliers[best].astype(np.int64)
-    return Parameters(weights, np.rint(bias / rescale).astype(np.int64), multiplier, shifts[best], bits, output_bits)
+    return Parameters(weights.reshape(floats.weights.shape), whole_bias, multiplier, shifts[best], bits, output_bits)
 
 
 def _nearest_rescales(wanted: Floats) -> tuple[Floats, Integers]:

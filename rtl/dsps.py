@@ -64,6 +64,7 @@ class Ecp5Dsp(Dsp):
         ports: dict[str, Any] = {f"o_P{bit}": product[bit] for bit in range(36)}
         ports |= {f"i_{name}{bit}": operand[bit] for name, operand in (("A", a), ("B", b)) for bit in range(18)}
         ports |= {f"p_REG_{register}_CLK": "CLK0" for register in ("INPUTA", "INPUTB", "OUTPUT")}
+        ports["p_CLK0_DIV"] = "ENABLED"  # the registers take both edges of the halved clock: one for each cycle
         ports |= {f"i_{name}": Const(1) for name in ("CE0", "SIGNEDA", "SIGNEDB")}
         ports |= {f"i_{name}": Const(0) for name in ("RST0", "SOURCEA", "SOURCEB")}
         m.submodules += Instance("MULT18X18D", i_CLK0=ClockSignal(), **ports)

@@ -40,7 +40,10 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     require_rate(rate)
     planner, room = _Planner(network, board), _room(network, board)
     if rate == "max":
-        return planner.fastest(room, 1)
+        fastest = planner.fastest(room, 1)
+        # The last few percent can take a great deal of logic, which costs more clock than it saves cycles.
+        relaxed = planner.within(room, int(1.04 * fastest.cycles_per_image))
+        return relaxed if relaxed and relaxed.resources.luts < 0.9 * fastest.resources.luts else fastest
     cycles = int(board.clock_mhz * 1e6 / (rate or DEFAULT_RATE))
     if rate is None:
         share = min(1, max(1 / 3, _QUICK_LUTS / board.capacity.luts))

@@ -17,7 +17,7 @@ from ..train.dataset import Dataset
 from ..train.loop import Recipe
 from ..train.templates import template_named
 from .front import Point, reference_points
-from .genome import SHAPES, Genome, Space
+from .genome import Genome, Space
 from .nsga import POPULATION, predicted_front
 from .schedule import Schedule
 from .surrogate import Surrogate
@@ -25,8 +25,10 @@ from .workers import Finalist, Trial, finish, try_out, worker_count, worker_pool
 
 DEFAULT_BUDGET = 30 * 60
 SHORTEST_BUDGET = 20
-_CHEAPEST_FINALIST = 0.45  # of the best one's multiplications
+_CHEAPEST_FINALIST = 0.5  # of the best one's multiplications
 _FEWEST_FINALIST_EPOCHS = 0.5
+_SEED_SHAPES = ([(1, 3), (3, 1), (1, 1)], [(1, 3), (3, 1)], [(3, 3)])
+_SEED_WIDTHS = ((1, 0.5), (0.75, 0.7), (0.5, 1), (1, 1))  # of all layers, and again of the dense ones
 
 
 @dataclass(frozen=True)
@@ -126,10 +128,12 @@ class _Search:
         return finalists
 
     def _first_population(self) -> list[Genome]:
-        """Random nets, with the template in its own and in two cheap kernel shapes among the first."""
-        kernels = dict.fromkeys([self.space.template.kernel, (3, 3), (1, 3)])
-        genomes = [self.space.random(self.rng) for _ in range(min(POPULATION, self.schedule.trials // 2 + 1))]
-        genomes[2 : 2 + len(kernels)] = [self.space.uniform(SHAPES.index(kernel)) for kernel in kernels]
+        """Narrowed templates in the shapes that the thesis's fronts favour, and random nets between them."""
+        own, count = [self.space.template.kernel], min(POPULATION, self.schedule.trials // 2 + 1)
+        seeds = [([(3, 3)], later, *widths) for widths in _SEED_WIDTHS for later in _SEED_SHAPES] + [(own, own, 1, 1)]
+        genomes = [self.space.narrowed(*seed) for seed in seeds[: math.ceil(0.6 * count)]]
+        for place in range(count - len(genomes)):
+            genomes.insert(2 * place + 1, self.space.random(self.rng))
         return [self.space.repair(genome, self.rng) for genome in genomes]
 
     def _promising(self, count: int) -> list[Genome]:

@@ -1,6 +1,7 @@
 """The thesis's genome, one gene for each kernel of a template, plus one for each hidden dense layer."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from ..core.boards import Board
 from ..core.costs import costs, weight_count
 from ..core.errors import BadInput
-from ..core.graph import Graph, Shape
+from ..core.graph import Graph, Kernel, Shape
 from ..quant.widths import C8F4
 from ..rtl.planner import fits, weight_room
 from ..train.templates import Template
@@ -22,6 +23,7 @@ REMOVED = len(SHAPES)
 MUTATION_RATE = 0.1
 _FEWEST_UNITS = 8
 _TAPS = np.array([height * width for height, width in SHAPES])
+_SHAPE_ODDS = 0.5 * (9 / _TAPS.clip(min=9)) ** 3  # a kernel of more than nine taps seldom earns them
 
 Genome = NDArray[np.int64]
 """Kernel genes index `SHAPES` or are `REMOVED`; a dense gene is the number of units."""
@@ -66,11 +68,25 @@ class Space:
     def uniform(self, gene: int) -> Genome:
         return np.array([gene] * self._starts[-1] + list(self.template.units))
 
+    def narrowed(self, first: Sequence[Kernel], later: Sequence[Kernel], width: float, dense_width: float) -> Genome:
+        """The template's proportions in a few kernel shapes: at `width` times the widest that the limits allow."""
+
+        def scaled(share: float) -> Genome:
+            layers = []
+            for index, count in enumerate(self.template.channels):
+                genes = np.resize([SHAPES.index(kernel) for kernel in (later if index else first)], count)
+                genes[math.ceil(share * count) :] = REMOVED
+                layers.append(genes)
+            return np.concatenate([*layers, [math.ceil(share * dense_width * units) for units in self.template.units]])
+
+        shares = np.geomspace(1, 0.05, 60).tolist()
+        return scaled(width * next((share for share in shares if self._excess(scaled(share)) <= 1), shares[-1]))
+
     def random(self, rng: Generator) -> Genome:
         """Sizes are spread evenly on a log scale, and each layer favours a few shapes."""
         layers = []
         for count in self.template.channels:
-            genes = rng.choice(len(SHAPES), count, p=rng.dirichlet(2 / _TAPS.clip(min=4)))
+            genes = rng.choice(len(SHAPES), count, p=rng.dirichlet(_SHAPE_ODDS))
             genes[round(count * 8 ** -rng.random()) :] = REMOVED
             layers.append(genes)
         units = [round(most * 16 ** -rng.random()) for most in self.template.units]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from ..train.loop import default_epochs
 
 _TRIAL_SHARE = 0.25
-_TRIALS_PER_CORE_MINUTE = 2
-_FEWEST_TRIALS = 48
+_TRIALS_PER_CORE_MINUTE = 1
+_FEWEST_TRIALS = 40
 _TRIAL_IMAGES_WITHOUT_BUDGET = 30_000
 _MOST_TRIAL_EPOCHS = 4
 

@@ -26,6 +26,7 @@ from ..train.loop import Recipe, fit
 # glibc would hand each step's activations back to the kernel and fault them in again, a fifth of the time.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRESHOLD_": str(1 << 28)}
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_TRIAL_VALIDATION_IMAGES = 3000
 _WORKER_BYTES = 700_000_000
 
 _dataset: Dataset
@@ -81,7 +82,7 @@ def _exit_with(parent: int) -> None:
 
 def try_out(graph: Graph, recipe: Recipe, seed: int) -> Trial:
     trained = fit(graph, _dataset, recipe, seed=seed)
-    images, labels = _dataset.validation
+    images, labels = _dataset.validation.take(slice(_TRIAL_VALIDATION_IMAGES))
     scores = float_scores(trained.network, images)
     loss = functional.cross_entropy(torch.from_numpy(scores), torch.from_numpy(labels))
     return Trial(graph, float(loss), golden.accuracy(scores, labels), trained.epochs)

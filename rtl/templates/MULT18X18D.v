@@ -4,7 +4,8 @@
 module MULT18X18D #(
     parameter REG_INPUTA_CLK = "NONE",
     parameter REG_INPUTB_CLK = "NONE",
-    parameter REG_OUTPUT_CLK = "NONE"
+    parameter REG_OUTPUT_CLK = "NONE",
+    parameter CLK0_DIV = "ENABLED"
 ) (
     input CLK0, CE0, RST0, SIGNEDA, SIGNEDB, SOURCEA, SOURCEB,
     input {% for bit in range(18) %}A{{ bit }}, {% endfor %}
@@ -19,7 +20,7 @@ module MULT18X18D #(
   assign {{ bus("P", 36) }} = p;
 
   initial
-    if (REG_INPUTA_CLK != "CLK0" || REG_INPUTB_CLK != "CLK0" || REG_OUTPUT_CLK != "CLK0")
+    if (REG_INPUTA_CLK != "CLK0" || REG_INPUTB_CLK != "CLK0" || REG_OUTPUT_CLK != "CLK0" || CLK0_DIV != "ENABLED")
       $fatal(1, "MULT18X18D: only registers on CLK0 are modelled");
 
   always @(posedge CLK0) begin
