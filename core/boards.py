@@ -61,10 +61,12 @@ class Board:
     """As the tools name it: nextpnr's options, or Vivado's part."""
     capacity: Resources
     clock_mhz: float
-    """The clock that designs are planned for."""
+    """The clock that designs are planned for: one that they seldom miss."""
     programmer: str
     """The board's name in openFPGALoader."""
     baud: int = 3_000_000
+    top_clock_mhz: float | None = None
+    """What `--rate max` tries first, if that is higher."""
     clock_on_pll_pad: bool = False
     """An iCE40's oscillator pin is the PLL's own."""
     held_high: tuple[str, ...] = ()
@@ -81,6 +83,7 @@ BOARDS = {
             chip="--85k --package CABGA381 --speed 6",
             capacity=Resources(luts=83_640, dsps=156, brams=208),
             clock_mhz=87.5,
+            top_clock_mhz=97,
             programmer="ulx3s",
             held_high=("L2",),  # the ESP32's GPIO0
         ),
@@ -91,6 +94,7 @@ BOARDS = {
             chip="--up5k --package sg48",
             capacity=Resources(luts=5_280, dsps=8, brams=30, sprams=4),
             clock_mhz=45,
+            top_clock_mhz=48,
             programmer="ice40_generic",
             clock_on_pll_pad=True,
         ),

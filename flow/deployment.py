@@ -66,7 +66,8 @@ def bitstream(
 
         progress("Writing Verilog")
         write_project(planned, core)
-        project = Project(planned, (core / f"{DEFAULT_NAME}.v").read_text(), chip.clock_mhz, seed)
+        clock = (wanted == "max" and chip.top_clock_mhz) or chip.clock_mhz
+        project = Project(planned, (core / f"{DEFAULT_NAME}.v").read_text(), clock, seed)
         built = build(project, staging, meanwhile=check, progress=progress)
         if chip.family.name == "ice40":
             progress("Simulating the synthesised netlist")

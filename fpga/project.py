@@ -51,7 +51,7 @@ class Project:
             bitstream=self.bitstream,
             with_flash=bool(self.weights),
             weights_offset=WEIGHTS_OFFSET,
-            place_options=f"--seed {self.seed + 1} --report report.json --log nextpnr.log --quiet $(NEXTPNR_OPTIONS)",
+            seed=self.seed % 2**30 + 1,
         )
 
     @cached_property

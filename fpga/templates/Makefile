@@ -8,6 +8,8 @@ VIVADO ?= vivado
 {% set nextpnr, pack = "NEXTPNR_" ~ family | upper, "ECPPACK" if family == "ecp5" else "ICEPACK" %}
 {{ nextpnr }} ?= yowasp-nextpnr-{{ family }}
 {{ pack }} ?= yowasp-{{ pack | lower }}
+# With its default weights the placer leaves some block RAMs far from their registers.
+PLACE = --seed {{ seed }} --placer-heap-timingweight 40 --placer-heap-critexp 4 --report report.json --log nextpnr.log --quiet
 {% endif %}
 
 .DELETE_ON_ERROR:
@@ -26,7 +28,7 @@ top.bit: top.config
 	"$({{ pack }})" --compress $< $@
 
 top.config: top.json top.lpf
-	"$({{ nextpnr }})" {{ board.chip }} --json $< --lpf top.lpf --textcfg $@ {{ place_options }}
+	"$({{ nextpnr }})" {{ board.chip }} --json $< --lpf top.lpf --textcfg $@ $(PLACE) $(NEXTPNR_OPTIONS)
 
 top.json: $(SOURCES)
 	"$(YOSYS)" -q -l yosys.log -p "synth_ecp5 -top top -json $@" $(SOURCES)
@@ -38,7 +40,7 @@ top.bin: top.asc{{ " weights.bin" if with_flash }}
 {% endif %}
 
 top.asc: top.json top.pcf
-	"$({{ nextpnr }})" {{ board.chip }} --json $< --pcf top.pcf --asc $@ {{ place_options }}
+	"$({{ nextpnr }})" {{ board.chip }} --json $< --pcf top.pcf --asc $@ $(PLACE) $(NEXTPNR_OPTIONS)
 
 top.json: $(SOURCES)
 	"$(YOSYS)" -q -l yosys.log -p "synth_ice40 -top top -json $@" $(SOURCES)
