@@ -74,7 +74,8 @@ def require_tools(*names: str) -> None:
 
 
 def _version(path: str) -> str | None:
-    answer = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=300, check=False)
+    option = "--Version" if path.endswith("openFPGALoader") else "--version"
+    answer = subprocess.run([path, option], capture_output=True, text=True, timeout=300, check=False)
     match = re.search(r"\d+(\.\d+)+", answer.stdout + answer.stderr)
     return match[0] if match else None
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from concurrent.futures import Executor, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,7 @@ DEFAULT_BUDGET = 30 * 60
 SHORTEST_BUDGET = 20
 _CHEAPEST_FINALIST = 0.5  # of the best one's multiplications
 _FEWEST_FINALIST_EPOCHS = 0.5
+_TRYING = "Trying candidates"
 _SEED_SHAPES = ([(1, 3), (3, 1), (1, 1)], [(1, 3), (3, 1)], [(3, 3)])
 _SEED_WIDTHS = ((1, 0.5), (0.75, 0.7), (0.5, 1), (1, 1))  # of all layers, and again of the dense ones
 
@@ -85,8 +86,8 @@ class _Search:
         self.trials: list[Trial] = []
 
     def explore(self) -> None:
-        schedule, step = self.schedule, "Trying candidates"
-        self.progress(step, 0)
+        schedule = self.schedule
+        self.progress(_TRYING, 0)
         queue = self._first_population()
         # Every trial sees equally many images: as many as a typical net manages in a trial's time.
         by_cost = sorted(queue, key=self._mults)
@@ -95,17 +96,28 @@ class _Search:
         if schedule.timed:
             epochs = self.pool.submit(try_out, typical, recipe, self.seed).result().epochs
             recipe = Recipe(epochs, 3 * schedule.trial_seconds, augment=False)
-        while len(self.trials) < 2 or schedule.trials_done(len(self.trials)) < 1:
+        while self._wants_trials(len(self.trials)):
             count = min(schedule.trials_per_round, schedule.trials - len(self.trials))
             queue = queue or self._promising(count)
-            genomes, queue = queue[:count], queue[count:]
-            futures = [self.pool.submit(try_out, self.space.graph(genome), recipe, self.seed) for genome in genomes]
-            for genome, future in zip(genomes, futures, strict=True):
-                if len(self.trials) >= 2 and schedule.trials_done(len(self.trials)) >= 1 and future.cancel():
-                    continue
-                self.genomes.append(genome)
-                self.trials.append(future.result())
-                self.progress(step, min(1, schedule.trials_done(len(self.trials))))
+            self._try_round(queue[:count], recipe)
+            queue = queue[count:]
+
+    def _wants_trials(self, started: int) -> bool:
+        return started < 2 or self.schedule.trials_done(started) < 1
+
+    def _try_round(self, genomes: list[Genome], recipe: Recipe) -> None:
+        """A trial is handed out only when a worker is free, so that none is left queued when the time is up."""
+        futures: list[Future[Trial]] = []
+        for genome in genomes:
+            if len(running := [future for future in futures if not future.done()]) >= self.schedule.workers:
+                wait(running, return_when=FIRST_COMPLETED)
+            started = len(self.trials) + len(futures)
+            if not self._wants_trials(started):
+                break
+            self.progress(_TRYING, self.schedule.trials_done(started))
+            futures.append(self.pool.submit(try_out, self.space.graph(genome), recipe, self.seed))
+        self.genomes += genomes[: len(futures)]
+        self.trials += [future.result() for future in futures]
 
     def train_finalists(self) -> list[Finalist]:
         """The net predicted to be best, and cheaper ones down the predicted front."""
