@@ -5,7 +5,8 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib.wiring import In, Out
 
-from ..rtl.logic import Block, Counter, delay, lookup
+from ..rtl.loaded import SPRAMS
+from ..rtl.logic import Block, Counter, delay, lookup, wire
 
 WEIGHTS_OFFSET = 0x20000
 """In the flash and in the file that programs it: behind the UP5K's 104 kB bitstream."""
@@ -26,8 +27,8 @@ class FlashLoader(Block):
     word: Out(16)
     done: Out(1)
 
-    def __init__(self, words: int) -> None:
-        self.words = words
+    def __init__(self, rows: int, blocks: int) -> None:
+        self.rows, self.blocks = rows, blocks
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
@@ -51,8 +52,9 @@ class FlashLoader(Block):
         with m.If(delay(m, phase.wraps, reset=True)):
             m.d.sync += self.word.eq(Cat(self.cipo, self.word))
         m.d.sync += self.write.eq(delay(m, bit.wraps & reading, reset=True))
-        address = Counter(m, self.words, self.write, "address")
-        m.d.comb += self.address.eq(address.value)
-        with m.If(address.wraps):
+        block = Counter(m, self.blocks, self.write, "block")
+        row = Counter(m, self.rows, block.wraps, "row")
+        m.d.comb += self.address.eq(Cat(wire(m, block.value, range(SPRAMS)), row.value))
+        with m.If(row.wraps):
             m.d.sync += self.done.eq(1)
         return m

@@ -7,6 +7,7 @@ from amaranth.lib import cdc
 from amaranth.lib.wiring import In, Out
 
 from ..rtl.core import core_signature
+from ..rtl.loaded import SPRAMS
 from ..rtl.logic import Block
 from ..rtl.sizes import Plan
 from ..rtl.streams import chain
@@ -71,7 +72,7 @@ class Link(Block):
             }
         holds = reader.hello
         if words := len(plan.load_image()):
-            m.submodules.loader = loader = FlashLoader(words)
+            m.submodules.loader = loader = FlashLoader(words // SPRAMS, plan.resources.sprams)
             m.d.comb += [self.flash_cs.eq(loader.selected), self.flash_clk.eq(loader.clock)]
             m.d.comb += [self.flash_copi.eq(loader.copi), loader.cipo.eq(self.flash_cipo)]
             ports |= {"load_write": loader.write, "load_address": loader.address, "load_data": loader.word}

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..core.templates import render
+from ..rtl.loaded import SPRAMS
 from ..rtl.sizes import Plan
 from ..rtl.verilog import DEFAULT_NAME, to_verilog
 from .clocks import Pll, fastest_clock
@@ -25,8 +26,8 @@ class Project:
 
     @cached_property
     def weights(self) -> bytes:
-        """What the flash holds behind the bitstream."""
-        return self.plan.load_image().astype(">u2").tobytes()
+        """What the flash holds behind the bitstream: the load image, less the blocks that are not used."""
+        return self.plan.load_image().reshape(-1, SPRAMS)[:, : self.plan.resources.sprams].astype(">u2").tobytes()
 
     @cached_property
     def pinout(self) -> Pinout:

@@ -81,9 +81,8 @@ def _netlist(project: Project, built: Path, folder: Path) -> str:
     (folder / "top.json").write_bytes((built / "top.json").read_bytes())
     (folder / "pll_bypass.v").write_text(project.render("pll_bypass.v"))
     script = (
-        "read_json top.json; techmap -map pll_bypass.v; delete =A:blackbox =A:whitebox; "
-        "read_verilog -defer -sv +/ice40/cells_sim.v; hierarchy -top top; proc; flatten -wb; "
-        "opt -keepdc -purge; memory_collect; write_verilog -noattr netlist.v"
+        "read_json top.json; techmap -map pll_bypass.v; setundef -zero -params; splitnets; opt_clean -purge; "
+        "write_verilog -noattr netlist.v; write_file cells.v +/ice40/cells_sim.v"
     )
     run_programs(Job("Yosys", [tool_path("yosys"), "-q", "-p", script], folder, folder / "log"), timeout=1800)
-    return (folder / "netlist.v").read_text()
+    return (folder / "cells.v").read_text() + (folder / "netlist.v").read_text()

@@ -42,8 +42,11 @@ top.bin: top.asc{{ " weights.bin" if with_flash }}
 top.asc: top.json top.pcf
 	"$({{ nextpnr }})" {{ board.chip }} --json $< --pcf top.pcf --asc $@ $(PLACE) $(NEXTPNR_OPTIONS)
 
+# Yosys 0.71 loses contents of a block RAM that has undefined bits beside them, so those become 0 first.
+MAP_RAM = memory_libmap -lib +/ice40/brams.txt; setundef -zero -params t:*ICE40_RAM4K_
+
 top.json: $(SOURCES)
-	"$(YOSYS)" -q -l yosys.log -p "synth_ice40 -top top -json $@" $(SOURCES)
+	"$(YOSYS)" -q -l yosys.log -p "synth_ice40 -top top -run :map_ram; $(MAP_RAM); synth_ice40 -run map_ram: -json $@" $(SOURCES)
 {% endif %}
 
 program: {{ bitstream }}

@@ -10,6 +10,9 @@
 
 #include "Vtop.h"
 
+// The board does not listen while it comes out of reset, and the host is very patient with a simulation.
+const long START_UP = 1000;
+
 int main(int, char **argv) {
   const int terminal = atoi(argv[1]);
   const double bit = atof(argv[2]);
@@ -33,7 +36,7 @@ int main(int, char **argv) {
       unsigned char byte;
       while (poll(&readable, 1, idle ? 200 : 0) == 0 && idle && getppid() == parent) {}
       if (getppid() != parent) return 0;
-      if ((readable.revents & POLLIN) && read(terminal, &byte, 1) == 1) {
+      if (cycle > START_UP && (readable.revents & POLLIN) && read(terminal, &byte, 1) == 1) {
         sending = 0x200 | byte << 1;
         last_activity = cycle;
         printf("byte %ld\n", cycle);

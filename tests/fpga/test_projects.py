@@ -34,7 +34,10 @@ def test_the_pll_makes_each_boards_clock_within_its_limits(name, oscillator):
 
 
 def test_an_icebreaker_design_with_weights_in_spram(tmp_path, monkeypatch):
-    """`bitstream` runs its netlist from the flash image. The same netlist with one wrong weight fails."""
+    """`bitstream` runs its netlist from the flash image. The same netlist with wrong weights fails.
+
+    Its requantiser's table leaves part of a block RAM unused, which Yosys 0.71 gets wrong if left to itself.
+    """
     model = as_model(random_network(chain((12, 12, 1), 200, 4)))
     (loader := tmp_path / "openFPGALoader").write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > {tmp_path}/arguments\n')
     loader.chmod(0o755)
