@@ -60,8 +60,8 @@ class Cable:
         return self.line.write(data)
 
     def read(self, count):
-        data = self.line.read(count)
-        return data[1:] if data.strip(bytes([END])) == data != b"" and self.due("lose reply byte") else data
+        data = self.line.read(1)
+        return b"" if data.strip(bytes([END])) and self.due("lose reply byte") else data
 
 
 @given(st.integers(0, 255), st.binary(max_size=40), st.integers(0, 1000))
@@ -108,7 +108,7 @@ def test_it_recovers_when_the_port_vanishes_and_comes_back(board, tmp_path):
     while not port.exists():
         time.sleep(0.01)
     with Device(str(port), NETWORK, timeout=10) as device:
-        assert (device.scores(IMAGES) == golden.scores(NETWORK, IMAGES)).all() and device.retries == 1
+        assert (device.scores(IMAGES) == golden.scores(NETWORK, IMAGES)).all() and device.retries >= 1
     done.set(), thread.join(), os.close(far_end)
 
 

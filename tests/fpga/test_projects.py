@@ -78,7 +78,7 @@ def test_the_makefile_fails_on_missed_timing(tmp_path):
 @pytest.mark.slow
 def test_a_board_from_the_docs_builds(tmp_path):
     text = (Path(__file__).parents[2] / "docs" / "hardware.md").read_text()
-    entry = text[text.index("Board(\n") : text.index("\n),\n") + 2]
+    entry = text[text.index("Board(\n") : text.index("\n)\n") + 2]
     board = eval(entry, {"Board": Board, "ECP5": ECP5, "Resources": Resources})
     planned = plan(TINY, board)
     built = build(Project(planned, core_verilog(planned), board.clock_mhz), tmp_path, meanwhile=lambda project: None)
