@@ -4,12 +4,13 @@ import argparse
 import tempfile
 import timeit
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from evo_export.core import golden, load_model
 from evo_export.core.vectors import synthetic_images
-from evo_export.export import to_onnx
+from evo_export.export import onnx_scores, to_onnx
 from unseen import random_graphs, untrained_model
 
 
@@ -25,9 +26,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "model.onnx")
             path.write_bytes(to_onnx(model.network).SerializeToString())
-            names = globals() | locals()
-            calls = "golden.scores(model.network, images[:2000])", "onnx_scores(path, images[:2000])"
-            ours, theirs = (2000 / min(timeit.repeat(call, globals=names, number=1, repeat=3)) for call in calls)
+            calls = partial(golden.scores, model.network, images[:2000]), partial(onnx_scores, path, images[:2000])
+            ours, theirs = (2000 / min(timeit.repeat(call, number=1, repeat=3)) for call in calls)
         peaks = []
         for count in (2000, 20_000):
             tracemalloc.start()

@@ -18,7 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("--data", required=True)
-    parser.add_argument("--peer-images", type=int, default=100)
+    parser.add_argument("--peer-images", type=int, default=300)
     arguments = parser.parse_args()
     network, images = load_model(arguments.model).network, load_dataset(arguments.data).test.images
     with tempfile.TemporaryDirectory() as scratch:
