@@ -80,6 +80,9 @@ def write_project(network: Network, folder: Path, target: Target) -> ModelGraph:
     with contextlib.redirect_stdout(io.StringIO()):
         model.write()
     (folder / "hls4ml_config.yml").write_text(yaml.dump(model.config.config | {"OutputDir": "."}))
+    # The test bench would log only six digits of a score.
+    bench, opens_log = folder / f"{NAME}_test.cpp", "std::ofstream fout(RESULTS_LOG);"
+    bench.write_text(bench.read_text().replace(opens_log, f"{opens_log}\n    fout.precision(12);"))
     write_vectors(network, stored_vectors(network.graph.input_shape), folder)
     facts = {"name": NAME, "target": target, "shape": network.graph.input_shape, "classes": network.graph.classes}
     facts |= {"version": hls4ml.__version__, "rate": size_for(network, target).pace.images_per_s(target.clock_mhz)}

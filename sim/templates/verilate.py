@@ -47,6 +47,8 @@ def verilate(sources: Sequence[Path], cache: Path, waves: bool = False) -> Path:
         make = ["make", "-s", f"-j{os.cpu_count()}", "-f", "Vtop.mk", "CXX=g++", "LINK=g++", "AR=ar"]
         make += [f"PYTHON3='{sys.executable}'", "OPT_FAST=-O1", "OPT_GLOBAL=-O2"]
         make += [f"OBJCACHE={'ccache' if shutil.which('ccache') else ''}"]
+        if "UNKNOWN" in version:  # the wheel on PyPI, which lacks these settings too
+            make += ["CFG_CXXFLAGS_STD=-std=gnu++20", "CFG_CXXFLAGS_PCH_I=-include"]
         run(make, scratch)
         built.mkdir(parents=True, exist_ok=True)
         Path(shutil.copy(Path(scratch, TOP), built / f"{TOP}.{os.getpid()}")).replace(built / TOP)

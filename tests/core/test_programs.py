@@ -25,7 +25,7 @@ def test_an_old_verilator_counts_as_missing(tmp_path, monkeypatch):
     (tmp_path / "verilator").write_text("#!/bin/sh\necho Verilator 5.006 2023-01-22\n")
     (tmp_path / "verilator").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(tools, "OWN_TOOLS", tmp_path)
+    monkeypatch.setattr(tools, "OWN_TOOLS", tmp_path / "ours")
     monkeypatch.setattr(tools, "find_tool", tools.find_tool.__wrapped__)
     with pytest.raises(MissingTool, match="doctor --install"):
         tools.require_tools("verilator")
