@@ -44,12 +44,17 @@ class Mac:
 EXACT = Mac()
 
 
+def mac_entries(text: str) -> list[tuple[str, str]]:
+    """Each entry's layer, which is empty for all of them, and its multiplier."""
+    entries = (entry.rpartition("=") for entry in text.split(","))
+    return [(name.strip(), mac.strip()) for name, _, mac in entries]
+
+
 def parse_macs(text: str, graph: Graph) -> dict[str, Mac]:
     """`ilm:2` names every layer; `conv1=exact,conv2=ilm:1` names some. Later entries win."""
     names = [layer.name for layer in graph.weighted()]
     macs: dict[str, Mac] = {}
-    for entry in text.split(","):
-        name, _, mac = (part.strip() for part in entry.rpartition("="))
+    for name, mac in mac_entries(text):
         if name and name not in names:
             raise BadInput(f"--mac names the layer {name!r}; the layers that multiply are {', '.join(names)}")
         macs |= dict.fromkeys([name] if name else names, Mac.parse(mac))

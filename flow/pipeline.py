@@ -7,10 +7,9 @@ from pathlib import Path
 
 from ..core.boards import DEFAULT_BOARD, board_named
 from ..core.files import fingerprint, require_writable, staged_file
-from ..core.mac import Mac
+from ..core.mac import Mac, mac_entries
 from ..core.model import network_hash
 from ..core.progress import Progress, silent
-from ..rtl import plan
 from .arguments import Location, Result, open_model, parse_rate, read_record
 from .deployment import bitstream, require_board_tools
 from .exports import hls, onnx
@@ -38,15 +37,14 @@ def run(
     """From a dataset to a checked bitstream. Run again, it keeps each step that has finished."""
     started, chip, wanted = time.monotonic(), board_named(board), parse_rate(rate)
     folder = default_folder(data) if out is None else Path(out)
-    for entry in mac.split(",") if mac else ():
-        Mac.parse(entry.rpartition("=")[2])
+    for _, multiplier in mac_entries(mac) if mac else ():
+        Mac.parse(multiplier)
     require_board_tools(chip)
     require_writable(folder, "run", [_RECORD])
     limits = {"budget": budget, "evaluations": evaluations, "max_mults": max_mults}
     found = search(data, folder, net=net, board=chip.name, seed=seed, progress=progress, **limits)
 
     model = open_model(found["ref2"]["model"], mac)
-    plan(model.network, chip, wanted)
     steps = _Steps(folder, {"network": network_hash(model.network), "rate": wanted})
     hardware = {"board": chip.name, "rate": wanted, "seed": seed, "progress": progress}
     checked = {"data": data, "progress": progress}
