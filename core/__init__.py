@@ -4,13 +4,17 @@ from .boards import BOARDS, Board
 from .checks import Mismatch
 from .errors import BadInput, CheckFailed, DoesNotFit, EvoExportError, LinkFailed, MissingTool, ToolFailed
 from .golden import accuracy, scores, trace
-from .graph import Conv, Dense, Graph, MaxPool, Shape
+from .graph import Graph
+from .inputs import InputMap
+from .layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Shape
 from .mac import Mac
 from .model import Model, load_model
 from .network import FloatNetwork, Network, Parameters
 
 __all__ = [
     "BOARDS",
+    "Add",
+    "AveragePool",
     "BadInput",
     "Board",
     "CheckFailed",
@@ -20,7 +24,9 @@ __all__ = [
     "EvoExportError",
     "FloatNetwork",
     "Graph",
+    "InputMap",
     "LinkFailed",
+    "Lookup",
     "Mac",
     "MaxPool",
     "Mismatch",

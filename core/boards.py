@@ -38,6 +38,11 @@ class Family:
     """Of the LUTs."""
     vco_mhz: tuple[float, float]
     pll_dividers: Sequence[int]
+    crowding: float = 0.5
+    """Roughly the share of an empty chip's clock that a full one loses."""
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def bram_bits(self) -> int:
@@ -47,7 +52,9 @@ class Family:
 _18_KBIT = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 _4_KBIT = ((256, 16), (512, 8), (1024, 4), (2048, 2))
 ECP5 = Family("ecp5", _18_KBIT, True, 0, 1.02, routable_share=0.75, vco_mhz=(400, 800), pll_dividers=range(1, 129))
-ICE40 = Family("ice40", _4_KBIT, False, 1, 0.81, routable_share=0.97, vco_mhz=(533, 1066), pll_dividers=(16, 32, 64))
+ICE40 = Family(
+    "ice40", _4_KBIT, False, 1, 0.81, routable_share=0.97, vco_mhz=(533, 1066), pll_dividers=(16, 32, 64), crowding=0.15
+)
 XC7 = Family("xc7", _18_KBIT, True, 0, 1.02, routable_share=0.75, vco_mhz=(800, 1600), pll_dividers=range(1, 129))
 
 

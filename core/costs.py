@@ -1,8 +1,9 @@
-"""What a network costs. Only taps that exist are counted."""
+"""What a network costs. Only taps that exist are counted, and no add, average or rescale."""
 
 from dataclasses import dataclass
 
-from .graph import Conv, Graph, Weighted
+from .graph import Graph
+from .layers import Conv, Weighted
 from .network import Network
 
 
@@ -17,7 +18,7 @@ class Costs:
 
 
 def weight_count(graph: Graph, layer: Weighted) -> int:
-    return int(graph.taps(layer).sum()) * graph.source_shape(layer).channels
+    return int(graph.taps(layer).sum()) * graph.weight_shape(layer)[3]
 
 
 def layer_mults(graph: Graph, layer: Weighted) -> int:

@@ -1,6 +1,6 @@
 """The golden model: the NumPy run of an integer network that every export must equal."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import Any
@@ -10,8 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from .graph import INPUT, Conv, MaxPool, Weighted
-from .network import Images, Integers, Network, require_images
+from .graph import INPUT
+from .layers import Add, Dense, Lookup, MaxPool, Summing, Window
+from .network import Images, Integers, Network
 from .programs import cores
 
 _VALUES_PER_BATCH = 1 << 18  # keeps a layer's arrays in cache, and memory independent of the image count
@@ -21,7 +22,7 @@ Trace = dict[str, Integers]
 
 
 def scores(network: Network, images: Images) -> NDArray[np.int32]:
-    """One row of class scores for each image."""
+    """One row of class scores for each image. A network with an input map also takes floats."""
     return _run(network, images, [network.graph.output])[network.graph.output][:, 0, 0].astype(np.int32)
 
 
@@ -35,9 +36,8 @@ def accuracy(class_scores: NDArray[Any], labels: Integers) -> float:
 
 
 def _run(network: Network, images: Images, wanted: Collection[str]) -> Trace:
-    graph = network.graph
-    require_images(graph, images)
-    arithmetic = {layer.name: _Arithmetic(network, layer) for layer in graph.weighted()}
+    graph, images = network.graph, network.encode(images)
+    arithmetic = {layer.name: _Arithmetic(network, layer) for layer in graph.summing()}
     step = max(1, _VALUES_PER_BATCH // max(shape.size for shape in graph.shapes.values()))
 
     def run_batch(start: int) -> Trace:
@@ -50,14 +50,16 @@ def _run(network: Network, images: Images, wanted: Collection[str]) -> Trace:
             return values[name]
 
         for layer in graph.layers:
-            (source,) = layer.inputs
-            if not isinstance(layer, MaxPool):
-                sums[layer.name] = arithmetic[layer.name].multiply(value(source))
+            source, window = layer.inputs[0], graph.window(layer)
+            if isinstance(layer, Lookup):
+                values[layer.name] = network.tables[layer.name][value(source) - network.ranges[source].low]
+            elif not isinstance(layer, MaxPool):
+                sums[layer.name] = arithmetic[layer.name].multiply([value(name) for name in layer.inputs])
             elif source in sums:
                 # Requantising keeps the order of values, so only each window's largest sum needs it.
-                values[layer.name] = arithmetic[source].requantise(_max_pool(sums[source], layer))
+                values[layer.name] = arithmetic[source].requantise(_max_pool(sums[source], window))
             else:
-                values[layer.name] = _max_pool(values[source], layer)
+                values[layer.name] = _max_pool(values[source], window)
         return {name: value(name).astype(np.int64) for name in wanted}
 
     # BLAS threads gain little on matrices this thin; a batch for each core gains more.
@@ -69,41 +71,51 @@ def _run(network: Network, images: Images, wanted: Collection[str]) -> Trace:
 class _Arithmetic:
     """One layer's sums, through BLAS in the narrowest float that holds every partial sum exactly."""
 
-    def __init__(self, network: Network, layer: Weighted) -> None:
-        self.layer, self.numbers = layer, network.parameters[layer.name]
+    def __init__(self, network: Network, layer: Summing) -> None:
+        self.layer, self.numbers, self.window = layer, network.parameters[layer.name], network.graph.window(layer)
         self.shape, self.output = network.graph.shapes[layer.name], network.ranges[layer.name]
-        rows, source = self.numbers.weights.reshape(self.shape.channels, -1), network.ranges[layer.inputs[0]]
+        rows, source = self.numbers.weights.reshape(self.shape.channels, -1), network.operands(layer)
         largest_sum = int(abs(rows.astype(np.int16)).sum(axis=1).max()) * max(-source.low, source.high)
         self.dtype = np.float32 if largest_sum <= 1 << 24 else np.float64
         self.matrix = rows.T.astype(self.dtype)
+        self.pad = np.zeros(1, np.int64) if self.numbers.pad is None else self.numbers.pad
         if self.numbers.mac.stages:
             self.residue_matrix = self.numbers.mac.residue(rows.T).astype(self.dtype)
             self.residues = self.numbers.mac.residue_table().astype(self.dtype)
 
-    def multiply(self, source: NDArray[np.integer]) -> NDArray[np.floating]:
-        sums = self._windows(source.astype(self.dtype)) @ self.matrix
+    def multiply(self, sources: Sequence[NDArray[np.integer]]) -> NDArray[np.floating]:
+        if isinstance(self.layer, Add):
+            return sources[0].astype(self.dtype) * self.matrix[0] + sources[1].astype(self.dtype) * self.matrix[1]
+        sums = self._products(sources[0].astype(self.dtype), self.pad, self.matrix)
         if self.numbers.mac.stages:
-            sums -= self._windows(self.residues[source]) @ self.residue_matrix
+            sums -= self._products(self.residues[sources[0]], self.residues[self.pad], self.residue_matrix)
         return sums.reshape(-1, *self.shape)
 
     def requantise(self, sums: NDArray[np.floating]) -> Integers:
         return self.numbers.requantise(sums.astype(np.int64) + self.numbers.bias, self.output)
 
-    def _windows(self, source: NDArray[np.floating]) -> NDArray[np.floating]:
-        """A row of operands for each output pixel."""
-        if not isinstance(self.layer, Conv):
-            return source.reshape(-1, len(self.matrix))
-        height, width = self.numbers.weights.shape[1:3]
-        padded = np.pad(source, [(0, 0), (height // 2,) * 2, (width // 2,) * 2, (0, 0)])
-        windows = sliding_window_view(padded, (height, width), axis=(1, 2))
+    def _products(self, source: NDArray[Any], pad: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
+        if isinstance(self.layer, Dense):
+            return source.reshape(-1, len(matrix)) @ matrix
+        windows, (height, width) = _windows(source, self.window, pad), self.window.size
+        if self.layer.depthwise:
+            return np.einsum("nyxcij,ijc->nyxc", windows, matrix.reshape(height, width, -1))
         # Copying is quickest along the longest run of neighbours: an image row if channels are few.
-        if width * source.shape[3] < source.shape[2]:
-            return windows.transpose(4, 5, 3, 0, 1, 2).reshape(len(self.matrix), -1).T
-        return windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, len(self.matrix))
+        if width * source.shape[3] < windows.shape[2]:
+            return windows.transpose(4, 5, 3, 0, 1, 2).reshape(len(matrix), -1).T @ matrix
+        return windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, len(matrix)) @ matrix
 
 
-def _max_pool(source: NDArray[Any], layer: MaxPool) -> NDArray[Any]:
-    down, across = layer.size
-    source = source[:, : source.shape[1] // down * down, : source.shape[2] // across * across]
-    tall = reduce(np.maximum, (source[:, row::down] for row in range(down)))
-    return reduce(np.maximum, (tall[:, :, column::across] for column in range(across)))
+def _windows(source: NDArray[Any], window: Window, pad: Any) -> NDArray[Any]:
+    """A view: images, rows, columns, channels, and each window's rows and columns."""
+    if any(window.padding):
+        (top, left, bottom, right), (count, height, width, channels) = window.padding, source.shape
+        padded = np.full((count, top + height + bottom, left + width + right, channels), pad, source.dtype)
+        padded[:, top : top + height, left : left + width] = source
+        source = padded
+    return sliding_window_view(source, window.size, axis=(1, 2))[:, :: window.stride[0], :: window.stride[1]]
+
+
+def _max_pool(source: NDArray[Any], window: Window) -> NDArray[Any]:
+    windows = _windows(source, window, source.min() if any(window.padding) else 0)
+    return reduce(np.maximum, (windows[..., row, column] for row, column in np.ndindex(window.size)))

@@ -5,7 +5,8 @@ import io
 import json
 import pickle
 import zipfile
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,24 @@ from typing import Any
 import numpy as np
 
 from .errors import BadInput
-from .graph import Conv, Dense, Graph, MaxPool, Shape
+from .graph import Graph
+from .inputs import Columns, InputMap
+from .layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Shape
 from .mac import Mac
 from .network import FloatNetwork, FloatParameters, Network, Parameters
 
 FORMAT = "evo-export"
-FORMAT_VERSION = 1
-_LAYER_KINDS = {"conv": Conv, "dense": Dense, "max_pool": MaxPool}
+FORMAT_VERSION = 2
+"""Version 1 is a part of it: every later key may be absent."""
+_LAYER_KINDS = {
+    "conv": Conv,
+    "dense": Dense,
+    "max_pool": MaxPool,
+    "average_pool": AveragePool,
+    "add": Add,
+    "lookup": Lookup,
+}
+_ALWAYS_STORED = ("relu", "size", "mac")  # the hash of a version 1 network, which its boards hold, covers these
 
 
 def _versions() -> dict[str, str]:
@@ -35,7 +47,11 @@ class Origin:
     split_seed: int
     seed: int
     validation_accuracy: float
+    """Without labels, the share of inputs that get the float network's class."""
     versions: dict[str, str] = field(default_factory=_versions)
+    labelled: bool = True
+    preprocessing: str = ""
+    """What an imported model's input was taken to be; it is folded into the first layer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +60,9 @@ class Model:
     network: Network
     classes: tuple[str, ...]
     origin: Origin
+    columns: Columns | None = None
+    bins: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """The genes of evolved quantisation bins, as `LAYER.weights` and `LAYER.bias`."""
 
     def __post_init__(self) -> None:
         if self.float_network.graph != self.network.graph:
@@ -63,10 +82,13 @@ class Model:
             "format": FORMAT,
             "version": FORMAT_VERSION,
             "graph": _plain_graph(self.network.graph),
-            "float": {name: vars(numbers) for name, numbers in self.float_network.parameters.items()},
+            "float": {name: _plain(numbers) for name, numbers in self.float_network.parameters.items()},
             "integer": _plain_integers(self.network),
             "classes": list(self.classes),
             "origin": asdict(self.origin),
+            "columns": self.columns and asdict(self.columns),
+            "bins": dict(self.bins),
+            **_plain_extras(self.network),
         }
         buffer = io.BytesIO()
         torch.save(tensors(content), buffer)
@@ -79,7 +101,8 @@ def network_hash(network: Network) -> str:
     def digest(array: Any) -> str:
         return hashlib.sha256(np.asarray(array, "<i8").tobytes()).hexdigest()
 
-    text = json.dumps([_plain_graph(network.graph), _plain_integers(network)], sort_keys=True, default=digest)
+    parts = [_plain_graph(network.graph), _plain_integers(network), *_plain_extras(network).values()]
+    text = json.dumps(parts, sort_keys=True, default=digest)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -87,7 +110,7 @@ def load_model(path: str | Path) -> Model:
     content = _read(Path(path))
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise BadInput(f"{path} is not an evo-export model; make one with `evo-export search` or `evo-export train`")
-    if content.get("version") != FORMAT_VERSION:
+    if content.get("version") not in range(1, FORMAT_VERSION + 1):
         raise BadInput(f"{path} has format version {content.get('version')!r}; upgrade evo-export to read it")
     try:
         layers = [dict(layer) for layer in content["graph"]["layers"]]
@@ -98,7 +121,10 @@ def load_model(path: str | Path) -> Model:
         floats = {name: FloatParameters(**_numbers(stored)) for name, stored in content["float"].items()}
         integers = {name: Parameters(**_numbers(stored)) for name, stored in content["integer"].items()}
         classes = tuple(map(str, content["classes"]))
-        return Model(FloatNetwork(graph, floats), Network(graph, integers), classes, Origin(**content["origin"]))
+        input_map, columns = content.get("input_map"), content.get("columns")
+        network = Network(graph, integers, _arrays(content.get("tables", {})), input_map and InputMap(**input_map))
+        origin, bins = Origin(**content["origin"]), dict(content.get("bins", {}))
+        return Model(FloatNetwork(graph, floats), network, classes, origin, columns and Columns(**columns), bins)
     except (BadInput, KeyError, TypeError, ValueError, AttributeError) as error:
         raise BadInput(f"{path} is damaged ({error}); copy it or make it again") from error
 
@@ -122,16 +148,35 @@ def _read(path: Path) -> Any:
         raise BadInput(f"{path} is not a whole evo-export model; copy it or make it again") from error
 
 
+def _arrays(stored: dict[str, Any]) -> dict[str, Any]:
+    return {key: value.numpy() if hasattr(value, "numpy") else value for key, value in stored.items()}
+
+
 def _numbers(stored: dict[str, Any]) -> dict[str, Any]:
-    numbers = {key: value.numpy() if hasattr(value, "numpy") else value for key, value in stored.items()}
+    numbers = _arrays(stored)
     return numbers | {"mac": Mac.parse(numbers["mac"])} if "mac" in numbers else numbers
+
+
+def _plain(record: Any) -> dict[str, Any]:
+    """Defaults are left out, so that a new field changes no older network's hash."""
+    values = {entry.name: (getattr(record, entry.name), entry.default) for entry in fields(record)}
+    return {
+        name: value
+        for name, (value, default) in values.items()
+        if name in _ALWAYS_STORED or isinstance(value, np.ndarray) or value != default
+    }
+
+
+def _plain_extras(network: Network) -> dict[str, Any]:
+    extras = {"tables": dict(network.tables), "input_map": network.input_map and asdict(network.input_map)}
+    return {key: value for key, value in extras.items() if value}
 
 
 def _plain_graph(graph: Graph) -> dict[str, Any]:
     kinds = {kind: name for name, kind in _LAYER_KINDS.items()}
-    layers = [{"kind": kinds[type(layer)], **asdict(layer)} for layer in graph.layers]
+    layers = [{"kind": kinds[type(layer)], **_plain(layer)} for layer in graph.layers]
     return {"input_shape": list(graph.input_shape), "layers": layers}
 
 
 def _plain_integers(network: Network) -> dict[str, Any]:
-    return {name: vars(numbers) | {"mac": str(numbers.mac)} for name, numbers in network.parameters.items()}
+    return {name: _plain(numbers) | {"mac": str(numbers.mac)} for name, numbers in network.parameters.items()}

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import BadInput
-from .graph import INPUT, Graph, MaxPool, Weighted
+from .graph import INPUT, Graph
+from .inputs import InputMap
+from .layers import AveragePool, Layer, Lookup, MaxPool, Summing, Weighted
 from .mac import EXACT, Mac
 
 Images = NDArray[np.uint8]
@@ -30,6 +32,11 @@ class Interval(NamedTuple):
     @classmethod
     def of_width(cls, bits: int, signed: bool) -> "Interval":
         return cls(-(1 << bits - 1), (1 << bits - 1) - 1) if signed else cls(0, (1 << bits) - 1)
+
+    @classmethod
+    def of_weights(cls, bits: int) -> "Interval":
+        """One bit stands for -1 or 1, and never for 0."""
+        return cls(-1, 1) if bits == 1 else cls.of_width(bits, signed=True)
 
     @property
     def signed(self) -> bool:
@@ -55,21 +62,27 @@ def require_images(graph: Graph, images: Images) -> None:
 
 def _freeze_arrays(owner: object, **dtypes: type[np.generic]) -> None:
     for name, dtype in dtypes.items():
-        given = np.asarray(getattr(owner, name))
-        array = np.array(given, dtype, order="C")
-        if array.dtype.kind == "i" and not np.array_equal(array, given):
-            raise BadInput(f"{name} must be whole numbers that fit {array.dtype}")
-        array.flags.writeable = False
-        object.__setattr__(owner, name, array)
+        if getattr(owner, name) is not None:
+            object.__setattr__(owner, name, _frozen(getattr(owner, name), dtype, name))
+
+
+def _frozen(values: Any, dtype: type[np.generic], name: str) -> NDArray[Any]:
+    array = np.array(values, dtype, order="C")
+    if array.dtype.kind == "i" and not np.array_equal(array, values):
+        raise BadInput(f"{name} must be whole numbers that fit {array.dtype}")
+    array.flags.writeable = False
+    return array
 
 
 @dataclass(frozen=True, eq=False)
 class FloatParameters:
     weights: NDArray[np.float32]
     bias: NDArray[np.float32]
+    pad: NDArray[np.float32] | None = None
+    """What lies outside the map in each input channel; None is zero."""
 
     def __post_init__(self) -> None:
-        _freeze_arrays(self, weights=np.float32, bias=np.float32)
+        _freeze_arrays(self, weights=np.float32, bias=np.float32, pad=np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +96,14 @@ class Parameters:
     weight_bits: int
     output_bits: int
     mac: Mac = EXACT
+    pad: Integers | None = None
+    """What lies outside the map in each input channel; None is zero."""
+    bias_bits: int | None = None
+    """If set, each bias is a number of this width, as weights are, times `2 ** bias_shift`."""
+    bias_shift: int = 0
 
     def __post_init__(self) -> None:
-        _freeze_arrays(self, weights=np.int8, bias=np.int64, multiplier=np.int64, shift=np.int64)
+        _freeze_arrays(self, weights=np.int8, bias=np.int64, multiplier=np.int64, shift=np.int64, pad=np.int64)
 
     def requantise(self, sums: Integers, output: Interval) -> Integers:
         scaled = sums * self.multiplier
@@ -94,15 +112,27 @@ class Parameters:
         return np.clip(scaled, output.low, output.high, out=scaled)
 
 
+def table_range(table: Integers) -> Interval:
+    values = Interval(int(table.min()), int(table.max()))
+    return Interval.of_width(max(2, values.bits), values.signed)
+
+
+def _has_width(values: NDArray[np.integer], bits: int) -> bool:
+    return Interval.of_weights(bits).holds(values) and (bits > 1 or bool(values.all()))
+
+
 def _check_layout(graph: Graph, parameters: Mapping[str, FloatParameters | Parameters]) -> None:
-    if set(parameters) != {layer.name for layer in graph.weighted()}:
-        raise BadInput("each convolution and dense layer, and no other, needs parameters")
-    for layer in graph.weighted():
+    if set(parameters) != {layer.name for layer in graph.summing()}:
+        raise BadInput("each convolution, dense layer, add and average, and no other, needs parameters")
+    for layer in graph.summing():
         weights, shape = parameters[layer.name].weights, graph.weight_shape(layer)
         if weights.shape != shape or parameters[layer.name].bias.shape != shape[:1]:
             raise BadInput(f"{layer.name}: needs weights of shape {shape} and {shape[0]} biases")
         if weights[~graph.taps(layer)].any():
             raise BadInput(f"{layer.name}: has a weight outside its kernel")
+        pad = parameters[layer.name].pad
+        if pad is not None and pad.shape != (graph.source_shape(layer).channels,):
+            raise BadInput(f"{layer.name}: needs one pad value for each input channel")
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,34 +156,61 @@ class Network:
 
     graph: Graph
     parameters: Mapping[str, Parameters]
+    tables: Mapping[str, Integers] = field(default_factory=dict)
+    """Each lookup's output for every value of its input's range, lowest first."""
+    input_map: InputMap | None = None
+    """For a network of tables or float arrays."""
     ranges: Mapping[str, Interval] = field(init=False, repr=False)
     """What the input and each layer's output are clipped to."""
 
     def __post_init__(self) -> None:
         _check_layout(self.graph, self.parameters)
+        if set(self.tables) != {layer.name for layer in self.graph.layers if isinstance(layer, Lookup)}:
+            raise BadInput("each lookup, and no other layer, needs a table")
+        if self.input_map and len(self.input_map.low) != self.graph.input_shape.channels:
+            raise BadInput("the input map needs one entry for each input channel")
+        tables = {name: _frozen(table, np.int64, name) for name, table in self.tables.items()}
         ranges = {INPUT: Interval.of_width(8, signed=False)}
-        object.__setattr__(self, "parameters", MappingProxyType(dict(self.parameters)))
-        object.__setattr__(self, "ranges", MappingProxyType(ranges))
+        for name, mapping in (("parameters", dict(self.parameters)), ("tables", tables), ("ranges", ranges)):
+            object.__setattr__(self, name, MappingProxyType(mapping))
         for layer in self.graph.layers:
             if isinstance(layer, MaxPool):
-                ranges[layer.name] = ranges[layer.inputs[0]]
+                ranges[layer.name] = self.operands(layer)
+            elif isinstance(layer, Lookup):
+                ranges[layer.name] = table_range(tables[layer.name])
+                self._check_table(layer)
             else:
                 self._check_numbers(layer)
                 ranges[layer.name] = Interval.of_width(self.parameters[layer.name].output_bits, not layer.relu)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.graph, dict(self.parameters))
+        return type(self), (self.graph, dict(self.parameters), dict(self.tables), self.input_map)
+
+    def with_parameters(self, changed: Mapping[str, Parameters]) -> "Network":
+        return replace(self, parameters={**self.parameters, **changed})
 
     def with_macs(self, macs: Mapping[str, Mac]) -> "Network":
-        changed = {name: replace(self.parameters[name], mac=mac) for name, mac in macs.items()}
-        return Network(self.graph, {**self.parameters, **changed})
+        return self.with_parameters({name: replace(self.parameters[name], mac=mac) for name, mac in macs.items()})
 
-    def sum_bounds(self, layer: Weighted) -> tuple[Integers, Integers]:
+    def encode(self, inputs: NDArray[Any]) -> Images:
+        """Floats go through the input map; uint8 values are taken to have done so."""
+        if self.input_map and inputs.dtype != np.uint8:
+            inputs = inputs[:, None, None] if inputs.ndim == 2 else inputs
+            inputs = self.input_map.encode(inputs) if inputs.shape[1:] == self.graph.input_shape else inputs
+        require_images(self.graph, inputs)
+        return inputs
+
+    def operands(self, layer: Layer) -> Interval:
+        """The range of all that the layer reads."""
+        lows, highs = zip(*(self.ranges[name] for name in layer.inputs), strict=True)
+        return Interval(min(lows), max(highs))
+
+    def sum_bounds(self, layer: Summing) -> tuple[Integers, Integers]:
         """Each channel's lowest and highest accumulator, bias included, over all inputs.
 
         An approximate product lies between zero and the exact one, so the bounds hold for it too.
         """
-        numbers, source = self.parameters[layer.name], self.ranges[layer.inputs[0]]
+        numbers, source = self.parameters[layer.name], self.operands(layer)
         positive = numbers.weights.clip(min=0).sum(axis=(1, 2, 3), dtype=np.int64)
         negative = numbers.weights.clip(max=0).sum(axis=(1, 2, 3), dtype=np.int64)
         return (
@@ -161,11 +218,16 @@ class Network:
             numbers.bias + positive * source.high + negative * source.low,
         )
 
-    def sum_range(self, layer: Weighted) -> Interval:
+    def sum_range(self, layer: Summing) -> Interval:
         low, high = self.sum_bounds(layer)
         return Interval(int(low.min()), int(high.max()))
 
-    def _check_numbers(self, layer: Weighted) -> None:
+    def _check_table(self, layer: Lookup) -> None:
+        low, high = self.operands(layer)
+        if self.tables[layer.name].shape != (high - low + 1,) or self.ranges[layer.name].bits > 8:
+            raise BadInput(f"{layer.name}: its table needs {high - low + 1} entries of at most 8 bits")
+
+    def _check_numbers(self, layer: Summing) -> None:
         numbers, int32 = self.parameters[layer.name], Interval.of_width(32, signed=True)
         most_output_bits = SCORE_BITS - layer.relu if layer.name == self.graph.output else 8
 
@@ -173,12 +235,21 @@ class Network:
             if not condition:
                 raise BadInput(f"{layer.name}: {rule}")
 
-        require(2 <= numbers.weight_bits <= 8, "weights must have 2 to 8 bits")
+        require(1 <= numbers.weight_bits <= 8, "weights must have 1 to 8 bits")
         require(2 <= numbers.output_bits <= most_output_bits, f"outputs must have 2 to {most_output_bits} bits")
         require(
-            Interval.of_width(numbers.weight_bits, signed=True).holds(numbers.weights),
+            _has_width(numbers.weights[self.graph.taps(layer)], numbers.weight_bits),
             f"a weight does not fit {numbers.weight_bits} bits",
         )
+        require(not isinstance(layer, AveragePool) or bool((numbers.weights == 1).all()), "its weights must be 1")
+        require(isinstance(layer, Weighted) or numbers.mac == EXACT, "its multiplier must be exact")
+        require(
+            numbers.pad is None or self.operands(layer).holds(numbers.pad), "a pad value is outside its input's range"
+        )
+        if numbers.bias_bits is not None:
+            require(1 <= numbers.bias_bits <= 8 and 0 <= numbers.bias_shift < 32, "narrow biases have 1 to 8 bits")
+            narrow, rest = np.divmod(numbers.bias, 1 << numbers.bias_shift)
+            require(_has_width(narrow, numbers.bias_bits) and not rest.any(), "a bias does not fit its width and shift")
         require(
             numbers.multiplier.shape == numbers.shift.shape == numbers.bias.shape,
             "each channel needs one multiplier and one shift",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .graph import Shape
+from .layers import Shape
 from .network import Images
 
 

@@ -12,35 +12,39 @@ from ..core.checks import Check, LayerOutputs, require_equal
 from ..core.graph import INPUT
 from ..core.network import Images, Network
 from ..core.programs import cores
+from .nodes import as_input
 from .writer import zero_point
 
 _BATCH = 32
 
 
-def onnx_scores(path: Path, images: Images) -> NDArray[np.int32]:
-    session = _session(path.read_bytes())
-    batches = (images[start : start + _BATCH] for start in range(0, len(images), _BATCH))
-    return np.concatenate([_run(session, batch)[0] for batch in batches])
+def onnx_scores(path: Path, images: Images, network: Network | None = None) -> NDArray[Any]:
+    """A file with an input map needs its `network`, which turns the uint8 values back into floats."""
+    session, inputs = (
+        open_session(path.read_bytes()),
+        as_input(network, images) if network else images.transpose(0, 3, 1, 2),
+    )
+    batches = (np.ascontiguousarray(inputs[start : start + _BATCH]) for start in range(0, len(images), _BATCH))
+    return np.concatenate([session.run(None, {INPUT: batch})[0] for batch in batches])
 
 
 def check_onnx(path: Path, network: Network, images: Images) -> Check:
     def layer_outputs(image: int) -> LayerOutputs:
         model, hidden = onnx.load(path), [layer.name for layer in network.graph.layers[:-1]]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in hidden)
-        _, *tensors = _run(_session(model.SerializeToString()), images[image : image + 1])
+        _, *tensors = open_session(model.SerializeToString()).run(
+            None, {INPUT: as_input(network, images[image : image + 1])}
+        )
         return {
             name: tensor.transpose(0, 2, 3, 1).astype(np.int64) - zero_point(network.ranges[name])
             for name, tensor in zip(hidden, tensors, strict=True)
         }
 
-    return require_equal("ONNX", network, images, onnx_scores(path, images), layer_outputs)
+    return require_equal("ONNX", network, images, onnx_scores(path, images, network), layer_outputs)
 
 
-def _session(model: bytes) -> onnxruntime.InferenceSession:
+def open_session(model: bytes | str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cores()
+    options.log_severity_level = 4  # its errors reach the user as ours
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
-def _run(session: onnxruntime.InferenceSession, images: Images) -> Any:
-    return session.run(None, {INPUT: np.ascontiguousarray(images.transpose(0, 3, 1, 2))})

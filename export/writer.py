@@ -1,18 +1,19 @@
-"""The integer network as ONNX: uint8 NCHW in, int32 scores out, integer operators only."""
+"""The integer network as ONNX: uint8 NCHW in, int32 scores out, integer operators only but for an input map."""
 
-import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike, DTypeLike, NDArray
-from onnx import TensorProto, helper, numpy_helper
+from numpy.typing import NDArray
+from onnx import TensorProto
 
-from ..core.graph import INPUT, Conv, MaxPool, Weighted
-from ..core.network import MAX_SHIFT, Interval, Network
+from ..core.graph import INPUT
+from ..core.inputs import InputMap
+from ..core.layers import NO_PADDING, Add, Dense, Lookup, MaxPool, Padding, Summing
+from ..core.network import MAX_SHIFT, Integers, Interval, Network
+from .nodes import Nodes
 
-OPSET, IR_VERSION = 17, 8
+_ENCODED = "input/encoded"
 # onnxruntime's uint8 x int8 product saturates on some CPUs, so weights travel as uint8 too.
 _WEIGHT_ZERO_POINT = 128
 # Div rounds towards zero. This lifts any scaled sum above zero, and every shift divides it.
@@ -27,44 +28,69 @@ def zero_point(values: Interval) -> int:
 def to_onnx(network: Network, classes: Sequence[str] = ()) -> onnx.ModelProto:
     """Each layer's output is the tensor of the layer's name."""
     graph, builder = network.graph, _Builder(network)
+    if network.input_map:
+        builder.encode(network.input_map)
     for layer in graph.layers:
         builder.prefix = layer.name
         if isinstance(layer, MaxPool):
-            builder.node("MaxPool", *layer.inputs, output=layer.name, kernel_shape=layer.size, strides=layer.size)
+            size, stride, padding = graph.window(layer)
+            source = builder.padded(builder.tensor(layer.inputs[0]), padding)
+            builder.node("MaxPool", source, output=layer.name, kernel_shape=size, strides=stride)
+        elif isinstance(layer, Lookup):
+            table = network.tables[layer.name] + zero_point(network.ranges[layer.name])
+            builder.look_up(builder.tensor(layer.inputs[0]), "table", table, layer.name)
         else:
-            builder.requantise(layer, builder.sums(layer))
-    height, width, channels = graph.input_shape
-    pixels = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["N", channels, height, width])
-    scores = helper.make_tensor_value_info(graph.output, TensorProto.INT32, ["N", graph.classes])
-    model = helper.make_model(
-        helper.make_graph(builder.nodes, "network", [pixels], [scores], builder.constants),
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
-        producer_name="evo-export",
-    )
-    helper.set_model_props(model, {"classes": json.dumps(list(classes))})
-    return model
+            builder.requantise(layer, builder.added(layer) if isinstance(layer, Add) else builder.sums(layer))
+    return builder.model(network, TensorProto.INT32, classes)
 
 
-class _Builder:
+class _Builder(Nodes):
     def __init__(self, network: Network) -> None:
-        self.network, self.prefix = network, ""
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
+        super().__init__()
+        self.network = network
 
-    def node(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
-        output = output or f"{self.prefix}/{operator}{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
+    def tensor(self, name: str) -> str:
+        return _ENCODED if name == INPUT and self.network.input_map else name
 
-    def constant(self, role: str, values: ArrayLike, dtype: DTypeLike = np.int64) -> str:
-        name = f"{self.prefix}/{role}"
-        self.constants.append(numpy_helper.from_array(np.asarray(values).astype(dtype), name))
-        return name
+    def encode(self, input_map: InputMap) -> None:
+        self.node(
+            "Cast", self.encoded(input_map, self.network.graph.input_shape), output=_ENCODED, to=TensorProto.UINT8
+        )
 
-    def sums(self, layer: Weighted) -> str:
-        numbers, (source,) = self.network.parameters[layer.name], layer.inputs
-        values = self.network.ranges[source]
+    def padded(self, tensor: str, padding: Padding, values: Integers | None = None) -> str:
+        """With the lowest value there is, or one for each channel."""
+        if not any(padding):
+            return tensor
+        top, left, bottom, right = padding
+        sides = self.constant("padding", [0, 0, top, left, 0, 0, bottom, right])
+        if values is None:
+            return self.node("Pad", tensor, sides)
+        values_name = self.constant("pad_values", values[:, None, None], np.int32)
+        about_zero = self.node("Sub", self.node("Cast", tensor, to=TensorProto.INT32), values_name)
+        return self.node(
+            "Cast", self.node("Add", self.node("Pad", about_zero, sides), values_name), to=TensorProto.UINT8
+        )
+
+    def look_up(self, tensor: str, role: str, table: Integers, output: str = "") -> str:
+        indices = self.node("Cast", tensor, to=TensorProto.INT32)
+        return self.node("Gather", self.constant(role, table, np.uint8), indices, output=output)
+
+    def added(self, layer: Add) -> str:
+        terms = []
+        for index, name in enumerate(layer.inputs):
+            tensor = self.node("Cast", self.tensor(name), to=TensorProto.INT32)
+            tensor = self.node(
+                "Sub", tensor, self.constant(f"zero_point{index}", zero_point(self.network.ranges[name]), np.int32)
+            )
+            weights = self.network.parameters[layer.name].weights[:, :, index : index + 1, 0]
+            terms.append(self.node("Mul", tensor, self.constant(f"weights{index}", weights, np.int32)))
+        return self.node("Add", *terms)
+
+    def sums(self, layer: Summing) -> str:
+        numbers, source = self.network.parameters[layer.name], self.tensor(layer.inputs[0])
+        values, (_, stride, padding) = self.network.operands(layer), self.network.graph.window(layer)
+        if numbers.pad is not None:
+            source, padding = self.padded(source, padding, numbers.pad + zero_point(values)), NO_PADDING
         zero_points = (
             self.constant("input_zero_point", zero_point(values), np.uint8),
             self.constant("weight_zero_point", _WEIGHT_ZERO_POINT, np.uint8),
@@ -72,21 +98,20 @@ class _Builder:
 
         def multiply(tensor: str, role: str, weights: NDArray[np.integer]) -> str:
             stored = weights.astype(np.int64).transpose(0, 3, 1, 2) + _WEIGHT_ZERO_POINT
-            if isinstance(layer, Conv):
-                pads = [side // 2 for side in stored.shape[2:]] * 2
-                return self.node("ConvInteger", tensor, self.constant(role, stored, np.uint8), *zero_points, pads=pads)
-            matrix = self.constant(role, stored.reshape(len(stored), -1).T, np.uint8)
-            return self.node("MatMulInteger", self.node("Flatten", tensor), matrix, *zero_points)
+            if isinstance(layer, Dense):
+                matrix = self.constant(role, stored.reshape(len(stored), -1).T, np.uint8)
+                return self.node("MatMulInteger", self.node("Flatten", tensor), matrix, *zero_points)
+            geometry = {"pads": padding, "strides": stride, "group": len(stored) if layer.depthwise else 1}
+            return self.node("ConvInteger", tensor, self.constant(role, stored, np.uint8), *zero_points, **geometry)
 
         sums = multiply(source, "weights", numbers.weights)
         if not numbers.mac.stages:
             return sums
         table = numbers.mac.residue(np.arange(values.low, values.high + 1)) + zero_point(values)
-        indices = self.node("Cast", source, to=TensorProto.INT32)
-        residues = self.node("Gather", self.constant("residue_table", table, np.uint8), indices)
+        residues = self.look_up(source, "residue_table", table)
         return self.node("Sub", sums, multiply(residues, "weight_residues", numbers.mac.residue(numbers.weights)))
 
-    def requantise(self, layer: Weighted, sums: str) -> None:
+    def requantise(self, layer: Summing, sums: str) -> None:
         numbers, values = self.network.parameters[layer.name], self.network.ranges[layer.name]
         is_scores = layer.name == self.network.graph.output
         offset = 0 if is_scores else zero_point(values)
@@ -98,13 +123,13 @@ class _Builder:
             steps.append(("Sub", "lift", (lift >> numbers.shift) - offset))
         tensor = self.node("Cast", sums, to=TensorProto.INT64)
         for operator, role, per_channel in steps:
-            operand = per_channel[:, None, None] if isinstance(layer, Conv) else per_channel
+            operand = per_channel if isinstance(layer, Dense) else per_channel[:, None, None]
             tensor = self.node(operator, tensor, self.constant(role, operand))
         limits = self.constant("low", values.low + offset), self.constant("high", values.high + offset)
         tensor = self.node("Clip", tensor, *limits)
         if is_scores:
             self.node("Cast", tensor, output=layer.name, to=TensorProto.INT32)
             return
-        if not isinstance(layer, Conv):
+        if isinstance(layer, Dense):
             tensor = self.node("Unsqueeze", tensor, self.constant("map_axes", [2, 3]))
         self.node("Cast", tensor, output=layer.name, to=TensorProto.UINT8)

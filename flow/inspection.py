@@ -10,7 +10,6 @@ from ..core.boards import DEFAULT_BOARD, board_named
 from ..core.costs import layer_mults
 from ..core.errors import BadInput, DoesNotFit
 from ..core.files import staged_file
-from ..core.graph import MaxPool
 from ..core.model import Model, network_hash
 from ..core.progress import Progress, silent
 from ..rtl import Plan, plan
@@ -74,14 +73,10 @@ def info(
         for layer in graph.layers
     }
     rows: dict[str, Result] = dict(layers)
-    for layer in graph.layers:
-        if not isinstance(layer, MaxPool):
-            numbers = network.parameters[layer.name]
-            rows[layer.name] |= {
-                "mults": layer_mults(graph, layer),
-                "bits": numbers.weight_bits,
-                "mac": str(numbers.mac),
-            }
+    for layer in graph.weighted():
+        numbers = network.parameters[layer.name]
+        widths = {"bits": numbers.weight_bits, "input_bits": network.operands(layer).bits}
+        rows[layer.name] |= {"mults": layer_mults(graph, layer), **widths, "mac": str(numbers.mac)}
     result = {"layers": list(rows.values()), "input": str(graph.input_shape), "classes": list(loaded.classes)}
     result |= summary(loaded) | {
         "data": loaded.origin.data_name,

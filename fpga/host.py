@@ -11,7 +11,7 @@ import serial
 from numpy.typing import NDArray
 
 from ..core.errors import BadInput, CheckFailed, LinkFailed
-from ..core.network import Images, Network, require_images
+from ..core.network import Images, Network
 from ..core.progress import Progress, silent
 from .protocol import END, HELLO, TAGS, VERSION, Hello, Layout, decode, encode
 
@@ -56,8 +56,8 @@ class Device:
         self._line.close()
 
     def scores(self, images: Images, progress: Progress = silent) -> NDArray[np.int32]:
-        """One row of class scores for each image."""
-        require_images(self.layout.network.graph, images)
+        """One row of class scores for each image. A network with an input map also takes floats."""
+        images = self.layout.network.encode(images)
         rows: list[list[int]] = []
         deadline = time.monotonic() + self.patience
         while True:

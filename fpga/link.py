@@ -71,7 +71,7 @@ class Link(Block):
                 f"{prefix}_tready": stream.ready,
             }
         holds = reader.hello
-        if words := len(plan.load_image()):
+        if words := plan.load_words:
             m.submodules.loader = loader = FlashLoader(words // SPRAMS, plan.resources.sprams)
             m.d.comb += [self.flash_cs.eq(loader.selected), self.flash_clk.eq(loader.clock)]
             m.d.comb += [self.flash_copi.eq(loader.copi), loader.cipo.eq(self.flash_cipo)]

@@ -5,9 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from ..core.graph import INPUT, Conv, Dense, Kernel, MaxPool, Shape, Weighted
-from ..core.network import Interval, Network
-from .sizing import Pace, branch_depth, values_per_beat
+from ..core.graph import INPUT
+from ..core.layers import (
+    NO_PADDING,
+    Add,
+    AveragePool,
+    Conv,
+    Dense,
+    Kernel,
+    Lookup,
+    MaxPool,
+    Padding,
+    Shape,
+    Summing,
+    Window,
+)
+from ..core.network import Integers, Interval, Network
+from .sizing import Pace, branch_depth, skip_depths, values_per_beat
 
 _MOST_READERS = 7  # of one stream, in hls4ml
 
@@ -23,19 +37,37 @@ class LayerList:
         self.layers: list[dict[str, Any]] = []
         self.settings: dict[str, dict[str, Any]] = {}
         self.depths: dict[str, int] = {}
-        """Of the FIFO behind each node."""
+        """Of each stream's FIFO."""
         self.beat_values: dict[str, int] = {}
         """The values in each beat that a dense layer's nodes give."""
         self.ilm_stages: dict[str, int] = {}
+        self.sliding_pools: list[str] = []
+        """Those whose stride is not their size."""
         self.multipliers = 0
 
         graph, pixel = network.graph, _integer(network.ranges[INPUT])
         self._add("InputLayer", node_name(INPUT), [], {"result": pixel}, input_shape=list(graph.input_shape))
+        streams = {INPUT: self._for_readers(INPUT)}
         for layer in graph.layers:
-            if isinstance(layer, MaxPool):
-                self._pool(layer)
+            sources = [streams[name].pop() for name in layer.inputs]
+            if isinstance(layer, Lookup):
+                self._lookup(layer, sources[0])
+            elif isinstance(layer, MaxPool):
+                self._pool(layer, sources[0])
+            elif isinstance(layer, Add):
+                self._requantise(layer, self._sum_of_two(layer, sources))
+            elif isinstance(layer, Dense):
+                self._requantise(layer, self._dense(layer, sources[0]))
             else:
-                self._requantise(layer, self._conv(layer) if isinstance(layer, Conv) else self._dense(layer))
+                self._requantise(layer, self._conv(layer, sources[0]))
+            self.settings[node_name(layer.name)]["Trace"] = True
+            streams[layer.name] = self._for_readers(layer.name)
+
+    def _for_readers(self, name: str) -> list[str]:
+        graph = self.network.graph
+        return self._copies(
+            node_name(name), max(1, len(graph.readers(name))), graph.shapes[name], self.network.ranges[name], 2
+        )
 
     def _add(self, kind: str, name: str, inputs: list[str], precision: dict[str, str], **attributes: Any) -> str:
         self.layers.append(
@@ -45,78 +77,136 @@ class LayerList:
         self.depths[name] = 2
         return name
 
-    def _multiply(self, kind: str, layer: Weighted, name: str, source: str, reuse: int, **attributes: Any) -> str:
+    def _multiply(self, kind: str, layer: Summing, name: str, source: str, reuse: int, **attributes: Any) -> str:
         numbers, sums = self.network.parameters[layer.name], self._sums(layer)
         # hls4ml takes ap_int<2> for ternary weights, and would read -2 as 1.
-        weight = f"ap_fixed<{numbers.weight_bits},{numbers.weight_bits}>"
+        weight = _integer(Interval.of_weights(numbers.weight_bits))
         self._add(kind, name, [source], {"weight": weight, "bias": sums, "accum": sums, "result": sums}, **attributes)
         self.settings[name]["ReuseFactor"] = reuse
-        self.multipliers += attributes["weight_data"].size // reuse
+        self.multipliers += attributes["weight_data"].size // reuse * (not isinstance(layer, AveragePool))
         if numbers.mac.stages:
             self.ilm_stages[name] = numbers.mac.stages
         return name
 
-    def _conv(self, layer: Conv) -> str:
+    def _conv(self, layer: Conv | AveragePool, source: str) -> str:
         """A branch for each run of one kernel shape, so that no multiplier serves a tap that does not exist."""
-        numbers, shape = self.network.parameters[layer.name], self.network.graph.source_shape(layer)
-        name, window = node_name(layer.name), layer.window(shape)
-        runs = [(kernel, len(list(run))) for kernel, run in groupby(layer.kernels)]
-        self.depths[node_name(layer.inputs[0])] = self.pace.depth_while_busy(shape, self._padding_cycles(shape, window))
-        sources = self._copies(node_name(layer.inputs[0]), f"{name}_copy", len(runs), shape, layer)
+        graph, numbers, values = self.network.graph, self.network.parameters[layer.name], self.network.operands(layer)
+        name, window, shape = node_name(layer.name), graph.window(layer), graph.source_shape(layer)
+        # A convolution takes no input while it works through the padding between two images.
+        padding_cycles = self.pace.cycles_per_image * window.padding[0] // shape.height
+        self._deepen(source, self.pace.depth_while_busy(shape, padding_cycles))
+        runs = [(window.size, len(numbers.bias))]
+        if isinstance(layer, Conv) and not layer.depthwise:
+            runs = [(kernel, len(list(run))) for kernel, run in groupby(layer.kernels)]
         joined, first = "", 0
-        for index, (((height, width), count), source) in enumerate(zip(runs, sources, strict=True)):
-            top, left = (window[0] - height) // 2, (window[1] - width) // 2
-            weights = numbers.weights[first : first + count, top : top + height, left : left + width]
-            branch = self._multiply(
-                "Conv2D",
-                layer,
-                f"{name}_{height}x{width}_{index}",
-                source,
-                self.pace.conv_reuse(shape, (height, width), count),
-                weight_data=weights.transpose(1, 2, 3, 0).astype(np.float64),
-                bias_data=numbers.bias[first : first + count].astype(np.float64),
-                n_chan=shape.channels,
-                n_filt=count,
-                **_geometry(shape, shape, "filt", (height, width), stride=(1, 1), padding=(height // 2, width // 2)),
+        sources = self._copies(source, len(runs), shape, values, branch_depth(shape, window.size))
+        for index, ((kernel, count), copy) in enumerate(zip(runs, sources, strict=True)):
+            branch = self._branch(
+                layer, f"{name}_{kernel[0]}x{kernel[1]}_{index}", copy, kernel, slice(first, first + count)
             )
             if len(runs) > 1:
-                self.depths[branch] = branch_depth(shape, window)
+                self._deepen(branch, branch_depth(shape, window.size))
             if joined:
                 inputs, precision = [joined, branch], {"result": self._sums(layer)}
                 branch = self._add("Concatenate", f"{name}_join{index}", inputs, precision, axis=3, op="concatenate3d")
             joined, first = branch, first + count
         return joined
 
-    def _padding_cycles(self, shape: Shape, window: Kernel) -> int:
-        """A convolution takes no input while it works through the padding between two images."""
-        return self.pace.cycles_per_image * (window[0] // 2) // shape.height
+    def _branch(self, layer: Conv | AveragePool, name: str, source: str, kernel: Kernel, channels: slice) -> str:
+        graph, numbers = self.network.graph, self.network.parameters[layer.name]
+        window, shape, result = graph.window(layer), graph.source_shape(layer), graph.shapes[layer.name]
+        # A kernel gives up the rim of the window that it does not cover, as far as that is padding.
+        down, across = (
+            min((window.size[a] - kernel[a]) // 2, window.padding[a], window.padding[a + 2]) for a in (0, 1)
+        )
+        top, left, bottom, right = window.padding
+        size = window.size[0] - 2 * down, window.size[1] - 2 * across
+        window = Window(size, window.stride, (top - down, left - across, bottom - down, right - across))
+        source = self._padded(name, source, shape, self.network.operands(layer), window, numbers.pad)
+        weights = numbers.weights[channels, down : down + size[0], across : across + size[1]].astype(np.float64)
+        laid_out = weights.transpose(1, 2, 0, 3) if layer.depthwise else weights.transpose(1, 2, 3, 0)
+        return self._multiply(
+            "DepthwiseConv2D" if layer.depthwise else "Conv2D",
+            layer,
+            name,
+            source,
+            self.pace.conv_reuse(shape, window, len(weights), layer.depthwise),
+            weight_data=laid_out,
+            **{"depthwise_data": laid_out} if layer.depthwise else {},
+            bias_data=numbers.bias[channels].astype(np.float64),
+            n_chan=shape.channels,
+            n_filt=len(weights),
+            **_geometry(window.padded(shape), result, filt=size, stride=window.stride),
+        )
 
-    def _copies(self, source: str, name: str, count: int, shape: Shape, reader: Conv) -> list[str]:
+    def _padded(
+        self, name: str, source: str, shape: Shape, values: Interval, window: Window, pad: Integers | None
+    ) -> str:
+        """hls4ml pads only with zeros, so another value is taken off before and put back after."""
+        if not any(window.padding):
+            return source
+        padded, kind = window.padded(shape), values if pad is None else Interval(-256, 255)
+        if pad is not None:
+            source = self._affine(f"{name}_less_pad", source, shape, kind, np.ones_like(pad), -pad)
+        geometry = _geometry(shape, padded, window.padding)
+        source = self._add(
+            "ZeroPadding2D", f"{name}_pad", [source], {"result": _integer(kind)}, n_chan=shape.channels, **geometry
+        )
+        return source if pad is None else self._affine(f"{name}_padded", source, padded, values, np.ones_like(pad), pad)
+
+    def _affine(self, name: str, source: str, shape: Shape, result: Interval, scale: Integers, offset: Integers) -> str:
+        """The half, which the result drops again, keeps hls4ml from taking this for nothing and removing it."""
+        bits = Interval(min(int(offset.min()), -1), int(offset.max())).bits
+        precision = {"scale": "ap_fixed<8,8>", "bias": f"ap_fixed<{bits + 1},{bits}>", "result": _integer(result)}
+        numbers = {"scale_data": scale.astype(np.float64), "bias_data": offset + 0.5}
+        return self._add("ApplyAlpha", name, [source], precision, n_in=shape.size, n_filt=shape.channels, **numbers)
+
+    def _deepen(self, stream: str, depth: int) -> None:
+        self.depths[stream] = max(depth, self.depths.get(stream, 2))
+
+    def _copies(self, source: str, count: int, shape: Shape, values: Interval, depth: int) -> list[str]:
         if count == 1:
             return [source]
-        shares = [len(part) for part in np.array_split(range(count), min(count, _MOST_READERS))]
-        outputs = [f"{name}_{index}" for index in range(len(shares))]
-        precision = {"result": _integer(self.network.ranges[reader.inputs[0]])}
-        self._add("Clone", name, [source], precision, size=shape.size, outputs=outputs)
-        self.depths[name] = branch_depth(shape, reader.window(shape))
-        nested = (
-            self._copies(output, f"{output}_copy", n, shape, reader) for output, n in zip(outputs, shares, strict=True)
-        )
+        shares, name = [len(part) for part in np.array_split(range(count), min(count, _MOST_READERS))], f"{source}_copy"
+        outputs = [f"{name}{index}" for index in range(len(shares))]
+        self._add("Clone", name, [source], {"result": _integer(values)}, size=shape.size, outputs=outputs)
+        self.depths |= dict.fromkeys(outputs, depth)
+        nested = (self._copies(output, n, shape, values, depth) for output, n in zip(outputs, shares, strict=True))
         return [copy for copies in nested for copy in copies]
 
-    def _dense(self, layer: Dense) -> str:
+    def _sum_of_two(self, layer: Add, sources: list[str]) -> str:
+        numbers, name, shape = (
+            self.network.parameters[layer.name],
+            node_name(layer.name),
+            self.network.graph.shapes[layer.name],
+        )
+        terms, sums = [], Interval.of_width(self._sum_bits(layer), signed=True)
+        for index, (source, depth) in enumerate(zip(sources, skip_depths(self.network.graph, layer), strict=True)):
+            self._deepen(source, depth)
+            weights, bias = numbers.weights[:, 0, index, 0].astype(np.int64), numbers.bias * index
+            terms.append(self._affine(f"{name}_term{index}", source, shape, sums, weights, bias))
+        return self._add("Merge", f"{name}_sums", terms, {"result": self._sums(layer)}, op="add")
+
+    def _lookup(self, layer: Lookup, source: str) -> None:
+        """hls4ml indexes the table by the input's bits, so negative inputs come last."""
+        table, values = self.network.tables[layer.name], _integer(self.network.ranges[layer.name])
+        entries = np.roll(table, self.network.operands(layer).low).astype(np.float64)
+        precision = {"result": values, "table": values}
+        self._add("UnaryLUT", node_name(layer.name), [source], precision, table_data=entries, activation="unary_lut")
+
+    def _dense(self, layer: Dense, source: str) -> str:
         numbers, shape = self.network.parameters[layer.name], self.network.graph.source_shape(layer)
-        name, source = node_name(layer.name), node_name(layer.inputs[0])
+        name = node_name(layer.name)
         reuse = self.pace.dense_reuse(shape, layer.units)
         beats = shape.channels // self.beat_values.get(source, shape.channels)
-        self.depths[source] = beats * self.pace.depth_while_busy(shape, reuse)
+        self._deepen(source, beats * self.pace.depth_while_busy(shape, reuse))
         precision = {"result": _integer(self.network.ranges[layer.inputs[0]])}
         flat = self._add("Reshape", f"{name}_flat", [source], precision, target_shape=[shape.size])
         weights, bias = numbers.weights.reshape(layer.units, -1).T.astype(np.float64), numbers.bias.astype(np.float64)
         sizes = {"n_in": shape.size, "n_out": layer.units}
         return self._multiply("Dense", layer, f"{name}_sums", flat, reuse, weight_data=weights, bias_data=bias, **sizes)
 
-    def _requantise(self, layer: Weighted, sums: str) -> None:
+    def _requantise(self, layer: Summing, sums: str) -> None:
         """One fixed-point type holds every `multiplier / 2**shift` exactly; adding a half and truncating rounds."""
         numbers, shape = self.network.parameters[layer.name], self.network.graph.shapes[layer.name]
         fraction, values = int(numbers.shift.max()), self.network.ranges[layer.name]
@@ -127,36 +217,40 @@ class LayerList:
             "result": f"ap_{'' if values.signed else 'u'}fixed<{values.bits},{values.bits},AP_TRN,AP_SAT>",
         }
         scale, half = np.ldexp(numbers.multiplier.astype(np.float64), -numbers.shift), np.full(shape.channels, 0.5)
-        sizes = {"n_in": shape.size, "n_filt": shape.channels if isinstance(layer, Conv) else -1}
+        sizes = {"n_in": shape.size, "n_filt": -1 if isinstance(layer, Dense) else shape.channels}
         self._add("ApplyAlpha", node_name(layer.name), [sums], precision, scale_data=scale, bias_data=half, **sizes)
-        self.settings[node_name(layer.name)]["Trace"] = True
-        if isinstance(layer, Dense):
+        readers = self.network.graph.readers(layer.name)
+        if isinstance(layer, Dense) and len(readers) < 2 and all(isinstance(each, Dense) for each in readers):
             count = values_per_beat(layer.units, max(self.network.sum_range(layer).bits + 1, values.bits))
             self.beat_values |= dict.fromkeys((sums, node_name(layer.name)), count)
 
-    def _pool(self, layer: MaxPool) -> None:
-        graph, values = self.network.graph, _integer(self.network.ranges[layer.name])
-        geometry = _geometry(
-            graph.source_shape(layer), graph.shapes[layer.name], "pool", layer.size, layer.size, (0, 0)
+    def _pool(self, layer: MaxPool, source: str) -> None:
+        graph, values = self.network.graph, self.network.ranges[layer.name]
+        name, window, shape = node_name(layer.name), graph.window(layer), graph.source_shape(layer)
+        source = self._padded(
+            name, source, shape, values, window, np.full(shape.channels, values.low) if values.signed else None
         )
-        name, source, channels = node_name(layer.name), node_name(layer.inputs[0]), graph.shapes[layer.name].channels
-        self._add("MaxPooling2D", name, [source], {"result": values, "accum": values}, n_filt=channels, **geometry)
-        self.settings[name]["Trace"] = True
+        geometry = _geometry(window.padded(shape), graph.shapes[layer.name], pool=window.size, stride=window.stride)
+        precision = dict.fromkeys(("result", "accum"), _integer(values))
+        self._add("MaxPooling2D", name, [source], precision, n_filt=shape.channels, **geometry)
+        if window.size != window.stride:
+            self.sliding_pools.append(name)
 
-    def _sums(self, layer: Weighted) -> str:
+    def _sum_bits(self, layer: Summing) -> int:
         """Partial sums may wrap around; the finished one fits."""
-        return f"ap_int<{max(self.network.sum_range(layer).bits + 1, 3)}>"
+        return max(self.network.sum_range(layer).bits + 1, 3)
+
+    def _sums(self, layer: Summing) -> str:
+        return f"ap_int<{self._sum_bits(layer)}>"
 
 
 def _integer(values: Interval) -> str:
     return f"ap_{'' if values.signed else 'u'}fixed<{values.bits},{values.bits}>"
 
 
-def _geometry(
-    source: Shape, result: Shape, kind: str, window: Kernel, stride: Kernel, padding: Kernel
-) -> dict[str, int]:
-    sizes = {"in": source[:2], "out": result[:2], kind: window, "stride": stride}
+def _geometry(source: Shape, result: Shape, padding: Padding = NO_PADDING, **more: Kernel) -> dict[str, int]:
+    sizes = {"in": source[:2], "out": result[:2], **more}
     named = {
         f"{role}_{axis}": size[index] for role, size in sizes.items() for index, axis in enumerate(("height", "width"))
     }
-    return named | {"pad_top": padding[0], "pad_bottom": padding[0], "pad_left": padding[1], "pad_right": padding[1]}
+    return named | dict(zip(("pad_top", "pad_left", "pad_bottom", "pad_right"), padding, strict=True))

@@ -26,7 +26,6 @@ from .sizing import Pace
 NAME = "evo_net"
 BACKENDS = ("Vitis", "Vivado")
 _DEFAULT_MULTIPLIERS = 300  # about a third of the default part, in DSPs and LUTs
-_ILM_HEADER = Path(__file__).parent / "templates" / "nnet_ilm.h"
 DEFAULT_BOARD = "arty-a7-100"
 
 
@@ -64,13 +63,22 @@ def to_hls4ml(network: Network, folder: Path, target: Target) -> ModelGraph:
     with contextlib.redirect_stdout(io.StringIO()):
         model = ModelGraph.from_layer_list(config, described.layers)
     for node in model.get_layers():
-        for stream in node.variables.values():
+        for name, stream in node.variables.items():
             if isinstance(getattr(stream, "pragma", None), tuple):
-                stream.pragma = ("stream", described.depths.get(node.name, 2))
+                stream.pragma = ("stream", described.depths.get(name, 2))
             if node.name in described.beat_values:
                 stream.type.n_elem = described.beat_values[node.name]
     for name, stages in described.ilm_stages.items():
-        _use_ilm(model, model.graph[name], stages)
+        _use_own(model, model.graph[name], "config_cpp", "product::mult<", f"product::ilm<{stages}>::op<", "nnet_ilm.h")
+    for name in described.sliding_pools:
+        _use_own(
+            model,
+            model.graph[name],
+            "function_cpp",
+            "nnet::pooling2d_cl<",
+            "nnet::sliding_pool<",
+            "nnet_sliding_pool.h",
+        )
     return model
 
 
@@ -113,11 +121,10 @@ def size_for(network: Network, target: Target) -> LayerList:
     return sized
 
 
-def _use_ilm(model: ModelGraph, node: Any, stages: int) -> None:
-    """hls4ml has no setting for the product, so its finished configuration is edited."""
-    exact, text = "product::mult<", node.get_attr("config_cpp")
-    if exact not in text:
-        raise RuntimeError(f"hls4ml {hls4ml.__version__} names its multiplier differently")
-    node.set_attr("config_cpp", text.replace(exact, f"product::ilm<{stages}>::op<"))
-    node.set_attr("include_header", [*node.get_attr("include_header"), f"nnet_utils/{_ILM_HEADER.name}"])
-    model.config.backend.register_source(_ILM_HEADER.absolute())
+def _use_own(model: ModelGraph, node: Any, part: str, theirs: str, ours: str, header: str) -> None:
+    """Where hls4ml has no setting for what we need, its finished text is edited."""
+    if theirs not in (text := node.get_attr(part)):
+        raise RuntimeError(f"hls4ml {hls4ml.__version__} no longer writes {theirs}")
+    node.set_attr(part, text.replace(theirs, ours))
+    node.set_attr("include_header", [*node.get_attr("include_header"), f"nnet_utils/{header}"])
+    model.config.backend.register_source((Path(__file__).parent / "templates" / header).absolute())

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from ..core.graph import Conv, Graph, Kernel, Shape
+from ..core.graph import Graph
+from ..core.layers import Add, Dense, Kernel, Shape, Window
 
 # hls4ml reckons this many cycles to move a pixel into its window, on top of the reuse factor.
 _CYCLES_AROUND_PRODUCTS = 6
@@ -18,11 +19,11 @@ class Pace:
     @classmethod
     def fastest(cls, graph: Graph) -> "Pace":
         """With a reuse factor of 1 everywhere."""
-        sources = [(layer, graph.source_shape(layer)) for layer in graph.weighted()]
+        sources = [(layer, graph.source_shape(layer)) for layer in graph.summing() if not isinstance(layer, Add)]
         cycles = [
-            _conv_overhead(source, layer.window(source)) + source.pixels
-            if isinstance(layer, Conv)
-            else _dense_overhead(source) + 1
+            _dense_overhead(source) + 1
+            if isinstance(layer, Dense)
+            else _conv_overhead(source, layer.window(source)) + graph.shapes[layer.name].pixels
             for layer, source in sources
         ]
         return cls(max(cycles))
@@ -30,9 +31,9 @@ class Pace:
     def images_per_s(self, clock_mhz: float) -> float:
         return clock_mhz * 1e6 / self.cycles_per_image
 
-    def conv_reuse(self, source: Shape, kernel: Kernel, filters: int) -> int:
-        cycles = (self.cycles_per_image - _conv_overhead(source, kernel)) // source.pixels
-        return _largest_reuse(kernel[0] * kernel[1] * source.channels, filters, cycles)
+    def conv_reuse(self, source: Shape, window: Window, filters: int, depthwise: bool) -> int:
+        cycles = (self.cycles_per_image - _conv_overhead(source, window)) // window.slide(source, filters).pixels
+        return _largest_reuse(window.size[0] * window.size[1] * source.channels, 1 if depthwise else filters, cycles)
 
     def dense_reuse(self, source: Shape, units: int) -> int:
         return _largest_reuse(source.size, units, self.cycles_per_image - _dense_overhead(source))
@@ -48,13 +49,22 @@ def branch_depth(source: Shape, window: Kernel) -> int:
     return min(source.pixels, window[0] // 2 * source.width + window[1] // 2 + _SLACK) + 1
 
 
+def skip_depths(graph: Graph, add: Add) -> list[int]:
+    """For each input, the pixels that can arrive before the other input catches up."""
+    lags = graph.lags(
+        add,
+        lambda layer: (graph.window(layer).size[0] + graph.window(layer).stride[0]) / graph.source_shape(layer).height,
+    )
+    return [math.ceil(min(1, lag) * graph.shapes[add.name].pixels) + _SLACK for lag in reversed(lags)]
+
+
 def values_per_beat(units: int, bits: int) -> int:
     return max(count for count in _divisors(units) if count * bits <= _WIDEST_BEAT)
 
 
-def _conv_overhead(source: Shape, kernel: Kernel) -> int:
+def _conv_overhead(source: Shape, window: Window) -> int:
     """The loop runs over the padding too."""
-    return _CYCLES_AROUND_PRODUCTS * (source.height + kernel[0] - 1) * (source.width + kernel[1] - 1)
+    return _CYCLES_AROUND_PRODUCTS * window.padded(source).pixels
 
 
 def _dense_overhead(source: Shape) -> int:

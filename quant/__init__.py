@@ -1,7 +1,10 @@
 """From float to integer."""
 
-from .linear import quantise
-from .models import quantised_model
+from .calibration import quantise
+from .evolution import Strategy
+from .layer import LINEAR, Method
+from .models import Quantisation, quantised_model
+from .width_search import smallest_model
 from .widths import Widths
 
-__all__ = ["Widths", "quantise", "quantised_model"]
+__all__ = ["LINEAR", "Method", "Quantisation", "Strategy", "Widths", "quantise", "quantised_model", "smallest_model"]

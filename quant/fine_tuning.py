@@ -1,99 +1,108 @@
-"""Trains an integer network through its own rounding and its approximate products."""
+"""Trains an integer network through its own rounding and its approximate products, with the float one as teacher."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from ..core import golden
-from ..core.graph import INPUT, MaxPool, Weighted
+from ..core.graph import INPUT
+from ..core.layers import Weighted
+from ..core.mac import EXACT
 from ..core.network import FloatNetwork, Interval, Network, Parameters
 from ..core.progress import Progress
 from ..train.dataset import Dataset
-from ..train.inference import float_scores
+from ..train.inference import float_program, float_scores
 from ..train.loop import Recipe, optimise
-from ..train.modules import multiply
+from ..train.operations import as_maps, run
+from .integer_steps import SummingStep, integer_program, rounded
 
-_LEARNING_RATE = 3e-3  # of a weight's whole range
-_BIAS_UNIT = 64  # output steps that a bias moves by where a weight moves by its whole range
+LEARNING_RATE = 3e-3  # of a weight's whole range
+_BIAS_UNIT = 0.25  # of an activation's range: what a bias moves by where a weight moves by its whole range
 
 
 def fine_tune(
-    network: Network, floats: FloatNetwork, dataset: Dataset, epochs: float, seed: int, progress: Progress
+    network: Network,
+    floats: FloatNetwork,
+    score_step: float,
+    dataset: Dataset,
+    recipe: Recipe,
+    seed: int,
+    progress: Progress,
 ) -> Network:
     """Weights and biases change; widths, multipliers and rescales stay."""
-    sample = dataset.train.images[:256]
-    logits_per_step = float(float_scores(floats, sample).std() / (golden.scores(network, sample).std() or 1))
-    recipe = Recipe(epochs, learning_rate=_LEARNING_RATE, weight_decay=0)
+    program, output = float_program(floats), network.graph.output
+
+    def teacher(pixels: Tensor) -> Tensor:
+        return run(program, {INPUT: as_maps(pixels)})[output].flatten(1)
+
+    recipe = replace(
+        recipe, batch=64, learning_rate=LEARNING_RATE, weight_decay=0, label_smoothing=_smoothing(floats, dataset)
+    )
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        model = IntegerClassifier(network, logits_per_step)
-        optimise(model, dataset, recipe, lambda done: progress("Fine-tuning", done))
-    return Network(network.graph, {name: layer.rounded() for name, layer in model.layers.items()})
+        model = IntegerClassifier(network, score_step)
+        optimise(model, dataset, recipe, lambda done: progress("Fine-tuning", done), teacher)
+    return network.with_parameters({name: layer.result() for name, layer in model.layers.items()})
+
+
+def _smoothing(floats: FloatNetwork, dataset: Dataset) -> float:
+    """The label smoothing that the float network seems to have had. Another would spend the steps on rescaling scores."""
+    confidence = torch.tensor(float_scores(floats, dataset.train.images[:512])).softmax(1).amax(1)
+    return min(0.2, 1 - float(confidence.quantile(0.7)))
 
 
 class IntegerClassifier(nn.Module):
-    """Computes what the golden model does, but for float32's rounding; gradients pass as if nothing were rounded."""
+    """The layers ahead of the first that loses anything stay as they are, which saves their backward pass."""
 
-    def __init__(self, network: Network, logits_per_step: float) -> None:
+    def __init__(self, network: Network, score_step: float) -> None:
         super().__init__()
-        self.graph, self.logits_per_step = network.graph, logits_per_step
-        self.layers = {layer.name: _Layer(network, layer) for layer in network.graph.weighted()}
+        self.output, self.score_step, self.program = network.graph.output, score_step, integer_program(network)
+        self.layers: dict[str, _Layer] = {}
+        for step, compute in self.program.items():
+            if isinstance(step.layer, Weighted) and isinstance(compute, SummingStep):
+                numbers = compute.numbers
+                lossy = (
+                    min(numbers.weight_bits, numbers.output_bits, numbers.bias_bits or 8) < 8 or numbers.mac != EXACT
+                )
+                if self.layers or lossy or step.layer.name == self.output:
+                    self.program[step] = self.layers[step.layer.name] = _Layer(compute)
         self.registered = nn.ModuleList(self.layers.values())
 
     def forward(self, pixels: Tensor) -> Tensor:
-        values = {INPUT: pixels.float().permute(0, 3, 1, 2)}
-        for layer in self.graph.layers:
-            source = values[layer.inputs[0]]
-            is_pool = isinstance(layer, MaxPool)
-            values[layer.name] = (
-                functional.max_pool2d(source, layer.size) if is_pool else self.layers[layer.name](source)
-            )
-        return values[self.graph.output].flatten(1) * self.logits_per_step
+        return run(self.program, {INPUT: as_maps(pixels)})[self.output].flatten(1) * self.score_step
 
 
 class _Layer(nn.Module):
-    def __init__(self, network: Network, layer: Weighted) -> None:
+    def __init__(self, step: SummingStep) -> None:
         super().__init__()
-        self.layer, self.numbers, self.outputs = layer, network.parameters[layer.name], network.ranges[layer.name]
-        self.levels = Interval.of_width(self.numbers.weight_bits, signed=True)
-        self.mask = torch.tensor(network.graph.taps(layer))[..., None].float()
-        self.residues = torch.tensor(self.numbers.mac.residue_table()).float()
-        self.rescale = torch.tensor(np.ldexp(self.numbers.multiplier, -self.numbers.shift)).float()
-        self.weight_unit, self.bias_unit = -self.levels.low, _BIAS_UNIT / self.rescale.clamp(min=2**-20)
-        self.weights = nn.Parameter(torch.tensor(self.numbers.weights).float() / self.weight_unit)
-        self.bias = nn.Parameter(torch.tensor(self.numbers.bias).float() / self.bias_unit)
+        self.step, self.numbers = step, step.numbers
+        self.mask = torch.tensor(step.graph.taps(step.step.layer))[..., None].float()
+        self.weight_unit = 1 << self.numbers.weight_bits - 1
+        self.bias_unit = _BIAS_UNIT * min(step.outputs.high + 1, 256) / step.rescale.clamp(min=2**-20)
+        # A binary weight starts near enough to zero that a short training can flip it.
+        start = step.weights * (0.1 if self.numbers.weight_bits == 1 else 1)
+        self.weights, self.bias = nn.Parameter(start / self.weight_unit), nn.Parameter(step.bias / self.bias_unit)
 
-    def forward(self, source: Tensor) -> Tensor:
-        weights = self._integer_weights()
-        sums = multiply(self.layer, source, weights)
-        if self.numbers.mac.stages:
-            sums = sums - multiply(
-                self.layer, self.residues[source.detach().long()], self.residues[weights.detach().long()]
-            )
-        scaled = torch.addcmul(
-            (self.bias * self.bias_unit * self.rescale)[:, None, None], sums, self.rescale[:, None, None]
-        )
-        return _Round.apply(functional.hardtanh(scaled, *self.outputs))
+    def forward(self, sources: Sequence[Tensor]) -> Tensor:
+        return self.step.using(sources, self._whole_weights(), self._bias())
 
-    def rounded(self) -> Parameters:
-        bias = (self.bias * self.bias_unit).detach().round().long()
-        return replace(self.numbers, weights=self._integer_weights().detach().long().numpy(), bias=bias.numpy())
+    def result(self) -> Parameters:
+        weights, bias = (values.detach().round().long().numpy() for values in (self._whole_weights(), self._bias()))
+        return replace(self.numbers, weights=weights, bias=bias)
 
-    def _integer_weights(self) -> Tensor:
-        limit = self.levels.low - 0.49, self.levels.high + 0.49
-        self.weights.data.clamp_(limit[0] / self.weight_unit, limit[1] / self.weight_unit)
-        return _Round.apply(self.weights * self.mask * self.weight_unit)
+    def _whole_weights(self) -> Tensor:
+        low, high = Interval.of_weights(self.numbers.weight_bits)
+        self.weights.data.clamp_((low - 0.49) / self.weight_unit, (high + 0.49) / self.weight_unit)
+        return _levels(self.weights * self.weight_unit, self.numbers.weight_bits) * self.mask
+
+    def _bias(self) -> Tensor:
+        bias, bits, unit = self.bias * self.bias_unit, self.numbers.bias_bits, 1 << self.numbers.bias_shift
+        if not bits:
+            return bias
+        bias = bias / unit
+        return _levels(bias + (bias.clamp(*Interval.of_weights(bits)) - bias).detach(), bits) * unit
 
 
-class _Round(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor) -> Tensor:
-        return (values + 0.5).floor_()
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
-        return gradients[0]
+def _levels(values: Tensor, bits: int) -> Tensor:
+    return values - values.detach() + torch.where(values < 0, -1.0, 1.0) if bits == 1 else rounded(values)

@@ -1,34 +1,72 @@
 """Completes a trained float network into a model."""
 
+import math
+import time
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from ..core import golden
 from ..core.mac import Mac
 from ..core.model import Model, Origin
-from ..core.network import FloatNetwork
+from ..core.network import FloatNetwork, Network
 from ..core.progress import Progress, silent
 from ..train.dataset import Dataset
+from ..train.loop import Recipe
+from .calibration import calibrate
+from .evolution import Strategy, polished_bins, thesis_bins
 from .fine_tuning import fine_tune
-from .linear import quantise
+from .layer import LINEAR, Method
 from .widths import C8F4, Widths
+
+_MOST_EPOCHS = 30
+
+
+@dataclass(frozen=True)
+class Quantisation:
+    widths: Widths = C8F4
+    method: Method | Strategy = field(default_factory=Method)
+    """A strategy selects the thesis's method."""
+    macs: Mapping[str, Mac] = field(default_factory=dict)
+    epochs: float = 0
+    deadline: float = math.inf
+    """A `time.monotonic()`. Either this or `epochs` asks for fine-tuning, which is kept if it validates better."""
+
+    @property
+    def fine_tunes(self) -> bool:
+        return self.epochs > 0 or math.isfinite(self.deadline)
 
 
 def quantised_model(
-    network: FloatNetwork,
-    dataset: Dataset,
-    seed: int,
-    widths: Widths = C8F4,
-    macs: Mapping[str, Mac] | None = None,
-    epochs: float = 0,
-    progress: Progress = silent,
+    floats: FloatNetwork, dataset: Dataset, seed: int, how: Quantisation | None = None, progress: Progress = silent
 ) -> Model:
-    """With `epochs`, the integers are fine-tuned too, and kept that way if they then validate better."""
-    progress("Quantising")
-    candidates = [quantise(network, dataset.train.images, widths).with_macs(macs or {})]
-    if epochs:
-        candidates.append(fine_tune(candidates[0], network, dataset, epochs, seed, progress))
-    images, labels = dataset.validation
-    accuracies = [golden.accuracy(golden.scores(candidate, images), labels) for candidate in candidates]
-    accuracy = max(accuracies)
-    origin = Origin(dataset.name, dataset.sha256, dataset.split_seed, seed, accuracy)
-    return Model(network, candidates[accuracies.index(accuracy)], dataset.classes, origin)
+    how, rng = how or Quantisation(), np.random.default_rng(seed)
+    images = dataset.train.images[rng.permutation(len(dataset.train.labels))] if seed else dataset.train.images
+    if isinstance(how.method, Strategy):
+        widths = how.widths if how.widths.bias else replace(how.widths, biases_as_weights=True)
+        start = calibrate(floats, images, widths, LINEAR, progress)
+        network, genome = thesis_bins(floats, start, dataset.validation, how.method, rng, progress)
+    else:
+        start = calibrate(floats, images, how.widths, how.method, progress)
+        network, genome = start.network, {}
+        if how.method.evolve:
+            network, genome = polished_bins(floats, start, dataset.validation, rng, progress)
+    network, score_step = replace(network.with_macs(how.macs), input_map=dataset.input_map), start.score_step
+    del start, images
+
+    def validated(candidate: Network) -> float:
+        progress("Validating")
+        return golden.accuracy(golden.scores(candidate, dataset.validation.images), dataset.validation.labels)
+
+    began, accuracy = time.monotonic(), validated(network)
+    seconds = how.deadline - (now := time.monotonic()) - 1.2 * (now - began)
+    if how.fine_tunes and seconds > 0:
+        tuned = fine_tune(
+            network, floats, score_step, dataset, Recipe(how.epochs or _MOST_EPOCHS, seconds), seed, progress
+        )
+        if (better := validated(tuned)) > accuracy:
+            network, accuracy, genome = tuned, better, {}
+    origin = Origin(dataset.name, dataset.sha256, dataset.split_seed, seed, accuracy, labelled=dataset.labelled)
+    bins = {key: tuple(genes.tolist()) for key, genes in genome.items()}
+    return Model(floats, network, dataset.classes, origin, dataset.columns, bins)

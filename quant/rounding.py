@@ -1,75 +1,64 @@
-"""Rounds weights one input at a time, and lets the later weights and the bias make up for each error.
+"""Finds whole weights whose sums stay close to those of fractional ones.
 
-The method is that of Frantar et al.'s GPTQ, with the bias as one more weight that is never rounded.
+The error is `(weights - whole).T @ hessian @ (weights - whole)`. Arrays are batches, operands, outputs.
 """
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
-from ..core.graph import Conv, Graph, Weighted
 from ..core.network import Interval
 
-_ROWS_WANTED = 40_000
-_WIDEST_GROUP = 2048  # inputs that make up for each other; keeps time and memory linear in a layer's size
-_DAMPING = 0.02
+Floats = NDArray[np.floating]
+
+_BLOCK = 64
 
 
-class InputMoments:
-    """How a layer's operands vary together, gathered over calibration batches."""
-
-    def __init__(self, graph: Graph, layer: Weighted) -> None:
-        self.layer, self.rows = layer, 0
-        _, *self.window, channels = graph.weight_shape(layer)
-        self.masks = np.repeat(graph.taps(layer).reshape(graph.shapes[layer.name].channels, -1), channels, axis=1)
-        self.groups = torch.arange(self.masks.shape[1]).split(_WIDEST_GROUP)
-        self.products = [torch.zeros(len(group) + 1, len(group) + 1) for group in self.groups]
-
-    def add(self, source: Tensor) -> None:
-        """`source` is images, rows, columns, channels."""
-        if self.rows >= _ROWS_WANTED:
-            return
-        if isinstance(self.layer, Conv):
-            height, width = self.window
-            source = source[: max(1, _ROWS_WANTED // 4 // (source.shape[1] * source.shape[2]))]
-            padded = functional.pad(source, (0, 0, width // 2, width // 2, height // 2, height // 2))
-            source = padded.unfold(1, height, 1).unfold(2, width, 1).permute(0, 1, 2, 4, 5, 3)
-        operands = source.reshape(-1, self.masks.shape[1])
-        self.rows += len(operands)
-        for group, products in zip(self.groups, self.products, strict=True):
-            with_one = functional.pad(operands[:, group], (0, 1), value=1)
-            products.addmm_(with_one.T, with_one)
-
-    def round(self, weights: NDArray[np.floating], levels: Interval) -> tuple[NDArray[np.int8], NDArray[np.float64]]:
-        """Whole weights for rows of fractional ones, and what to add to each bias, in weight steps times operands."""
-        rounded, corrections = np.zeros(weights.shape, np.int8), np.zeros(len(weights))
-        shapes, shape_of_row = np.unique(self.masks, axis=0, return_inverse=True)
-        for index, mask in enumerate(shapes):
-            rows = np.flatnonzero(shape_of_row == index)
-            for group, products in zip(self.groups, self.products, strict=True):
-                present = np.flatnonzero(mask[group.numpy()])
-                # Errors in the busiest inputs come first, while most weights are still free to make up for them.
-                present = present[np.argsort(-products.diagonal().numpy()[present], kind="stable")]
-                place, with_bias = np.ix_(rows, group.numpy()[present]), np.append(present, len(group))
-                rounded[place], correction = _round_in_turn(weights[place], products[with_bias][:, with_bias], levels)
-                corrections[rows] += correction
-        return rounded, corrections
+def nearest(values: Floats, bits: int) -> Floats:
+    if bits == 1:
+        return np.copysign(np.ones_like(values), values)
+    low, high = Interval.of_weights(bits)
+    return np.minimum(np.maximum(np.rint(values), low), high)
 
 
-def _round_in_turn(
-    weights: NDArray[np.floating], products: Tensor, levels: Interval
-) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
-    products = products.double()
-    diagonal = products.diagonal()[:-1]
-    diagonal += _DAMPING * float(diagonal.sum()) / max(1, len(diagonal)) + 1e-9
-    # With products = factor @ factor.T and `factor` upper triangular, each step sees only the errors before it.
-    factor = torch.linalg.cholesky(products.flip(0, 1)).flip(0, 1)
-    feedback = (factor / factor.diagonal()).T.contiguous().float().numpy()
-    wanted = np.ascontiguousarray(weights.T, np.float32)
-    errors, rounded = np.zeros_like(wanted), np.zeros_like(wanted)
-    for index in range(len(wanted)):
-        rounded[index] = np.rint(wanted[index] + feedback[index, :index] @ errors[:index]).clip(*levels)
-        errors[index] = wanted[index] - rounded[index]
-    return rounded.T, feedback[-1, :-1] @ errors
+def round_in_turn(weights: Tensor, factor: Tensor, bits: int) -> tuple[Tensor, Tensor]:
+    """Later weights make up for each rounding, as in Frantar et al.'s GPTQ. Also gives each output's error.
+
+    `factor` is upper triangular, with `hessian = factor @ factor.T`, so each step sees only the errors before it.
+    """
+    diagonal = factor.diagonal(dim1=1, dim2=2)
+    feedback = (factor / diagonal[:, None]).mT.contiguous()
+    errors, total = torch.zeros_like(weights), torch.zeros_like(weights[:, 0])
+    for start in range(0, weights.shape[1], _BLOCK):
+        block = slice(start, start + _BLOCK)
+        wanted = torch.baddbmm(weights[:, block], feedback[:, block, :start], errors[:, :start]).numpy()
+        original, near, missed = weights[:, block].numpy(), feedback[:, block, block].numpy(), errors[:, block].numpy()
+        for index in range(wanted.shape[1]):
+            wanted[:, index] += (near[:, index, None, :index] @ missed[:, :index])[:, 0]
+            missed[:, index] = original[:, index] - nearest(wanted[:, index], bits)
+        total += (
+            ((torch.from_numpy(wanted) - weights[:, block] + errors[:, block]) * diagonal[:, block, None])
+            .square()
+            .sum(1)
+        )
+    return (weights - errors).round_(), total
+
+
+def descend(weights: Tensor, whole: Tensor, hessian: Tensor, bits: int, sweeps: int) -> tuple[Tensor, Tensor]:
+    """Moves one weight at a time to its best level. Also gives the fractional value that each would like best."""
+    whole, liked = whole.clone(), weights.clone()
+    pulls = hessian / hessian.diagonal(dim1=1, dim2=2)[..., None]
+    errors = weights - whole
+    for _ in range(sweeps):
+        for start in range(0, weights.shape[1], _BLOCK):
+            block = slice(start, start + _BLOCK)
+            liked[:, block] = torch.baddbmm(whole[:, block], pulls[:, block], errors)
+            wanted, current, near = liked[:, block].numpy(), whole[:, block].numpy(), pulls[:, block, block].numpy()
+            moves = np.zeros_like(current)
+            for index in range(wanted.shape[1]):
+                wanted[:, index] -= (near[:, index, None, :index] @ moves[:, :index])[:, 0]
+                moves[:, index] = nearest(wanted[:, index], bits) - current[:, index]
+            current += moves
+            errors[:, block] -= torch.from_numpy(moves)
+    return whole, liked

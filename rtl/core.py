@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, ClockDomain, Module, Signal
+from amaranth.hdl import Cat, ClockDomain, Module, ResetInserter, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.graph import INPUT, MaxPool
+from ..core.graph import INPUT
+from ..core.layers import Add, Layer, Lookup, MaxPool
 from ..core.network import SCORE_BITS
-from .logic import Block, Counter, beats, fires
+from .branches import Fork, Join
+from .logic import Block, Counter, beats, delay, fires
+from .lookup import LookupStage
 from .pooling import MaxPoolStage
 from .sizes import Plan
 from .stage import MacStage
@@ -39,38 +42,63 @@ class Core(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m, plan, graph = Module(), self.plan, self.plan.network.graph
-        m.domains.sync = domain = ClockDomain(local=True)
-        m.d.comb += [domain.clk.eq(self.aclk), domain.rst.eq(~self.aresetn)]
+        m.domains.sync = domain = ClockDomain(local=True, reset_less=True)
+        m.d.comb += domain.clk.eq(self.aclk)
+        # A reset could not cross a full chip in one cycle, so it travels from stage to stage while the ports wait.
+        ports = Module()
+        m.submodules.ports = ResetInserter(~self.aresetn)(ports)
+        running, reset = Signal(), delay(m, ~self.aresetn)
+        with ports.If(Counter(ports, plan.reset_cycles, 1, "since_reset").last):
+            ports.d.sync += running.eq(1)
 
-        streams: dict[str, Any] = {INPUT: beats(plan.network.ranges[INPUT], plan.lanes[INPUT]).create(path=("pixels",))}
+        result: Any = beats(plan.network.ranges[INPUT], plan.lanes[INPUT]).create(path=("pixels",))
         m.d.comb += [
-            streams[INPUT].payload.eq(self.s_axis_tdata),
-            streams[INPUT].valid.eq(self.s_axis_tvalid),
-            self.s_axis_tready.eq(streams[INPUT].ready),
+            result.payload.eq(self.s_axis_tdata),
+            result.valid.eq(self.s_axis_tvalid & running),
+            self.s_axis_tready.eq(result.ready & running),
         ]
+        copies = {INPUT: self._copies(m, INPUT, result, reset)}
         for layer in graph.layers:
-            (source,) = layer.inputs
-            if isinstance(layer, MaxPool):
-                stage = MaxPoolStage(plan.pooling(layer))
-            else:
-                stage = MacStage(plan.folds[layer.name], plan.lanes[source])
-                if plan.resources.sprams:
-                    m.d.comb += stage.load.eq(Cat(self.load_write, self.load_address, self.load_data))
-            m.submodules[f"layer_{layer.name}"] = stage
-            chain(m, streams[source], {}, stage.i)
-            streams[layer.name] = stage.o
-            for role, value in (
-                ("data", stage.o.payload.as_value()),
-                ("valid", stage.o.valid),
-                ("ready", stage.o.ready),
-            ):
+            reset = delay(m, reset)
+            result = self._stage(m, layer, [copies[name].pop() for name in layer.inputs], reset)
+            copies[layer.name] = self._copies(m, layer.name, result, reset)
+            for role, value in (("data", result.payload.as_value()), ("valid", result.valid), ("ready", result.ready)):
                 m.d.comb += Signal(len(value), name=f"probe_{layer.name}_{role}").eq(value)
 
-        scores = streams[graph.output]
         m.d.comb += [
-            self.m_axis_tdata.eq(scores.payload[0]),
-            self.m_axis_tvalid.eq(scores.valid),
-            scores.ready.eq(self.m_axis_tready),
-            self.m_axis_tlast.eq(Counter(m, graph.classes, fires(scores), "class_index").last),
+            self.m_axis_tdata.eq(result.payload[0]),
+            self.m_axis_tvalid.eq(result.valid & running),
+            result.ready.eq(self.m_axis_tready),
+            self.m_axis_tlast.eq(Counter(ports, graph.classes, fires(result) & running, "class_index").last),
         ]
         return m
+
+    def _stage(self, m: Module, layer: Layer, sources: list[Any], reset: Value) -> Any:
+        plan, source = self.plan, sources[0]
+        if isinstance(layer, Add):
+            join = Join(plan.folds[layer.name], plan.branches(layer))
+            m.submodules[f"join_{layer.name}"] = ResetInserter(reset)(join)
+            chain(m, sources[0], {}, join.i0)
+            chain(m, sources[1], {}, join.i1)
+            source = join.o
+        if isinstance(layer, Lookup):
+            stage = LookupStage(plan.table(layer))
+        elif isinstance(layer, MaxPool) and layer.tiles:
+            stage = MaxPoolStage(plan.pooling(layer))
+        else:
+            stage = MacStage(plan.folds[layer.name], plan.lanes_in(layer))
+            if plan.resources.sprams:
+                m.d.comb += stage.load.eq(Cat(self.load_write, self.load_address, self.load_data))
+        m.submodules[f"layer_{layer.name}"] = ResetInserter(reset)(stage)
+        chain(m, source, {}, stage.i)
+        return stage.o
+
+    def _copies(self, m: Module, name: str, stream: Any, reset: Value) -> list[Any]:
+        """One for each reader."""
+        count = len(self.plan.network.graph.readers(name))
+        if count < 2:
+            return [stream]
+        fork = Fork(beats(self.plan.network.ranges[name], self.plan.lanes[name]), count)
+        m.submodules[f"fork_{name}"] = ResetInserter(reset)(fork)
+        chain(m, stream, {}, fork.i)
+        return list(fork.o)

@@ -24,7 +24,7 @@ class Dsp(Multiplier):
     primitive: ClassVar[str | None] = None
     """The vendor cell that this instantiates. `templates/` has its simulation model."""
 
-    def groups(self, outputs: int, inputs: int) -> list[tuple[tuple[int, int], ...]]:
+    def groups(self, outputs: int, inputs: int, depthwise: bool) -> list[tuple[tuple[int, int], ...]]:
         """Which of a cell's products, as (output, input), can share a block."""
         return [((output, source),) for source in range(inputs) for output in range(outputs)]
 
@@ -47,9 +47,9 @@ class Ecp5Dsp(Dsp):
 
     primitive = "MULT18X18D"
 
-    def groups(self, outputs: int, inputs: int) -> list[tuple[tuple[int, int], ...]]:
-        if self.weights.bits > 4:
-            return super().groups(outputs, inputs)
+    def groups(self, outputs: int, inputs: int, depthwise: bool) -> list[tuple[tuple[int, int], ...]]:
+        if self.weights.bits > 4 or depthwise:
+            return super().groups(outputs, inputs, depthwise)
         sets = [range(outputs)[first : first + 2] for first in range(0, outputs, 2)]
         return [tuple((output, source) for output in members) for members in sets for source in range(inputs)]
 
@@ -82,8 +82,8 @@ class Ice40Dsp(Dsp):
 
     primitive = "SB_MAC16"
 
-    def groups(self, outputs: int, inputs: int) -> list[tuple[tuple[int, int], ...]]:
-        products = [product for (product,) in super().groups(outputs, inputs)]
+    def groups(self, outputs: int, inputs: int, depthwise: bool) -> list[tuple[tuple[int, int], ...]]:
+        products = [product for (product,) in super().groups(outputs, inputs, depthwise)]
         return [tuple(products[first : first + 2]) for first in range(0, len(products), 2)]
 
     def encode_weights(self, m: Module, weights: Sequence[Value]) -> Any:

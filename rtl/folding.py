@@ -1,4 +1,4 @@
-"""How a convolution or dense layer is folded onto a MAC array: its schedule, sizes and cycles. No hardware here."""
+"""How a layer is folded onto a MAC array: its schedule, sizes and cycles. No hardware here."""
 
 import math
 from dataclasses import dataclass
@@ -6,62 +6,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..core.costs import layer_mults
-from ..core.graph import Conv, MaxPool, Shape, Weighted
-from ..core.network import Integers, Interval, Network
+from ..core.layers import Shape
+from ..core.network import Integers
 from .dsps import DSP_LATENCY, Dsp, dsp_kind
 from .loaded import LoadedRom
 from .logic import select_latency
-from .multipliers import Logarithmic, Multiplier, Radix4
+from .multipliers import Multiplier
 from .storage import Memories
+from .workload import Workload
 
 CELL_OUTPUTS = 4
 """An activation reaches this many multipliers at once, and the next cell a cycle later."""
-
-
-class Workload:
-    """A layer as the array sees it. A dense layer is a 1x1 convolution over one very deep pixel."""
-
-    def __init__(self, network: Network, layer: Weighted) -> None:
-        graph = network.graph
-        self.layer, self.name, self.numbers = layer, layer.name, network.parameters[layer.name]
-        self.source, self.result = graph.source_shape(layer), graph.shapes[layer.name]
-        self.inputs, self.outputs = network.ranges[layer.inputs[0]], network.ranges[layer.name]
-        self.weights = Interval.of_width(self.numbers.weight_bits, signed=True)
-        self.mults = layer_mults(graph, layer)
-        self.taps: NDArray[np.bool_] = graph.taps(layer)
-        self.pixels_per_tap = 1
-        if not isinstance(layer, Conv):
-            self.taps, self.pixels_per_tap = self.taps[:, :1, :1], self.source.pixels
-        self.sum_bounds = tuple(bound - self.numbers.bias for bound in network.sum_bounds(layer))
-        self.is_last = layer.name == graph.output
-        # Behind a pool, pixels come only during the last row of each window, and so that much faster.
-        pool = next((each for each in graph.layers if isinstance(each, MaxPool) and each.name in layer.inputs), None)
-        self.arrivals = math.ceil(graph.source_shape(pool).pixels / pool.size[1]) if pool else self.source.pixels
-        self._pass_taps: dict[int, NDArray[np.bool_]] = {}
-
-        self.logic: Multiplier = Radix4(self.inputs, self.weights)
-        if self.numbers.mac.stages:
-            self.logic = Logarithmic(self.inputs, self.weights, self.numbers.mac)
-
-    def pass_taps(self, outputs: int) -> NDArray[np.bool_]:
-        """For each pass over `outputs` neighbouring channels, the taps that any of them has."""
-        if outputs not in self._pass_taps:
-            self._pass_taps[outputs] = np.logical_or.reduceat(self.taps, np.arange(0, len(self.taps), outputs))
-        return self._pass_taps[outputs]
-
-    @cached_property
-    def accumulator(self) -> Interval:
-        """Without the bias, and whichever share of the multipliers falls short."""
-        weights = self.numbers.weights.astype(np.int64).reshape(len(self.taps), -1)
-        shortfall = self.logic.shortfall(weights).sum(axis=1)
-        return Interval(int((self.sum_bounds[0] - shortfall).min()), int(self.sum_bounds[1].max()))
-
-    @cached_property
-    def rescaler(self) -> Radix4:
-        return Radix4(self.accumulator, Interval(0, max(1, int(self.numbers.multiplier.max()))))
 
 
 class Unit(NamedTuple):
@@ -72,9 +28,12 @@ class Unit(NamedTuple):
     """Each as (output lane, input lane)."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fold:
-    """Each cycle multiplies `inputs` channels of one tap for `outputs` kernels at `pixels` neighbouring pixels."""
+    """Each cycle multiplies `inputs` channels of one tap for `outputs` kernels at `pixels` neighbouring pixels.
+
+    In a depthwise layer `inputs` is 1, and each output lane has an input channel of its own.
+    """
 
     work: Workload
     memories: Memories
@@ -92,13 +51,28 @@ class Fold:
         return self.pixels * self.outputs * self.inputs
 
     @property
+    def word_lanes(self) -> int:
+        """The channels in one of the line buffer's words."""
+        return self.outputs if self.work.depthwise else self.inputs
+
+    @cached_property
     def words_per_pixel(self) -> int:
-        """The line buffer's words, of `inputs` channels each."""
-        return self.work.pixels_per_tap * math.ceil(self.work.source.channels / self.inputs)
+        return self.work.pixels_per_tap * math.ceil(self.work.source.channels / self.word_lanes)
+
+    @property
+    def words_per_tap(self) -> int:
+        return 1 if self.work.depthwise else self.words_per_pixel
 
     @cached_property
     def pass_cycles(self) -> list[int]:
-        return (self.work.pass_taps(self.outputs).sum(axis=(1, 2)) * self.words_per_pixel).tolist()
+        words = self.words_per_tap
+        return [steps * words for steps in self.work.pass_steps(self.outputs)]
+
+    @cached_property
+    def listed_passes(self) -> int:
+        """The passes that the sequencer has a table of. Where all have the same taps, it repeats those of one slot."""
+        passes = len(self.pass_cycles)
+        return self.passes_per_slot if self.work.uniform and passes % self.passes_per_slot == 0 else passes
 
     @cached_property
     def block_cycles(self) -> int:
@@ -112,7 +86,7 @@ class Fold:
     @property
     def intake_cycles(self) -> int:
         """With at least this many cycles for an image, the line buffer takes pixels as fast as they come."""
-        return self.work.arrivals * math.ceil(self.work.source.channels / self.inputs)
+        return self.work.arrivals * math.ceil(self.work.source.channels / self.word_lanes)
 
     @property
     def beats_per_pixel(self) -> int:
@@ -121,13 +95,17 @@ class Fold:
     @property
     def grid(self) -> Shape:
         """The line buffer's rows, pixels in a row, and words in a pixel."""
-        return self.work.result._replace(channels=self.words_per_pixel)
+        return self.work.map._replace(channels=self.words_per_pixel)
+
+    @cached_property
+    def line_buffer_depth(self) -> int:
+        words = self.work.buffered_rows * self.work.map.width * self.words_per_pixel
+        return 1 << max(words + self.latency - 1, 1).bit_length()
 
     @property
-    def line_buffer_depth(self) -> int:
-        """A window's rows, and enough ahead of them that neither this stage nor the last one ever waits."""
-        rows = min(self.work.taps.shape[1] + 3, 2 * self.grid.height)
-        return 1 << max(rows * self.grid.width * self.grid.channels + self.latency - 1, 1).bit_length()
+    def line_latency(self) -> int:
+        """From the line buffer's address to the first pixel lane's word."""
+        return 1 + self.memories.buffer_latency(self.line_buffer_depth, self.word_lanes * self.work.inputs.bits)
 
     @cached_property
     def dsp(self) -> Dsp:
@@ -136,25 +114,44 @@ class Fold:
     @cached_property
     def dsp_groups(self) -> list[tuple[tuple[int, int], ...]]:
         """The products that a DSP block could take, fullest blocks first."""
-        if self.work.numbers.mac.stages:
+        if self.work.numbers.mac.stages or not self.work.mults:
             return []
         groups = [
             tuple((first + output, source) for output, source in group)
             for first in range(0, self.outputs, CELL_OUTPUTS)
-            for group in self.dsp.groups(min(CELL_OUTPUTS, self.outputs - first), self.inputs)
+            for group in self.dsp.groups(min(CELL_OUTPUTS, self.outputs - first), self.inputs, self.work.depthwise)
         ]
         return sorted(groups, key=len, reverse=True)
+
+    @cached_property
+    def offset_outputs(self) -> range:
+        """The output lanes that use `work.offset_logic`: those without a DSP, if they repay the shared sum."""
+        first = max((output + 1 for group in self.dsp_groups[: self.dsp_units] for output, _ in group), default=0)
+        pays = self.work.offset_logic and (self.outputs - first - 1.4) * (self.inputs - 1.6) > 4
+        return range(first if pays and self.inputs > 1 else self.outputs, self.outputs)
 
     @cached_property
     def units(self) -> list[Unit]:
         on_dsps = self.dsp_groups[: self.dsp_units]
         taken = {product for group in on_dsps for product in group}
         rest = [product for product in np.ndindex(self.outputs, self.inputs) if product not in taken]
-        return [Unit(self.dsp, group) for group in on_dsps] + [Unit(self.work.logic, (product,)) for product in rest]
+        logic = dict.fromkeys(self.offset_outputs, self.work.offset_logic)
+        in_logic = [Unit(logic.get(product[0]) or self.work.logic, (product,)) for product in rest]
+        return [Unit(self.dsp, group) for group in on_dsps] + in_logic
+
+    @property
+    def binary(self) -> bool:
+        return self.work.weights == (-1, 1)
+
+    @property
+    def idle_lanes(self) -> tuple[int, int]:
+        """How many output lanes, and how many of the last input lanes, sometimes have no weight."""
+        return 0 if self.work.uniform else self.outputs, -self.work.depth % self.inputs
 
     @property
     def weight_rom_shape(self) -> tuple[int, int]:
-        return self.block_cycles, self.outputs * self.inputs * self.work.numbers.weight_bits
+        count = self.outputs * self.inputs
+        return self.block_cycles, count + sum(self.idle_lanes) if self.binary else count * self.work.weights.bits
 
     @property
     def loaded_rom(self) -> LoadedRom | None:
@@ -164,8 +161,9 @@ class Fold:
     def schedule(self) -> Integers:
         """The weights in the order of use: cycles of a block, output lanes, input lanes."""
         work, pass_taps = self.work, self.work.pass_taps(self.outputs)
-        spare_outputs, spare_inputs = -work.result.channels % self.outputs, -work.source.channels % self.inputs
-        weights = np.pad(work.numbers.weights, [(0, spare_outputs), (0, 0), (0, 0), (0, spare_inputs)])
+        spare_outputs, spare_inputs = -work.result.channels % self.outputs, -work.depth % self.inputs
+        weights = np.pad(work.numbers.weights, [(0, 0), (0, 0), (0, 0), (0, spare_inputs)])
+        weights = np.pad(weights, [(0, spare_outputs), (0, 0), (0, 0), (0, 0)], mode="edge")
         passes = weights.reshape(len(pass_taps), self.outputs, *pass_taps.shape[1:], -1, self.inputs)
         return passes.transpose(0, 2, 3, 4, 1, 5)[pass_taps].reshape(-1, self.outputs, self.inputs).astype(np.int64)
 
@@ -192,14 +190,14 @@ class Fold:
     def slots_per_block(self) -> int:
         return math.ceil(len(self.pass_cycles) / self.passes_per_slot)
 
-    @property
+    @cached_property
     def array_latency(self) -> int:
         """From operands at the first cell to sums written by the last, at most."""
         skew = self.pixels - 1 + (self.outputs - 1) // CELL_OUTPUTS
         terms = self.inputs * max(4, 2 * self.work.numbers.mac.stages)
         return skew + 1 + DSP_LATENCY + (terms - 1).bit_length() + 1
 
-    @property
+    @cached_property
     def drain_latency(self) -> int:
         """From reading a slot to having its values in the queue, at most."""
         muxes = select_latency(self.beats_per_slot) + select_latency(self.pixels)
@@ -208,9 +206,9 @@ class Fold:
     @property
     def latency(self) -> int:
         """From claiming a slot to being able to read it, at most."""
-        return self.array_latency + 8
+        return self.array_latency + 8 + self.memories.registered
 
-    @property
+    @cached_property
     def queue_depth(self) -> int:
         """Room for the beats under way. A stage that seldom gives one needs little, which counts without LUT RAM."""
         round_trip = self.drain_latency + 4
@@ -219,7 +217,7 @@ class Fold:
         busy = min(1, 1.5 * self.pixels * self.beats_per_pixel / self.block_cycles)
         return math.ceil(round_trip * busy)
 
-    @property
+    @cached_property
     def slots(self) -> int:
         """Enough that the array never waits for one."""
         cycles_per_beat = max(1, (self.drain_latency + 4) / self.queue_depth)

@@ -27,6 +27,10 @@ class LoadedRom:
         return 1 << (math.ceil(self.depth / SPRAM_DEPTH) - 1).bit_length()
 
     @property
+    def rows(self) -> int:
+        return math.ceil(self.depth / self.words_per_row)
+
+    @property
     def blocks(self) -> int:
         return math.ceil(self.words_per_row * self.width / SPRAM_WIDTH)
 

@@ -84,6 +84,7 @@ class Counter:
 
     def __init__(self, m: Module, count: int, step: Value | int, name: str, restart: Value | int = 0) -> None:
         """A step while `restart` is set goes back to 0 early."""
+        self.count = count
         self.value: Value = Const(0, 1)
         self.last: Value = Const(1)
         if count > 1:

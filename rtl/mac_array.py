@@ -1,9 +1,10 @@
 """A systolic array of multiply-accumulate cells."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
-from amaranth.hdl import Module, Signal, Value
+from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
@@ -29,7 +30,7 @@ class MacArray(Block):
             {
                 "step": In(step),
                 "weights": In(table(fold.outputs, fold.inputs, work.weights)),
-                "activations": In(table(fold.pixels, fold.inputs, work.inputs)),
+                "activations": In(table(fold.pixels, fold.word_lanes, work.inputs)),
                 "read_slot": In(index_shape(fold.slots)),
                 "sums": Out(table(fold.pixels, fold.outputs * fold.passes_per_slot, work.accumulator)),
             }
@@ -54,21 +55,38 @@ class MacArray(Block):
                 activations.append([delay(m, value) for value in activations[-1]])
             terms: dict[int, list[Term]] = defaultdict(list)
             for unit, cell, code in zip(fold.units, cells, codes, strict=True):
-                operands = [activations[cell + 1][source] for _, source in unit.products]
+                operands = [activations[cell + 1][p if fold.work.depthwise else s] for p, s in unit.products]
                 for (output, _), product in zip(unit.products, unit.multiplier.terms(m, operands, code), strict=True):
                     terms[output] += product
+            for output, term in self._offset_terms(m, activations[1]).items():
+                terms[output].append(term)
             for output in range(fold.outputs):
                 total = add_up(m, terms[output])
                 time = 1 + pixel + output // CELL_OUTPUTS + total.time
                 self._accumulate(m, total.value, steps[time], slots[time], pixel, output)
         return m
 
+    def _offset_terms(self, m: Module, activations: list[Value]) -> dict[int, Term]:
+        """What the offset multipliers leave out: the same multiple of the activations' sum for every output lane."""
+        logic, terms = self.fold.work.offset_logic, {}
+        if logic and self.fold.offset_outputs:
+            total = add_up(m, [Term(value, logic.activations) for value in activations])
+            total = add_up(m, [replace(total, shift=2 * place) for place in range(len(logic.digits) - 1)])
+            for output in self.fold.offset_outputs:
+                cell = output // CELL_OUTPUTS
+                while total.time < cell:
+                    total = replace(total, value=delay(m, total.value), time=total.time + 1)
+                terms[output] = replace(total, time=total.time - cell)
+        return terms
+
     def _accumulate(self, m: Module, addend: Value, step: Any, slot: Value, pixel: int, output: int) -> None:
         fold, shape = self.fold, shape_of(self.fold.work.accumulator)
-        accumulator = Signal(shape)
-        total = wire(m, accumulator + addend, shape)
+        start = fold.work.inputs.low if fold.work.takes_maximum else 0
+        accumulator = Signal(shape, init=start)
+        larger = Mux(addend > accumulator, addend, accumulator)
+        total = wire(m, larger if fold.work.takes_maximum else accumulator + addend, shape)
         with m.If(step.ends_pass):
-            m.d.sync += accumulator.eq(0)
+            m.d.sync += accumulator.eq(start)
         with m.Elif(step.valid):
             m.d.sync += accumulator.eq(total)
         for bank in range(fold.passes_per_slot):

@@ -43,13 +43,17 @@ class Multiplier(ABC):
 class Radix4(Multiplier):
     """Writes the weight with the digits -1, 0, 1 and 2, so that each bit of a partial product is one LUT."""
 
+    less_offset: bool = False
+    """Multiplies by the weight less `offset`, whose digits are the weight's own bits, and leaves the rest to the array.
+    The top digit then has four values, not five, and needs half the LUTs."""
+
     @cached_property
     def digits(self) -> list[Interval]:
         """The values of each digit, lowest first; the top one takes what remains, from -2 to 2."""
-        digits, top = [], self.weights
+        digits, top, carry = [], self.weights, not self.less_offset
         while top.low < -2 or top.high > 2:
             digits.append(Interval(-1, 2))
-            top = Interval((top.low + 1) >> 2, (top.high + 1) >> 2)
+            top = Interval((top.low + carry) >> 2, (top.high + carry) >> 2)
         return [*digits, top]
 
     @property
@@ -62,7 +66,7 @@ class Radix4(Multiplier):
         return Interval(self.weights.low + self.offset, self.weights.high + self.offset)
 
     def encode_weights(self, m: Module, weights: Sequence[Value]) -> Value:
-        return wire(m, weights[0] + self.offset, shape_of(self.code_range))
+        return weights[0] if self.less_offset else wire(m, weights[0] + self.offset, shape_of(self.code_range))
 
     def terms(self, m: Module, activations: Sequence[Value], code: Value) -> list[list[Term]]:
         terms = []
@@ -83,7 +87,7 @@ class Radix4(Multiplier):
         return [terms]
 
     def shortfall(self, weights: Integers) -> Integers:
-        code, top = weights + self.offset, len(self.digits) - 1
+        code, top = weights + self.offset * (not self.less_offset), len(self.digits) - 1
         lower = sum((code >> 2 * place & 3 == 0) * 4**place for place in range(top))
         return lower + (code >> 2 * top < 0) * 4**top
 

@@ -4,19 +4,21 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ..core.boards import Board, Resources
 from ..core.errors import BadInput, DoesNotFit
-from ..core.graph import Graph, Weighted
-from ..core.network import Network, Parameters
-from .estimates import dsp_product_luts, logic_product_luts, rough_resources
-from .folding import Fold, Workload
+from ..core.graph import Graph
+from ..core.layers import AveragePool, Lookup, Weighted
+from ..core.network import Interval, Network, Parameters
+from .estimates import dsp_product_luts, logic_product_luts, per_fold, rough_resources
+from .folding import Fold
 from .loaded import SPRAM_DEPTH, SPRAM_WIDTH
 from .sizes import Plan, input_lanes
 from .storage import Memories
+from .workload import Workload, array_layers
 
 Rate = float | Literal["max"] | None
 """Images a second. None is `DEFAULT_RATE`, or what a third of the chip gives if that is less."""
@@ -25,8 +27,10 @@ DEFAULT_RATE = 10_000
 _QUICK_LUTS = 6_000  # any design this small builds in minutes, whatever share of the chip it is
 _LUTS_PER_BLOCK = (60, 200, 700, 2500, 10**9)  # tried in turn until the block RAM suffices
 _LUTS_PER_MULTIPLIER = 120  # weighs against idle multipliers, even where DSPs are spare
+_SLOWDOWNS = (1.04, 1.08, 1.13, 1.2, 1.3, 1.4)
+_LARGE_DESIGN = 300  # multipliers
 _WEIGHT_SHARE = 0.55
-_MOST_OUTPUTS = 128
+_MOST_SHAPES = 16
 _LINK_LUTS = 850
 _NAMES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "sprams": "SPRAMs"}
 
@@ -40,10 +44,7 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     require_rate(rate)
     planner, room = _Planner(network, board), _room(network, board)
     if rate == "max":
-        fastest = planner.fastest(room, 1)
-        # The last few percent can take a great deal of logic, which costs more clock than it saves cycles.
-        relaxed = planner.within(room, int(1.04 * fastest.cycles_per_image))
-        return relaxed if relaxed and relaxed.resources.luts < 0.9 * fastest.resources.luts else fastest
+        return planner.most_images(room)
     cycles = int(board.clock_mhz * 1e6 / (rate or DEFAULT_RATE))
     if rate is None:
         share = min(1, max(1 / 3, _QUICK_LUTS / board.capacity.luts))
@@ -61,12 +62,14 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
 def fits(graph: Graph, weight_bits: Callable[[Weighted], int], board: Board) -> bool:
     """At any rate, before there are weights: random ones stand in, whose sums are wider than trained ones."""
     rng, parameters = np.random.default_rng(0), {}
-    for layer in graph.weighted():
-        shape, bits = graph.weight_shape(layer), weight_bits(layer)
-        weights = rng.integers(-(1 << bits - 1), 1 << bits - 1, shape, np.int8) * graph.taps(layer)[..., None]
+    for layer in graph.summing():
+        shape, bits = graph.weight_shape(layer), weight_bits(layer) if isinstance(layer, Weighted) else 8
+        low, high = (1, 1) if isinstance(layer, AveragePool) else Interval.of_weights(bits)
+        weights = (rng.integers(low, high + 1, shape, np.int8) | (bits == 1)) * graph.taps(layer)[..., None]
         bias, multiplier, shift = (rng.integers(*ends, shape[0]) for ends in ((-4000, 4000), (5, 11), (8, 12)))
         parameters[layer.name] = Parameters(weights, bias, multiplier, shift, bits, output_bits=8)
-    network = Network(graph, parameters)
+    tables = {layer.name: rng.integers(0, 256, 256) for layer in graph.layers if isinstance(layer, Lookup)}
+    network = Network(graph, parameters, tables)
     return _Planner(network, board).smallest(_room(network, board)) is not None
 
 
@@ -86,8 +89,10 @@ def _room(network: Network, board: Board) -> Resources:
 class _Planner:
     def __init__(self, network: Network, board: Board) -> None:
         self.network, self.board = network, board
-        self.workloads = [Workload(network, layer) for layer in network.graph.weighted()]
-        self.slowest = max(max(work.mults, work.arrivals * work.source.channels) for work in self.workloads) * 2
+        self.workloads = [Workload(network, layer) for layer in array_layers(network.graph)]
+        self.mults = sum(work.mults for work in self.workloads)
+        self._folds: dict[tuple[Any, ...], Fold] = {}
+        self.slowest = max(max(work.products, work.arrivals * work.source.channels) for work in self.workloads) * 2
 
     def fastest(self, room: Resources, fewest_cycles: int) -> Plan:
         """Bisects to within a percent; `fewest_cycles` is fast enough."""
@@ -96,7 +101,7 @@ class _Planner:
         best = self.smallest(room)
         if not best:
             raise DoesNotFit(f"the network is too large for {self.board.name}: {self.obstacle(room, self.slowest)}")
-        too_few = max(1, fewest_cycles)
+        too_few = max(1, fewest_cycles, self.mults // (room.luts // 8 + 2 * room.dsps))
         while best.cycles_per_image > too_few * 1.01 + 1:
             cycles = max(too_few + 1, math.isqrt(too_few * best.cycles_per_image))
             if found := self.within(room, cycles):
@@ -104,6 +109,18 @@ class _Planner:
             else:
                 too_few = cycles
         return best
+
+    def most_images(self, room: Resources) -> Plan:
+        """The last few percent of cycles can take a great deal of logic, which costs more clock than it saves."""
+        fastest = self.fastest(room, 1)
+        slower = (self.within(room, int(factor * fastest.cycles_per_image)) for factor in _SLOWDOWNS)
+
+        def period(plan: Plan) -> float:
+            return plan.cycles_per_image / (
+                1 - self.board.family.crowding * plan.resources.luts / self.board.capacity.luts
+            )
+
+        return min([fastest, *filter(None, slower)], key=period)
 
     def smallest(self, room: Resources) -> Plan | None:
         return self.within(room, self.slowest)
@@ -123,7 +140,7 @@ class _Planner:
         """Names the resource that runs out, the layer that takes most of it, and what would fit."""
         plans = list(self._plans(room, cycles))
         if not plans:
-            stuck = [work.name for work in self.workloads if not _shapes(work, self.board, cycles)]
+            stuck = [work.name for work in self.workloads if not _shapes(work, cycles)]
             return f"{stuck[0] if stuck else 'the input'} cannot pass its values on in {cycles} cycles"
         used = min(plans, key=lambda each: max(_shares(each.resources, room).values()))
         shares = _shares(used.resources, room)
@@ -141,77 +158,82 @@ class _Planner:
 
     def _plans(self, room: Resources, cycles: int) -> Iterator[Plan]:
         """From generous with block RAM to sparing, and then with more and more layers' weights in SPRAM."""
-        shapes = [_shapes(work, self.board, cycles) for work in self.workloads]
         source = self.network.graph.input_shape
-        if not all(shapes) or source.size // input_lanes(source) > cycles:
+        if source.size // input_lanes(source) > cycles or not all(
+            shapes := [_shapes(work, cycles) for work in self.workloads]
+        ):
             return
-        needed = sum(work.mults for work in self.workloads) / cycles
+        needed = self.mults / cycles
         # Scarce DSPs all get used whichever folds are chosen, so then they may be left out of the choice.
         dsp_shares = (1,) if needed <= room.dsps else (room.dsps / needed, 0)
+        registered = self.board.family.name == "ecp5" and needed > _LARGE_DESIGN
         largest_first = sorted(self.workloads, key=lambda work: -work.numbers.weights.size * work.numbers.weight_bits)
         for loaded, luts_per_block in product(range(min(room.sprams, len(shapes)) + 1), _LUTS_PER_BLOCK):
-            memories, choices = Memories(self.board.family, luts_per_block), []
+            memories, choices = Memories(self.board.family, luts_per_block, registered), []
             for dsp_share in dsp_shares:
                 folds, sprams = [], 0
                 for work, options in zip(self.workloads, shapes, strict=True):
                     first = sprams if work in largest_first[:loaded] else None
-                    folds.append(
-                        _cheapest([replace(fold, memories=memories, first_spram=first) for fold in options], dsp_share)
-                    )
+                    candidates = (self._fold(work, memories, *shape, 0, first) for shape in options)
+                    folds.append(min(candidates, key=lambda fold: _price(fold, dsp_share)))
                     sprams += rom.blocks if (rom := folds[-1].loaded_rom) else 0
-                choices.append(_give_dsps(folds, room.dsps))
+                choices.append(self._give_dsps(folds, room.dsps))
             folds = min(choices, key=lambda folds: sum(rough_resources(fold).luts for fold in folds))
             yield Plan(self.network, self.board, {fold.work.name: fold for fold in folds})
 
+    def _fold(self, *fields: Any) -> Fold:
+        """A fold remembers what has been worked out about it, and the search meets the same ones again and again."""
+        if fields not in self._folds:
+            self._folds[fields] = Fold(*fields)
+        return self._folds[fields]
 
-def _shapes(work: Workload, board: Board, cycles: int) -> list[Fold]:
-    """Arrays that finish in `cycles`, with not many more multipliers than the leanest of them."""
-    channels, width, memories = work.result.channels, work.result.width, Memories(board.family, _LUTS_PER_BLOCK[0])
-    options = []
-    for outputs in range(1, min(channels, _MOST_OUTPUTS) + 1):
-        steps = int(work.pass_taps(outputs).sum()) * work.pixels_per_tap
-        for pixels in (count for count in range(1, width + 1) if width % count == 0):
-            words = min(cycles * pixels // (work.result.pixels * steps), cycles // work.arrivals, work.source.channels)
-            if words:
-                inputs = math.ceil(work.source.channels / words)
-                options.append((pixels * outputs * inputs, pixels, outputs, inputs))
-    folds: list[Fold] = []
-    starved: list[Fold] = []
-    for multipliers, pixels, outputs, inputs in sorted(options):
-        if folds and multipliers > 1.25 * folds[0].multipliers + 1:
+    def _give_dsps(self, folds: list[Fold], dsps: int) -> list[Fold]:
+        given = {}
+        for fold in sorted(folds, key=_dsp_gain, reverse=True):
+            units = min(len(fold.dsp_groups), dsps // fold.pixels)
+            sizes = fold.pixels, fold.outputs, fold.inputs, fold.lanes
+            given[fold.work] = self._fold(fold.work, fold.memories, *sizes, units, fold.first_spram)
+            dsps -= units * fold.pixels
+        return [given[fold.work] for fold in folds]
+
+
+def _shapes(work: Workload, cycles: int) -> list[tuple[int, int, int, int]]:
+    """Pixels, outputs, inputs and lanes of arrays that finish in `cycles`, with few more multipliers than the leanest."""
+    channels, width, words_taken = work.result.channels, work.result.width, cycles // work.arrivals
+    pixels, outputs = np.ix_([count for count in range(1, width + 1) if width % count == 0], work.output_counts)
+    words = np.minimum(cycles * pixels // (work.result.pixels * work.block_taps), min(words_taken, work.depth))
+    possible = (words > 0) & (words_taken * outputs >= channels * work.depthwise)
+    inputs = -(-work.depth // words.clip(min=1))
+    block_cycles = work.block_taps * -(-work.depth // inputs)
+    table = np.stack(np.broadcast_arrays(pixels * outputs * inputs, pixels, outputs, inputs, block_cycles))[:, possible]
+    shapes, starved, fewest = [], [], math.inf
+    for multipliers, pixels, outputs, inputs, block_cycles in table.T[np.lexsort(table[::-1])].tolist():
+        if multipliers > 1.25 * fewest + 1 or len(shapes) >= _MOST_SHAPES:
             break
-        fold = Fold(work, memories, pixels, outputs, inputs, lanes=1)
         widths = [count for count in range(1, outputs) if outputs % count == 0] + [outputs * n for n in (1, 2, 3, 4)]
         for lanes in [1] if work.is_last else widths:
-            if pixels * math.ceil(channels / lanes) <= fold.block_cycles:
-                (folds if fold.intake_cycles <= fold.cycles else starved).append(replace(fold, lanes=lanes))
+            if pixels * math.ceil(channels / lanes) <= block_cycles:
+                intake = work.arrivals * math.ceil(work.source.channels / (outputs if work.depthwise else inputs))
+                fed = intake <= work.result.pixels // pixels * block_cycles or not work.mults
+                (shapes if fed else starved).append((pixels, outputs, inputs, lanes))
+                fewest = min(fewest, multipliers) if fed else fewest
                 break
-    return folds or starved[:4]
+    return shapes or starved[:4]
 
 
-def _cheapest(options: list[Fold], dsp_share: float) -> Fold:
-    def price(fold: Fold) -> float:
-        cost = rough_resources(fold)
-        saved = dsp_share * len(fold.dsp_groups) * fold.pixels * _dsp_gain(fold)
-        # A wide output stream costs the next stages too.
-        extras = fold.multipliers * _LUTS_PER_MULTIPLIER + fold.lanes * 100
-        return cost.luts - saved + cost.brams * min(fold.memories.luts_per_block, 5000) + cost.sprams * 300 + extras
-
-    return min(options, key=price)
+def _price(fold: Fold, dsp_share: float) -> float:
+    cost = rough_resources(fold)
+    saved = dsp_share * len(fold.dsp_groups) * fold.pixels * _dsp_gain(fold)
+    # A wide output stream costs the next stages too.
+    extras = fold.multipliers * _LUTS_PER_MULTIPLIER + fold.lanes * 100
+    return cost.luts - saved + cost.brams * min(fold.memories.luts_per_block, 5000) + cost.sprams * 300 + extras
 
 
+@per_fold
 def _dsp_gain(fold: Fold) -> float:
     """The LUTs that one more DSP saves, on average."""
     products = sum(map(len, fold.dsp_groups)) / max(1, len(fold.dsp_groups))
     return products * (logic_product_luts(fold) - dsp_product_luts(fold))
-
-
-def _give_dsps(folds: list[Fold], dsps: int) -> list[Fold]:
-    given = {}
-    for fold in sorted(folds, key=_dsp_gain, reverse=True):
-        given[fold.work.name] = min(len(fold.dsp_groups), dsps // fold.pixels)
-        dsps -= given[fold.work.name] * fold.pixels
-    return [replace(fold, dsp_units=given[fold.work.name]) for fold in folds]
 
 
 def _shares(used: Resources, room: Resources) -> dict[str, float]:

@@ -7,7 +7,7 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from ..core.graph import Kernel, Shape
+from ..core.layers import Kernel, Shape
 from ..core.network import Interval
 from .logic import Block, Counter, beats, fires
 from .storage import Memories

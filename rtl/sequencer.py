@@ -11,7 +11,7 @@ from .folding import Fold
 from .logic import Block, Counter, delay, index_shape, lookup, wire
 
 READ_LATENCY = 1
-"""From a step to its `address` and `outside`."""
+"""From a step to its `address`, `outside` and `word`."""
 
 
 class Sequencer(Block):
@@ -30,27 +30,30 @@ class Sequencer(Block):
                 "weight_address": Out(index_shape(fold.block_cycles)),
                 "address": Out(range(fold.line_buffer_depth)),
                 "outside": Out(fold.pixels),
+                "word": Out(index_shape(fold.words_per_pixel)),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m, fold, grid = Module(), self.fold, self.fold.grid
-        pass_taps = fold.work.pass_taps(fold.outputs)
+        pass_taps, result = fold.work.pass_taps(fold.outputs)[: fold.listed_passes], fold.work.result
+        (row_step, column_step), (top, left, _, _) = fold.work.window.stride, fold.work.window.padding
         passes, rows, columns = np.nonzero(pass_taps)
-        down, across = rows - pass_taps.shape[1] // 2, columns - pass_taps.shape[2] // 2
+        down, across = rows - top, columns - left
         ends_pass = np.diff(passes, append=len(pass_taps)) > 0
         bank = passes % fold.passes_per_slot
         ends_slot = ends_pass & ((bank == fold.passes_per_slot - 1) | (passes == passes[-1]))
 
         # The counters run one step ahead of `held`, which waits for its credits.
         advance = Signal()
-        word = Counter(m, grid.channels, advance, "word")
+        word = Counter(m, fold.words_per_tap, advance, "word")
         tap = Counter(m, len(passes), word.wraps, "tap")
-        block = Counter(m, grid.width // fold.pixels, tap.wraps, "block")
-        row = Counter(m, grid.height, block.wraps, "row")
+        repeat = Counter(m, len(fold.pass_cycles) // fold.listed_passes, tap.wraps, "repeat")
+        block = Counter(m, result.width // fold.pixels, repeat.wraps, "block")
+        row = Counter(m, result.height, block.wraps, "row")
         origin = Signal(range(fold.line_buffer_depth))
-        with m.If(tap.wraps):
-            m.d.sync += origin.eq(origin + fold.pixels * grid.channels)
+        with m.If(repeat.wraps):
+            m.d.sync += origin.eq(origin + lookup(self._origin_steps(), Cat(row.last, block.last)))
 
         def held(value: Value, *, init: int = 0, reset: bool = False) -> Signal:
             register = Signal(value.shape(), init=init, reset_less=not reset, name="held")
@@ -61,7 +64,7 @@ class Sequencer(Block):
         def of_tap(table: Any) -> Value:
             return lookup(table.astype(int).tolist(), tap.value)
 
-        row_ends = word.last & tap.last & block.last
+        row_ends = word.last & tap.last & repeat.last & block.last
         needs_row = held(held(row_ends, init=1, reset=True), reset=True)
         needs_slot = held(word.last & of_tap(ends_pass & (bank == 0)), reset=True)
         m.d.comb += advance.eq((self.row_ready | ~needs_row) & (self.slot_ready | ~needs_slot))
@@ -78,18 +81,36 @@ class Sequencer(Block):
         m.d.comb += self.weight_address.eq(Counter(m, fold.block_cycles, self.step.valid, "cycle").value)
 
         offset = (down * grid.width + across) * grid.channels
-        address = delay(m, held(origin) + held(of_tap(offset))) + delay(m, held(word.value))
-        m.d.comb += self.address.eq(delay(m, address, READ_LATENCY))
+        in_pixel = held(word.value)
+        if fold.work.depthwise:
+            in_pixel = held(_times(repeat, fold.listed_passes)) + held(of_tap(passes))
+        in_pixel = delay(m, in_pixel)
+        address = delay(m, held(origin) + held(of_tap(offset))) + in_pixel
+        m.d.comb += [self.address.eq(delay(m, address, READ_LATENCY)), self.word.eq(delay(m, in_pixel, READ_LATENCY))]
 
-        y = delay(m, held(row.value) + held(of_tap(down)))
-        x = delay(m, held(lookup(range(0, grid.width, fold.pixels), block.value)) + held(of_tap(across)))
-        off_rows = (y < 0) | (y >= grid.height) if down.any() else 0
-        reach = int(abs(across).max())
+        y = delay(m, held(_times(row, row_step)) + held(of_tap(down)))
+        x = delay(m, held(_times(block, fold.pixels * column_step)) + held(of_tap(across)))
+        leaves_rows = top or (result.height - 1) * row_step + down.max() >= grid.height
+        off_rows = (y < 0) | (y >= grid.height) if leaves_rows else 0
+        furthest = (result.width - fold.pixels) * column_step + int(across.max())
         outside = [
             off_rows
-            | (x < -lane if lane < reach else 0)
-            | (x >= grid.width - lane if lane >= fold.pixels - reach else 0)
-            for lane in range(fold.pixels)
+            | (x < -shift if shift < left else 0)
+            | (x >= grid.width - shift if furthest + shift >= grid.width else 0)
+            for shift in range(0, fold.pixels * column_step, column_step)
         ]
         m.d.comb += self.outside.eq(delay(m, Cat(Value.cast(flag)[0] for flag in outside), READ_LATENCY))
         return m
+
+    def _origin_steps(self) -> list[int]:
+        """In words: twice to the next block, then to the next row, and to the next image."""
+        grid, result, stride = self.fold.grid, self.fold.work.result, self.fold.work.window.stride
+        to_block = self.fold.pixels * stride[1]
+        to_row = to_block + stride[0] * grid.width - result.width * stride[1]
+        to_image = to_row + (grid.height - result.height * stride[0]) * grid.width
+        return [step * grid.channels % self.fold.line_buffer_depth for step in (to_block, to_block, to_row, to_image)]
+
+
+def _times(counter: Counter, factor: int) -> Value:
+    """A table, because synthesis would spend a DSP on a product."""
+    return counter.value if factor == 1 else lookup(range(0, counter.count * factor, factor), counter.value)

@@ -10,13 +10,18 @@ from numpy.typing import NDArray
 
 from ..core.boards import Board, Resources
 from ..core.costs import costs
-from ..core.graph import INPUT, MaxPool, Shape
+from ..core.graph import INPUT
+from ..core.layers import Add, Layer, Lookup, MaxPool, Shape
 from ..core.network import Network
-from .estimates import pool_resources, stage_resources
+from .branches import Branch, fifo_depths
+from .estimates import branch_resources, pool_resources, stage_resources, table_resources
 from .folding import Fold
 from .loaded import SPRAMS
+from .lookup import Table
 from .pooling import Pooling
-from .stage import weight_rom
+from .storage import Memories
+from .streams import Regrouping
+from .weight_words import weight_rom
 
 
 def input_lanes(shape: Shape) -> int:
@@ -43,35 +48,64 @@ class Plan:
         shape = self.network.graph.shapes[name]
         return shape.pixels * math.ceil(shape.channels / self.lanes[name])
 
+    def lanes_in(self, layer: Layer) -> int:
+        return self.folds[layer.name].word_lanes if isinstance(layer, Add) else self.lanes[layer.inputs[0]]
+
+    @property
+    def memories(self) -> Memories:
+        return next(iter(self.folds.values())).memories
+
     def pooling(self, layer: MaxPool) -> Pooling:
-        graph, memories = self.network.graph, next(iter(self.folds.values())).memories
-        values = self.network.ranges[layer.name]
-        return Pooling(layer.name, graph.source_shape(layer), layer.size, values, self.lanes[layer.name], memories)
+        source, values = self.network.graph.source_shape(layer), self.network.ranges[layer.name]
+        return Pooling(layer.name, source, layer.size, values, self.lanes[layer.name], self.memories)
+
+    def table(self, layer: Lookup) -> Table:
+        ranges = self.network.operands(layer), self.network.ranges[layer.name]
+        return Table(self.network.tables[layer.name], *ranges, self.lanes[layer.name], self.memories)
+
+    def branches(self, layer: Add) -> list[Branch]:
+        graph, branches = self.network.graph, []
+        depths = fifo_depths(
+            graph, layer, self.folds, self.cycles_per_image, [self.beats(name) for name in layer.inputs]
+        )
+        for name, depth in zip(layer.inputs, depths, strict=True):
+            regrouping = Regrouping(graph.shapes[name].channels, self.lanes[name], self.lanes_in(layer))
+            branches.append(Branch(self.network.ranges[name], regrouping, depth))
+        return branches
 
     @cached_property
     def layer_resources(self) -> dict[str, Resources]:
-        return {
-            layer.name: pool_resources(self.pooling(layer))
-            if isinstance(layer, MaxPool)
-            else stage_resources(self.folds[layer.name], self.lanes[layer.inputs[0]])
-            for layer in self.network.graph.layers
-        }
+        return {layer.name: self._resources(layer) for layer in self.network.graph.layers}
+
+    def _resources(self, layer: Layer) -> Resources:
+        if isinstance(layer, Lookup):
+            return table_resources(self.table(layer))
+        if isinstance(layer, MaxPool) and layer.tiles:
+            return pool_resources(self.pooling(layer))
+        branches = self.branches(layer) if isinstance(layer, Add) else []
+        stage = stage_resources(self.folds[layer.name], self.lanes_in(layer))
+        return sum((branch_resources(branch, self.memories) for branch in branches), stage)
 
     @property
     def resources(self) -> Resources:
         return sum(self.layer_resources.values(), Resources())
+
+    @property
+    def load_words(self) -> int:
+        """The length of `load_image`."""
+        return SPRAMS * max((rom.rows for fold in self.folds.values() if (rom := fold.loaded_rom)), default=0)
 
     def load_image(self) -> NDArray[np.uint16]:
         """What must be written through the load port before the first image; empty if nothing."""
         parts = {
             fold.first_spram: rom.image(weight_rom(fold)) for fold in self.folds.values() if (rom := fold.loaded_rom)
         }
-        image = np.zeros((max(map(len, parts.values()), default=0), SPRAMS), "<u2")
+        image = np.zeros((self.load_words // SPRAMS, SPRAMS), "<u2")
         for first, part in parts.items():
             image[: len(part), first:][:, : part.shape[1]] = part
         return image.ravel()
 
-    @property
+    @cached_property
     def cycles_per_image(self) -> int:
         """Between one image's scores and the next one's, when neither stream stalls."""
         return max(self.beats(INPUT), *(max(fold.cycles, fold.intake_cycles) for fold in self.folds.values()))
@@ -82,7 +116,13 @@ class Plan:
 
     @property
     def multipliers(self) -> int:
-        return sum(fold.multipliers for fold in self.folds.values())
+        """Of the convolutions and dense layers."""
+        return sum(fold.multipliers for fold in self.folds.values() if fold.work.mults)
+
+    @property
+    def reset_cycles(self) -> int:
+        """How long the ports wait after a reset."""
+        return len(self.network.graph.layers) + 2
 
     @property
     def efficiency(self) -> float:
@@ -92,6 +132,8 @@ class Plan:
     @property
     def longest_wait(self) -> int:
         """No image takes longer than this to pass through an empty core."""
-        return self.beats(INPUT) + sum(
-            2 * fold.cycles + fold.intake_cycles + 4 * fold.latency + 50 for fold in self.folds.values()
+        return (
+            self.reset_cycles
+            + self.beats(INPUT)
+            + sum(2 * fold.cycles + fold.intake_cycles + 4 * fold.latency + 50 for fold in self.folds.values())
         )

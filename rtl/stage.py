@@ -1,4 +1,4 @@
-"""A convolution or dense layer as one pipeline stage."""
+"""A layer on a MAC array, as one pipeline stage."""
 
 from typing import Any
 
@@ -7,17 +7,13 @@ from amaranth.lib.wiring import In, Out
 
 from .drain import Drain
 from .folding import Fold
-from .line_buffer import LINE_LATENCY, LineBuffer
+from .line_buffer import LineBuffer
 from .loaded import LOAD
 from .logic import Block, Credits, beats, delay
 from .mac_array import MacArray
 from .sequencer import READ_LATENCY, Sequencer
-from .storage import Bits, to_bits
 from .streams import Regroup, Regrouping, chain
-
-
-def weight_rom(fold: Fold) -> Bits:
-    return to_bits(fold.schedule.astype("int8"), fold.work.numbers.weight_bits)
+from .weight_words import read_weights, weight_rom
 
 
 class MacStage(Block):
@@ -34,14 +30,14 @@ class MacStage(Block):
         m.submodules.lines = lines = LineBuffer(fold)
         m.submodules.array = array = MacArray(fold, sequencer.step.shape())
         m.submodules.drain = drain = Drain(fold, array.sums.shape())
-        regrouping = Regrouping(fold.work.source.channels, self.lanes_in, fold.inputs)
+        regrouping = Regrouping(fold.work.source.channels, self.lanes_in, fold.word_lanes)
         chain(m, self.i, {"regroup": Regroup(fold.work.inputs, regrouping)}, lines.i)
         chain(m, drain.o, {}, self.o)
 
         # Whichever of the two memories is quicker is addressed later, so that their words meet.
         rom_latency = fold.loaded_rom.latency if fold.loaded_rom else fold.memories.rom_latency(*fold.weight_rom_shape)
-        latency = max(rom_latency, READ_LATENCY + LINE_LATENCY)
-        lag = latency - READ_LATENCY - LINE_LATENCY
+        latency = max(rom_latency, READ_LATENCY + fold.line_latency)
+        lag = latency - READ_LATENCY - fold.line_latency
         weight_address = delay(m, sequencer.weight_address, latency - rom_latency)
         if fold.loaded_rom:
             weights = fold.loaded_rom.build(m, weight_address, self.load, fold.first_spram or 0)
@@ -55,9 +51,10 @@ class MacStage(Block):
             lines.row_done.eq(step.ends_row),
             lines.address.eq(delay(m, sequencer.address, lag)),
             lines.outside.eq(delay(m, sequencer.outside, lag)),
+            lines.word.eq(delay(m, sequencer.word, lag)),
             array.step.eq(step),
             array.activations.eq(lines.words),
-            array.weights.eq(weights),
+            array.weights.eq(read_weights(fold, weights)),
             sequencer.slot_ready.eq(free_slots.available),
             free_slots.take.eq(sequencer.takes_slot),
             free_slots.give.eq(drain.slot_freed),

@@ -11,6 +11,7 @@ from amaranth.lib.memory import Memory
 from numpy.typing import NDArray
 
 from ..core.boards import Family, Resources
+from .block_ram import DEEPEST, Write, block_width, registered_read
 from .logic import delay, select, select_latency, wire
 
 Bits = NDArray[np.bool_]
@@ -21,7 +22,7 @@ _MUXED_BITS_PER_BLOCK = 256  # how Yosys weighs a multiplexer against one more b
 
 @dataclass(frozen=True)
 class Storage:
-    style: Literal["block", "distributed", "logic"]
+    style: Literal["block", "registered", "distributed", "logic"]
     cost: Resources
 
 
@@ -31,7 +32,10 @@ class Memories:
 
     family: Family
     luts_per_block: int
+    registered: bool = False
+    """On an ECP5: ROMs and line buffers use the block RAM's own output register, which a large design needs."""
 
+    @cache  # noqa: B019 (there are only a few of these objects)
     def ram(self, depth: int, width: int) -> Storage:
         if depth > 1 and self.family.has_lut_ram:
             banks = math.ceil(depth / 16)
@@ -45,9 +49,29 @@ class Memories:
         blocks = min(math.ceil(depth / deep) * math.ceil(width / wide) for deep, wide in self.family.bram_shapes)
         return self._cheaper(fabric, Resources(brams=blocks))
 
+    def buffer(self, depth: int, width: int) -> Storage:
+        """A RAM whose reader takes any latency."""
+        storage = self.ram(depth, width)
+        if self.registered and storage.style == "block" and depth <= DEEPEST:
+            return Storage("registered", Resources(brams=self._blocks(depth, width)))
+        return storage
+
+    def buffer_latency(self, depth: int, width: int) -> int:
+        return 1 + (self.buffer(depth, width).style == "registered")
+
+    def build_buffer(self, m: Module, depth: int, write: Write, address: Value) -> Value:
+        """The word at `address`, `buffer_latency` cycles later."""
+        if self.buffer(depth, len(write.word)).style == "registered":
+            return registered_read(m, depth, address, write)
+        writer, reader = self.build_ram(m, depth, len(write.word))
+        m.d.comb += [writer.en.eq(write.enable), writer.addr.eq(write.address), writer.data.eq(write.word)]
+        m.d.comb += reader.addr.eq(address)
+        return reader.data
+
+    @cache  # noqa: B019
     def rom(self, depth: int, width: int) -> Storage:
         banks = self._banks(depth, width)
-        blocks = sum(_rom_blocks(self.family, size, width) for size in banks)
+        blocks = sum(self._blocks(size, width) for size in banks)
         luts = width * max(1, depth / 16 * (1.2 if self.family.has_lut_ram else 1.5))
         return self._cheaper(
             Storage("logic", Resources(round(luts))), Resources(round(width * mux_luts(len(banks))), 0, blocks)
@@ -57,7 +81,7 @@ class Memories:
         """Exact, where `rom` cannot know that a bit is the same in every word of a bank, and so is not stored."""
         if self.rom(*contents.shape).style != "block":
             return 0
-        return sum(_rom_blocks(self.family, len(bank), int(_varying(bank).sum())) for bank in self._split(contents))
+        return sum(self._blocks(len(bank), int(_varying(bank).sum())) for bank in self._split(contents))
 
     def rom_latency(self, depth: int, width: int) -> int:
         in_blocks = self.rom(depth, width).style == "block"
@@ -75,18 +99,25 @@ class Memories:
             return _read(m, contents, address, "logic")
         banks = self._split(contents)
         # A block RAM's output is slow, so it goes straight to a register.
-        words = [delay(m, _read(m, bank, address, "block")) for bank in banks]
+        words = [
+            _read(m, bank, address, "registered") if self.registered else delay(m, _read(m, bank, address, "block"))
+            for bank in banks
+        ]
         return select(m, words, delay(m, address[(len(banks[0]) - 1).bit_length() :], 2)) if banks[1:] else words[0]
+
+    def _blocks(self, depth: int, width: int) -> int:
+        return math.ceil(width / block_width(depth)) if self.registered else _rom_blocks(self.family, depth, width)
 
     def _cheaper(self, fabric: Storage, blocks: Resources) -> Storage:
         in_blocks = fabric.cost.luts > blocks.luts + blocks.brams * self.luts_per_block
         return Storage("block", blocks) if in_blocks else fabric
 
+    @cache  # noqa: B019
     def _banks(self, depth: int, width: int) -> list[int]:
         """Equal banks and a remainder, joined by our own multiplexer: Yosys's would not be pipelined."""
 
         def cost(banks: list[int]) -> float:
-            blocks = sum(_rom_blocks(self.family, size, width) for size in banks)
+            blocks = sum(self._blocks(size, width) for size in banks)
             return blocks + (len(banks) - 1) * width / _MUXED_BITS_PER_BLOCK
 
         options = [
@@ -130,7 +161,11 @@ def _varying(contents: Bits) -> Bits:
 def _read(m: Module, contents: Bits, address: Value, style: str) -> Value:
     varying = _varying(contents)
     stored: list[Value] = []
-    if varying.any():
+    if varying.any() and style == "registered":
+        stored = list(
+            registered_read(m, len(contents), address[: (len(contents) - 1).bit_length()], contents[:, varying])
+        )
+    elif varying.any():
         words = [int.from_bytes(row, "little") for row in np.packbits(contents[:, varying], axis=1, bitorder="little")]
         m.submodules += (
             memory := Memory(shape=int(varying.sum()), depth=len(words), init=words, attrs={"rom_style": style})

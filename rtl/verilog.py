@@ -11,12 +11,13 @@ from ..core.errors import BadInput
 from ..core.programs import Job, run_programs
 from ..core.templates import render
 from ..core.tools import tool_path
+from .block_ram import BLOCK_RAM_CELL
 from .core import Core
 from .loaded import SPRAM_CELL
 from .sizes import Plan
 
 DEFAULT_NAME = "evo_core"
-_TAKEN_NAMES = ("harness", "MULT18X18D", "SB_MAC16", SPRAM_CELL)
+_TAKEN_NAMES = ("harness", "MULT18X18D", "SB_MAC16", SPRAM_CELL, BLOCK_RAM_CELL)
 _MEMORY_CONTENTS = re.compile(r"  initial begin\n((?:    \S+ +\[\d+\] = .*\n)+)  end\n")
 # Yosys leaves it to Verilog's own rules to extend and cut operands.
 _LINT_WAIVERS = ("WIDTH",)
@@ -37,6 +38,7 @@ def primitive_models(plan: Plan) -> dict[str, str]:
     """Simulation models of the vendor cells that the core instantiates, by file name."""
     cells = {fold.dsp.primitive for fold in plan.folds.values() if fold.dsp_units}
     cells |= {SPRAM_CELL} if plan.resources.sprams else set()
+    cells |= {BLOCK_RAM_CELL} if plan.memories.registered else set()
     return {f"{cell}.v": render(__package__, f"{cell}.v") for cell in sorted(filter(None, cells))}
 
 

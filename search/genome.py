@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from ..core.boards import Board
 from ..core.costs import costs, weight_count
 from ..core.errors import BadInput
-from ..core.graph import Graph, Kernel, Shape
+from ..core.graph import Graph
+from ..core.layers import Kernel, Shape
 from ..quant.widths import C8F4
 from ..rtl.planner import fits, weight_room
 from ..train.templates import Template

@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
-from ..core.graph import Conv, Graph
+from ..core.graph import Graph
+from ..core.layers import Conv
 
 
 class Surrogate:

@@ -18,7 +18,7 @@ from ..core.errors import ToolFailed
 from ..core.graph import Graph
 from ..core.model import Model
 from ..core.programs import cores
-from ..quant.models import quantised_model
+from ..quant import Method, Quantisation, quantised_model
 from ..train.dataset import Dataset
 from ..train.inference import float_scores
 from ..train.loop import Recipe, fit
@@ -28,6 +28,7 @@ _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRES
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _TRIAL_VALIDATION_IMAGES = 3000
 _WORKER_BYTES = 700_000_000
+_QUICK = Quantisation(method=Method(evolve=False))
 
 _dataset: Dataset
 
@@ -90,4 +91,4 @@ def try_out(graph: Graph, recipe: Recipe, seed: int) -> Trial:
 
 def finish(graph: Graph, recipe: Recipe, seed: int) -> Finalist:
     trained = fit(graph, _dataset, recipe, seed=seed)
-    return Finalist(quantised_model(trained.network, _dataset, seed), trained.epochs)
+    return Finalist(quantised_model(trained.network, _dataset, seed, _QUICK), trained.epochs)

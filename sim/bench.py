@@ -55,7 +55,9 @@ def verify(folder: Path, network: Network, images: Images, *, seed: int = 0, pro
             also=PROTOCOL_TESTS if bench.interface.stages else PROTOCOL_TESTS[:2],
         )
     interval = int(cycles[-1] - cycles[-2]) if len(cycles) > 1 else 0
-    return Simulation(len(images), 0, interval, int(cycles[0]) - max(1, bench.interface.load_words))
+    return Simulation(
+        len(images), 0, interval, int(cycles[0]) - max(1, bench.interface.load_words, bench.interface.reset_cycles)
+    )
 
 
 def write_waves(folder: Path, network: Network, images: Images, path: Path) -> None:

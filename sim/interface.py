@@ -30,6 +30,7 @@ class Interface:
     load_words: int = 0
     stages: tuple[Stage, ...] = ()
     """The layers whose outputs can be probed."""
+    reset_cycles: int = 0
 
     def __post_init__(self) -> None:
         """These go into Verilog as they are."""
@@ -43,8 +44,8 @@ class Interface:
     def of(cls, plan: Plan, name: str) -> "Interface":
         graph = plan.network.graph
         stages = tuple(Stage(layer.name, plan.lanes[layer.name], plan.beats(layer.name)) for layer in graph.layers)
-        timing = plan.cycles_per_image, plan.longest_wait, len(plan.load_image())
-        return cls(name, plan.lanes[INPUT], plan.beats(INPUT), graph.classes, *timing, stages)
+        timing = plan.cycles_per_image, plan.longest_wait, plan.load_words
+        return cls(name, plan.lanes[INPUT], plan.beats(INPUT), graph.classes, *timing, stages, plan.reset_cycles)
 
     @classmethod
     def read(cls, path: Path) -> "Interface":

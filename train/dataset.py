@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.errors import BadInput
-from ..core.graph import Shape
+from ..core.inputs import Columns, InputMap
+from ..core.layers import Shape
 from ..core.network import Images, Integers
 
 VALIDATION_SHARE = 0.15
@@ -36,6 +37,10 @@ class Dataset:
     sha256: str
     split_seed: int
     mirror_keeps_label: bool = False
+    input_map: InputMap | None = None
+    """How the images were made from a table or from floats."""
+    columns: Columns | None = None
+    labelled: bool = True
 
     @property
     def shape(self) -> Shape:

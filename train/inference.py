@@ -1,37 +1,54 @@
 """Runs a folded float network."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
-from ..core.graph import INPUT, Conv, Layer, MaxPool
+from ..core.graph import INPUT, Graph
+from ..core.layers import Lookup, MaxPool
 from ..core.network import FloatNetwork, Images
+from .operations import Compute, Step, Values, as_maps, multiply, run, steps, without_weights
 
-_BATCH = 250
-
-
-def run_layer(network: FloatNetwork, layer: Layer, source: Tensor) -> Tensor:
-    """Both tensors are images, rows, columns, channels."""
-    planes = source.permute(0, 3, 1, 2)
-    if isinstance(layer, MaxPool):
-        return functional.max_pool2d(planes, layer.size).permute(0, 2, 3, 1)
-    weights, bias = (torch.tensor(array) for array in vars(network.parameters[layer.name]).values())
-    if isinstance(layer, Conv):
-        sums = functional.conv2d(planes, weights.permute(0, 3, 1, 2), bias, padding="same").permute(0, 2, 3, 1)
-    else:
-        sums = functional.linear(source.flatten(1), weights.flatten(1), bias)[:, None, None]
-    return sums.relu_() if layer.relu else sums
+_VALUES_IN_BATCH = 1 << 22
 
 
-def float_trace(network: FloatNetwork, images: Images) -> dict[str, Tensor]:
-    values = {INPUT: torch.tensor(images).float()}
-    for layer in network.graph.layers:
-        values[layer.name] = run_layer(network, layer, values[layer.inputs[0]])
-    return values
+def batch_size(graph: Graph) -> int:
+    return max(1, _VALUES_IN_BATCH // max(1024, *(shape.size for shape in graph.shapes.values())))
+
+
+def tensor_or_none(array: NDArray[Any] | None) -> Tensor | None:
+    return None if array is None else torch.tensor(array).float()
+
+
+def float_program(network: FloatNetwork) -> dict[Step, Compute]:
+    return {step: _compute(network, step) for step in steps(network.graph)}
+
+
+def float_trace(network: FloatNetwork, images: Images) -> Values:
+    """The input and each step's result."""
+    return run(float_program(network), {INPUT: as_maps(images)})
 
 
 def float_scores(network: FloatNetwork, images: Images) -> NDArray[np.float32]:
-    batches = (float_trace(network, images[start : start + _BATCH]) for start in range(0, len(images), _BATCH))
+    program, size = float_program(network), batch_size(network.graph)
+    batches = (run(program, {INPUT: as_maps(images[start : start + size])}) for start in range(0, len(images), size))
     return torch.cat([batch[network.graph.output].flatten(1) for batch in batches]).numpy()
+
+
+def _compute(network: FloatNetwork, step: Step) -> Compute:
+    layer = step.layer
+    if isinstance(layer, Lookup | MaxPool):
+        return partial(without_weights, layer)
+    numbers = network.parameters[layer.name]
+    weights, bias, pad = torch.tensor(numbers.weights), torch.tensor(numbers.bias), tensor_or_none(numbers.pad)
+
+    def compute(sources: Sequence[Tensor]) -> Tensor:
+        sums = multiply(network.graph, step, sources, weights, pad).add_(bias[:, None, None])
+        return sums.relu_() if layer.relu else sums
+
+    return compute

@@ -17,6 +17,7 @@ from .modules import Classifier
 _WARM_UP = 0.15
 _UNSHIFTED_FROM = 0.85  # the last steps see images as the test will, which also settles batch norm
 _MIN_STEPS_PER_EPOCH = 32
+_TEMPERATURE = 2
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,17 @@ def fit(graph: Graph, dataset: Dataset, recipe: Recipe, *, seed: int, report: Re
     return Trained(model.fold(), epochs)
 
 
-def optimise(model: nn.Module, dataset: Dataset, recipe: Recipe, report: Report) -> float:
-    """Trains any module from pixels to scores, on torch's current random state. Returns the epochs that it ran."""
+def optimise(
+    model: nn.Module,
+    dataset: Dataset,
+    recipe: Recipe,
+    report: Report,
+    teacher: Callable[[Tensor], Tensor] | None = None,
+) -> float:
+    """Trains any module from pixels to scores, on torch's current random state. Returns the epochs that it ran.
+
+    A teacher's scores count beside the labels.
+    """
     images, labels = map(torch.from_numpy, dataset.train)
     batch = min(recipe.batch, max(2, len(labels) // _MIN_STEPS_PER_EPOCH))
     groups = [
@@ -68,7 +78,11 @@ def optimise(model: nn.Module, dataset: Dataset, recipe: Recipe, report: Report)
         pixels = images[indices]
         if recipe.augment and done < _UNSHIFTED_FROM:
             pixels = _augment(pixels, dataset.mirror_keeps_label)
-        loss = functional.cross_entropy(model(pixels), labels[indices], label_smoothing=recipe.label_smoothing)
+        scores = model(pixels)
+        loss = functional.cross_entropy(scores, labels[indices], label_smoothing=recipe.label_smoothing)
+        if teacher:
+            taught = functional.cross_entropy(scores / _TEMPERATURE, (teacher(pixels) / _TEMPERATURE).softmax(1))
+            loss = loss * dataset.labelled + _TEMPERATURE * taught
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

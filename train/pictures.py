@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ..core.errors import BadInput
-from ..core.graph import Shape
+from ..core.layers import Shape
 from ..core.network import Images
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}

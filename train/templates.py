@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.errors import BadInput
-from ..core.graph import INPUT, Conv, Dense, Graph, Kernel, Layer, MaxPool, Shape
+from ..core.graph import INPUT, Graph
+from ..core.layers import Conv, Dense, Kernel, Layer, MaxPool, Shape
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from evo_export.core import BadInput, Conv, MaxPool, golden
+from evo_export.core import Add, BadInput, Lookup, MaxPool, golden
 from evo_export.core.vectors import stored_vectors, synthetic_images
 from hypothesis import given, settings
 from networks import extreme_network, mixed_graph, random_network, seeds, wild_network
@@ -20,27 +20,37 @@ def product(a, w, stages):
 
 
 def plain_loops(network, image):
-    x = image.astype(object)
+    values = {"input": image.astype(object)}
     for layer in network.graph.layers:
-        y = np.zeros(network.graph.shapes[layer.name], object)
+        x, (size, stride, padding) = values[layer.inputs[0]], network.graph.window(layer)
+        y = values[layer.name] = np.zeros(network.graph.shapes[layer.name], object)
         for row, column, channel in np.ndindex(y.shape):
+            top, left = row * stride[0] - padding[0], column * stride[1] - padding[1]
+            if isinstance(layer, Lookup):
+                y[row, column, channel] = int(
+                    network.tables[layer.name][x[row, column, channel] - network.operands(layer).low]
+                )
+                continue
             if isinstance(layer, MaxPool):
-                down, across = layer.size
-                y[row, column, channel] = x[row * down :, column * across :, channel][:down, :across].max()
+                y[row, column, channel] = x[max(top, 0) : top + size[0], max(left, 0) : left + size[1], channel].max()
                 continue
             p = network.parameters[layer.name]
-            total, (height, width) = int(p.bias[channel]), p.weights.shape[1:3]
-            top, left = (row - height // 2, column - width // 2) if isinstance(layer, Conv) else (0, 0)
+            total = int(p.bias[channel])
             for (i, j, c), w in np.ndenumerate(p.weights[channel]):
-                if 0 <= top + i < x.shape[0] and 0 <= left + j < x.shape[1]:
-                    total += product(x[top + i, left + j, c], int(w), p.mac.stages)
+                c = channel if layer.depthwise else c
+                if isinstance(layer, Add):
+                    operand = values[layer.inputs[j]][row, column, c]
+                elif 0 <= top + i < x.shape[0] and 0 <= left + j < x.shape[1]:
+                    operand = x[top + i, left + j, c]
+                else:
+                    operand = 0 if p.pad is None else int(p.pad[c])
+                total += product(operand, int(w), p.mac.stages)
             m, s, (low, high) = int(p.multiplier[channel]), int(p.shift[channel]), network.ranges[layer.name]
             y[row, column, channel] = min(max(total * m + (1 << s - 1) >> s, low), high)
-        x = y
-    return x.ravel().tolist()
+    return y.ravel().tolist()
 
 
-@settings(max_examples=40)
+@settings(max_examples=60)
 @given(seeds)
 def test_equals_plain_loops_on_python_integers(seed):
     network = wild_network(seed)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from amaranth.hdl import Module, Signal
@@ -6,7 +8,7 @@ from evo_export.core import Mac, Shape, golden
 from evo_export.core.boards import ECP5, XC7, Family
 from evo_export.core.network import Interval
 from evo_export.core.vectors import synthetic_images
-from evo_export.rtl.folding import Fold, Workload
+from evo_export.rtl.folding import Fold
 from evo_export.rtl.logic import shape_of
 from evo_export.rtl.multipliers import Logarithmic, Radix4
 from evo_export.rtl.pooling import MaxPoolStage, Pooling
@@ -14,6 +16,7 @@ from evo_export.rtl.stage import MacStage
 from evo_export.rtl.storage import Memories
 from evo_export.rtl.streams import Regroup, Regrouping
 from evo_export.rtl.sums import add_up
+from evo_export.rtl.workload import Workload, array_layers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import chain, random_network, seeds, wild_network
@@ -87,22 +90,33 @@ def run_stage(network, fold, lanes_in, **options):
     return cycles
 
 
-@settings(max_examples=14)
+@settings(max_examples=24)
 @given(seeds, st.data())
 def test_any_fold_gives_the_golden_values_under_stalls(seed, data):
     """On a chip whose DSP is a plain product, which Amaranth's own simulator can run."""
     network = wild_network(seed)
-    work = Workload(network, next(network.graph.weighted()))
+    layers = [layer for layer in array_layers(network.graph) if layer.arity == 1]
+    work = Workload(network, data.draw(st.sampled_from(layers[:-1] or layers)))
     pixels = data.draw(st.sampled_from([n for n in (1, 2, 3, 4) if work.result.width % n == 0]))
-    outputs, inputs = (
-        data.draw(st.integers(1, min(6, work.result.channels))),
-        data.draw(st.integers(1, work.source.channels)),
-    )
+    outputs, inputs = data.draw(st.integers(1, min(6, work.result.channels))), data.draw(st.integers(1, work.depth))
     lanes = data.draw(st.sampled_from([1, outputs, 2 * outputs]))
     family = Family(**vars(XC7) | {"has_lut_ram": data.draw(st.booleans())})
     memories = Memories(family, data.draw(st.sampled_from([0, 10**9])))
-    fold = Fold(work, memories, pixels, outputs, inputs, lanes, dsp_units=data.draw(st.integers(0, outputs * inputs)))
-    run_stage(network, fold, data.draw(st.integers(1, 3)), seed=seed)
+    fold = Fold(work, memories, pixels, outputs, inputs, lanes)
+    run_stage(
+        network,
+        replace(fold, dsp_units=data.draw(st.integers(0, len(fold.dsp_groups)))),
+        data.draw(st.integers(1, 3)),
+        seed=seed,
+    )
+
+
+@pytest.mark.parametrize(("bits", "dsps"), [(4, 0), (4, 6), (8, 0)])
+def test_offset_multipliers_and_their_shared_sum_give_the_golden_values(bits, dsps):
+    network = random_network(chain((2, 2, 9), [(1, 1)] * 3 + [(1, 3)] * 4, 2), bits=bits)
+    fold = Fold(Workload(network, network.graph.layers[0]), Memories(XC7, 60), 2, 6, 5, lanes=1, dsp_units=dsps)
+    assert len(fold.offset_outputs) == (0 if dsps else 6)
+    run_stage(network, fold, 2)
 
 
 def test_a_stage_spends_a_cycle_only_on_taps_that_exist():

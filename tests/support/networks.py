@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 from evo_export.core import golden
-from evo_export.core.graph import INPUT, Conv, Dense, Graph, MaxPool, Shape
+from evo_export.core.graph import INPUT, Graph
+from evo_export.core.layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Shape, Summing, Weighted
 from evo_export.core.mac import Mac
 from evo_export.core.model import Model, Origin
-from evo_export.core.network import FloatNetwork, FloatParameters, Interval, Network, Parameters
+from evo_export.core.network import FloatNetwork, FloatParameters, Interval, Network, Parameters, table_range
 from evo_export.core.vectors import synthetic_images
 from hypothesis import strategies as st
 
@@ -53,22 +54,80 @@ def random_graph(seed):
     return Graph(graph.input_shape, tuple(layers))
 
 
+def random_window(rng, shape):
+    """Any size, stride and padding that leaves an output."""
+    size = [int(rng.integers(1, 5)) for _ in range(2)]
+    padding = [int(rng.integers(0, side)) for side in size * 2]
+    size = [min(side, shape[axis] + padding[axis] + padding[axis + 2]) for axis, side in enumerate(size)]
+    padding = tuple(min(pad, side - 1) for pad, side in zip(padding, size * 2, strict=True))
+    return tuple(size), tuple(rng.choice([1, 1, 2, 3], 2).tolist()), padding
+
+
+def branching_graph(seed):
+    """Strides, any padding, depthwise layers, pools of any kind, lookups and skip connections."""
+    rng, layers = np.random.default_rng(seed), []
+    shape = Shape(int(rng.integers(1, 11)), int(rng.integers(2, 11)), int(rng.choice([1, 2, 3, 5])))
+
+    def add(kind, inputs, *sizes, **options):
+        layers.append(kind(f"{kind.__name__.lower()}{len(layers)}", tuple(inputs), *sizes, **options))
+        return layers[-1].name
+
+    def finished(source):
+        return Graph(shape, (*layers, Dense("scores", (source,), 4, relu=False)))
+
+    source = INPUT
+    for kind in rng.choice(7, rng.integers(2, 5)):
+        here, relu = finished(source).shapes[source], bool(rng.random() < 0.6)
+        size, stride, padding = random_window(rng, here)
+        if kind < 2:
+            small = tuple(side - 2 if side > 2 else side for side in size)
+            count = here.channels if kind else int(rng.integers(1, 7))
+            kernels = (small,) * int(rng.integers(0, count))
+            kernels += (size,) * (count - len(kernels))
+            source = add(Conv, [source], kernels, relu, stride, padding, depthwise=bool(kind))
+        elif kind < 4:
+            source = add((MaxPool, AveragePool)[kind - 2], [source], size, stride, padding)
+        elif kind == 4:
+            source = add(Lookup, [source], "tanh")
+        else:
+            stride, count = ((1, 1), here.channels) if kind == 5 else ((2, 2), 3)
+            long = add(Conv, [add(Conv, [source], ((3, 3),) * 2, stride=stride)], ((5, 3),) * count, relu=False)
+            short = source if kind == 5 else add(Conv, [source], ((1, 1),) * count, False, stride)
+            source = add(Add, rng.permutation([long, short]).tolist(), relu)
+    return finished(source)
+
+
 def random_network(graph, seed=0, *, bits=None, stages=0, wild=False):
-    """With `wild`, widths and multipliers vary from layer to layer, and rescales use all 15 bits."""
+    """With `wild`, widths, multipliers and pad values vary from layer to layer, and rescales use all 15 bits."""
     rng = np.random.default_rng(seed)
-    parameters = {}
-    for layer in graph.weighted():
-        weight_bits = bits or (int(rng.integers(2, 9)) if wild else 8 if isinstance(layer, Conv) else 4)
-        low, high = Interval.of_width(weight_bits, signed=True)
-        shape = graph.weight_shape(layer)
-        weights = rng.integers(low - 1, high + 2, shape).clip(low, high) * graph.taps(layer)[..., None]
-        output_bits = 32 if layer.name == graph.output else int(rng.choice([8, 8, 5])) if wild else 8
-        mac = Mac(int(rng.choice([0, 0, 0, 1, 2, 3])) if wild else stages)
-        zeros = np.zeros(shape[0], int)
-        parameters[layer.name] = Parameters(weights, zeros, zeros, zeros + 1, weight_bits, output_bits, mac)
+    parameters, tables, ranges = {}, {}, {INPUT: Interval(0, 255)}
+    for layer in graph.layers:
+        source = ranges[layer.name] = ranges[layer.inputs[0]]
+        if isinstance(layer, Lookup):
+            tables[layer.name] = rng.integers(
+                *[(0, 256), (-128, 128), (-9, 9)][rng.integers(3)], source.high - source.low + 1
+            )
+            ranges[layer.name] = table_range(tables[layer.name])
+        elif isinstance(layer, Summing):
+            weight_bits = bits or (int(rng.integers(1, 9)) if wild else 4 if isinstance(layer, Dense) else 8)
+            low, high = Interval.of_weights(weight_bits)
+            shape = graph.weight_shape(layer)
+            weights = rng.integers(low - 1, high + 2, shape).clip(low, high) | (weight_bits == 1)
+            if isinstance(layer, AveragePool):
+                weights, weight_bits = np.ones(shape), 1
+            output_bits = 32 if layer.name == graph.output else int(rng.choice([8, 8, 5])) if wild else 8
+            mac = Mac((int(rng.choice([0, 0, 0, 1, 2, 3])) if wild else stages) * isinstance(layer, Weighted))
+            pads = wild and any(graph.window(layer).padding) and rng.random() < 0.5
+            pad = rng.integers(source.low, source.high + 1, graph.source_shape(layer).channels) if pads else None
+            zeros, weights = np.zeros(shape[0], int), weights * graph.taps(layer)[..., None]
+            parameters[layer.name] = Parameters(weights, zeros, zeros, zeros + 1, weight_bits, output_bits, mac, pad)
+            ranges[layer.name] = Interval.of_width(output_bits, signed=not layer.relu)
     images = synthetic_images(graph.input_shape, 8)
-    for layer in graph.weighted():
-        numbers, source = parameters[layer.name], golden.trace(Network(graph, parameters), images)[layer.inputs[0]]
+    for layer in graph.summing():
+        numbers, source = (
+            parameters[layer.name],
+            golden.trace(Network(graph, parameters, tables), images)[layer.inputs[0]],
+        )
         rows = numbers.weights.reshape(len(numbers.bias), -1).astype(float)
         spread = np.linalg.norm(rows, axis=1) * max(source.std(), 1) + 1
         rescale = 2.0 ** min(numbers.output_bits, 12) / 4 / spread
@@ -76,7 +135,7 @@ def random_network(graph, seed=0, *, bits=None, stages=0, wild=False):
         bias = -rows.sum(axis=1) * source.mean() * 0.7 + rng.normal(0.3, 0.3, len(rows)) * spread
         multiplier = np.ldexp(rescale, shift).clip(1, 2**15 - 1).astype(int)
         parameters[layer.name] = replace(numbers, bias=bias.astype(int), multiplier=multiplier, shift=shift)
-    return Network(graph, parameters)
+    return Network(graph, parameters, tables)
 
 
 def as_model(network, classes=None):
@@ -86,7 +145,7 @@ def as_model(network, classes=None):
 
 
 def wild_network(seed):
-    return random_network(random_graph(seed), seed, wild=True)
+    return random_network(branching_graph(seed) if seed % 3 else random_graph(seed), seed, wild=True)
 
 
 seeds = st.integers(0, 2**32 - 1)
@@ -102,7 +161,7 @@ def with_changed_weight(network, name):
     weights, half = numbers.weights.copy(), 1 << numbers.weight_bits - 1
     place = 0, weights.shape[1] // 2, weights.shape[2] // 2, 0
     weights[place] = int(weights[place]) + (half if weights[place] < 0 else -half)
-    return Network(network.graph, {**network.parameters, name: replace(numbers, weights=weights)})
+    return network.with_parameters({name: replace(numbers, weights=weights)})
 
 
 def extreme_network(weight):

@@ -1,0 +1,74 @@
+"""How a layer's operands vary together on calibration data, and how far they have drifted from the float network's."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from ..core.graph import Graph
+from ..core.layers import Dense, Weighted
+from ..train.operations import padded
+
+_ROWS_WANTED = 30_000
+_VALUES_IN_BATCH = 1 << 22
+WIDEST_GROUP = 4096
+"""Operands that make up for each other's errors; it keeps time and memory linear in a layer's size."""
+
+
+class Moments:
+    """The first axis of each tensor is the channel in a depthwise layer, and has one entry otherwise.
+
+    `weights` is that axis by operands by outputs. The drift is what the float network's sums have over ours.
+    """
+
+    def __init__(
+        self, graph: Graph, layer: Weighted, weights: Tensor, maps: tuple[Tensor, Tensor], pad: Tensor | None
+    ) -> None:
+        """`maps` are the layer's input in the float network and in the integer one, in the same units."""
+        count = weights.shape[1]
+        self.groups = [
+            slice(int(part[0]), int(part[-1]) + 1)
+            for part in torch.arange(count).chunk(math.ceil(count / WIDEST_GROUP))
+        ]
+        sizes = [group.stop - group.start for group in self.groups]
+        self.covariances = [torch.zeros(len(weights), size, size) for size in sizes]
+        self.drift_covariance, self.drift_mean = torch.zeros_like(weights), torch.zeros_like(weights[:, :1])
+        rows, total, centre = 0, torch.zeros(len(weights), 1, count), None
+        for floats, integers in _operands(graph, layer, maps, pad):
+            drift = floats.sub_(integers) @ weights
+            # Sums about a rough mean lose fewer digits.
+            centre = integers.mean(1, keepdim=True) if centre is None else centre
+            integers -= centre
+            rows, total = rows + integers.shape[1], total + integers.sum(1, keepdim=True)
+            self.drift_mean += drift.sum(1, keepdim=True)
+            self.drift_covariance.baddbmm_(integers.mT, drift)
+            for group, covariance in zip(self.groups, self.covariances, strict=True):
+                covariance.baddbmm_(integers[..., group].mT, integers[..., group])
+        offset, self.rows = total / rows, rows
+        self.mean, self.drift_mean = offset + centre, self.drift_mean / rows
+        self.drift_covariance.div_(rows).sub_(offset.mT @ self.drift_mean)
+        for group, covariance in zip(self.groups, self.covariances, strict=True):
+            covariance.div_(rows).baddbmm_(offset[..., group].mT, offset[..., group], alpha=-1)
+
+
+def _operands(graph: Graph, layer: Weighted, maps: tuple[Tensor, Tensor], pad: Tensor | None) -> Iterator[list[Tensor]]:
+    """Batches of the windows at seeded random places, from both maps."""
+    window, result, source = graph.window(layer), graph.shapes[layer.name], graph.source_shape(layer)
+    each = min(result.pixels, math.ceil(_ROWS_WANTED / len(maps[0])))
+    size = max(1, _VALUES_IN_BATCH // max(source.size, each * math.prod(window.size) * source.channels))
+    generator = torch.Generator().manual_seed(0)
+    for batches in zip(*(values.split(size) for values in maps), strict=True):
+        if isinstance(layer, Dense):
+            yield [batch.permute(0, 2, 3, 1).flatten(1)[None].to(torch.float32, copy=True) for batch in batches]
+            continue
+        places = torch.rand(len(batches[0]), result.pixels, generator=generator).topk(each).indices
+        index = torch.arange(len(places))[:, None], places // result.width, places % result.width
+        found = []
+        for batch, outside in zip(batches, (pad, None if pad is None else pad.round()), strict=True):
+            windows = padded(batch.float(), window.padding, outside)
+            for axis in (0, 1):
+                windows = windows.unfold(2 + axis, window.size[axis], window.stride[axis])
+            rows = windows.permute(0, 2, 3, 4, 5, 1)[index].flatten(0, 1)
+            found.append(rows.flatten(1, 2).permute(2, 0, 1) if layer.depthwise else rows.flatten(1)[None])
+        yield found

@@ -1,0 +1,84 @@
+"""Where a stream splits, and where an add brings two together again."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from amaranth.hdl import Cat, Module, Signal
+from amaranth.lib import stream
+from amaranth.lib.wiring import In, Out
+
+from ..core.graph import Graph
+from ..core.layers import Add, Layer
+from ..core.network import Interval
+from .folding import Fold
+from .logic import Block, Counter, beats, fires
+from .streams import Queue, Regroup, Regrouping, chain
+
+
+class Fork(Block):
+    """Each beat leaves through every output, whenever that one is ready."""
+
+    def __init__(self, signature: stream.Signature, count: int) -> None:
+        super().__init__({"i": In(signature), "o": Out(signature).array(count)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        held, owed = Signal(self.i.payload.shape(), reset_less=True), [Signal(name="owed") for _ in self.o]
+        m.d.comb += self.i.ready.eq(Cat(output.ready | ~flag for output, flag in zip(self.o, owed, strict=True)).all())
+        with m.If(self.i.ready):
+            m.d.sync += held.eq(self.i.payload)
+        for output, flag in zip(self.o, owed, strict=True):
+            m.d.comb += [output.valid.eq(flag), output.payload.eq(held)]
+            m.d.sync += flag.eq(fires(self.i) | (flag & ~output.ready))
+        return m
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One input of an add."""
+
+    values: Interval
+    regrouping: Regrouping
+    depth: int
+    """Of the FIFO in which its beats wait for the other input's."""
+
+
+class Join(Block):
+    """Gives a pixel of each input in turn."""
+
+    def __init__(self, fold: Fold, branches: list[Branch]) -> None:
+        self.fold, self.branches = fold, branches
+        inputs = {f"i{n}": In(beats(branch.values, branch.regrouping.lanes_in)) for n, branch in enumerate(branches)}
+        super().__init__(inputs | {"o": Out(beats(fold.work.inputs, fold.word_lanes))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        turn = Counter(m, 2, Counter(m, self.fold.words_per_pixel, fires(self.o), "word").wraps, "turn")
+        for index, (branch, source) in enumerate(zip(self.branches, (self.i0, self.i1), strict=True)):
+            queue = Queue(beats(branch.values, branch.regrouping.lanes_in), branch.depth, self.fold.memories)
+            regroup = Regroup(branch.values, branch.regrouping)
+            m.submodules[f"queue{index}"], m.submodules[f"regroup{index}"] = queue, regroup
+            m.d.comb += [source.ready.eq(queue.has_room), queue.payload.eq(source.payload)]
+            m.d.comb += [queue.reserve.eq(fires(source)), queue.write.eq(fires(source))]
+            chain(m, queue.o, {}, regroup.i)
+            with m.If(turn.value == index):
+                m.d.comb += [self.o.valid.eq(regroup.o.valid), regroup.o.ready.eq(self.o.ready)]
+                m.d.comb += [wide.eq(value) for wide, value in zip(self.o.payload, regroup.o.payload, strict=True)]
+        return m
+
+
+def fifo_depths(graph: Graph, add: Add, folds: Mapping[str, Fold], cycles: int, beats: list[int]) -> list[int]:
+    """For each input, the beats that can arrive before the other input catches up. Fewer could deadlock."""
+
+    def delay(layer: Layer) -> float:
+        """In images."""
+        rows = graph.shapes[layer.name].height
+        if fold := folds.get(layer.name):
+            ahead = (fold.work.rows_read[1] + 1) / fold.work.map.height - np.arange(rows) / rows
+            return float(ahead.max()) + 1 / rows + (2 * fold.latency + fold.block_cycles) / cycles
+        return 2 * graph.window(layer).size[0] / graph.source_shape(layer).height
+
+    return [math.ceil(lag * count) + 8 for lag, count in zip(reversed(graph.lags(add, delay)), beats, strict=True)]
