@@ -38,8 +38,6 @@ class Family:
     """Of the LUTs."""
     vco_mhz: tuple[float, float]
     pll_dividers: Sequence[int]
-    crowding: float = 0.5
-    """Roughly the share of an empty chip's clock that a full one loses."""
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -52,9 +50,7 @@ class Family:
 _18_KBIT = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 _4_KBIT = ((256, 16), (512, 8), (1024, 4), (2048, 2))
 ECP5 = Family("ecp5", _18_KBIT, True, 0, 1.02, routable_share=0.75, vco_mhz=(400, 800), pll_dividers=range(1, 129))
-ICE40 = Family(
-    "ice40", _4_KBIT, False, 1, 0.81, routable_share=0.97, vco_mhz=(533, 1066), pll_dividers=(16, 32, 64), crowding=0.15
-)
+ICE40 = Family("ice40", _4_KBIT, False, 1, 0.81, routable_share=0.97, vco_mhz=(533, 1066), pll_dividers=(16, 32, 64))
 XC7 = Family("xc7", _18_KBIT, True, 0, 1.02, routable_share=0.75, vco_mhz=(800, 1600), pll_dividers=range(1, 129))
 
 
@@ -73,7 +69,9 @@ class Board:
     """The board's name in openFPGALoader."""
     baud: int = 3_000_000
     top_clock_mhz: float | None = None
-    """What `--rate max` tries first, if that is higher."""
+    """What `--rate max` tries first for a small design, if that is higher."""
+    crowded_clocks: tuple[tuple[float, float], ...] = ()
+    """A design that takes more than this share of the LUTs is planned for this lower clock. Ascending shares."""
     clock_on_pll_pad: bool = False
     """An iCE40's oscillator pin is the PLL's own."""
     held_high: tuple[str, ...] = ()
@@ -91,6 +89,7 @@ BOARDS = {
             capacity=Resources(luts=83_640, dsps=156, brams=208),
             clock_mhz=87.5,
             top_clock_mhz=97,
+            crowded_clocks=((0.35, 81.25), (0.45, 75), (0.57, 68.75), (0.68, 62.5)),
             programmer="ulx3s",
             held_high=("L2",),  # the ESP32's GPIO0
         ),

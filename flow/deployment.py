@@ -66,7 +66,8 @@ def bitstream(
 
         progress("Writing Verilog")
         write_project(planned, core)
-        clock = (wanted == "max" and chip.top_clock_mhz) or chip.clock_mhz
+        roomy = planned.clock_mhz == chip.clock_mhz
+        clock = (wanted == "max" and roomy and chip.top_clock_mhz) or planned.clock_mhz
         project = Project(planned, (core / f"{DEFAULT_NAME}.v").read_text(), clock, seed)
         built = build(project, staging, meanwhile=check, progress=progress)
         if chip.family.name == "ice40":
@@ -131,7 +132,7 @@ def infer(
             require_tools(*SIMULATION_TOOLS)
             progress("Building the simulated board")
             planned = plan(loaded.network, chip, wanted)
-            project = Project(planned, core_verilog(planned), chip.clock_mhz)
+            project = Project(planned, core_verilog(planned), planned.clock_mhz)
             device = cleanup.enter_context(cleanup.enter_context(simulated_board(project)).connect())
         else:
             progress("Connecting")

@@ -97,6 +97,6 @@ def info(
 
 def plan_summary(planned: Plan) -> Result:
     """The planner's figures; only `luts` is an estimate."""
-    timing = {"clock_mhz": planned.board.clock_mhz, "cycles_per_image": planned.cycles_per_image}
+    timing = {"clock_mhz": planned.clock_mhz, "cycles_per_image": planned.cycles_per_image}
     timing |= {"images_per_s": planned.images_per_s, "multipliers": planned.multipliers}
     return timing | {"multiplier_efficiency": planned.efficiency} | vars(planned.resources)

@@ -141,7 +141,7 @@ def quant(
     progress: Progress = silent,
 ) -> Result:
     """Makes the integer network again from the float one. `fine_tune` is in epochs."""
-    from ..quant import Quantisation, Widths, quantised_model
+    from ..quant import Widths, quantised_model
 
     require_seed(seed)
     if not 0 <= fine_tune < math.inf:

@@ -15,7 +15,7 @@ from ..core.layers import Add, Layer
 from ..core.network import Interval
 from .folding import Fold
 from .logic import Block, Counter, beats, fires
-from .streams import Queue, Regroup, Regrouping, chain
+from .streams import Queue, Regroup, Regrouping, Skid, chain
 
 
 class Fork(Block):
@@ -63,7 +63,8 @@ class Join(Block):
             m.submodules[f"queue{index}"], m.submodules[f"regroup{index}"] = queue, regroup
             m.d.comb += [source.ready.eq(queue.has_room), queue.payload.eq(source.payload)]
             m.d.comb += [queue.reserve.eq(fires(source)), queue.write.eq(fires(source))]
-            chain(m, queue.o, {}, regroup.i)
+            skid = Skid(beats(branch.values, branch.regrouping.lanes_in))
+            chain(m, queue.o, {f"skid{index}": skid} if self.fold.memories.registered else {}, regroup.i)
             with m.If(turn.value == index):
                 m.d.comb += [self.o.valid.eq(regroup.o.valid), regroup.o.ready.eq(self.o.ready)]
                 m.d.comb += [wide.eq(value) for wide, value in zip(self.o.payload, regroup.o.payload, strict=True)]
@@ -75,8 +76,8 @@ def fifo_depths(graph: Graph, add: Add, folds: Mapping[str, Fold], cycles: int, 
 
     def delay(layer: Layer) -> float:
         """In images."""
-        rows = graph.shapes[layer.name].height
         if fold := folds.get(layer.name):
+            rows = fold.work.result.height
             ahead = (fold.work.rows_read[1] + 1) / fold.work.map.height - np.arange(rows) / rows
             return float(ahead.max()) + 1 / rows + (2 * fold.latency + fold.block_cycles) / cycles
         return 2 * graph.window(layer).size[0] / graph.source_shape(layer).height

@@ -47,9 +47,13 @@ class Core(Block):
         # A reset could not cross a full chip in one cycle, so it travels from stage to stage while the ports wait.
         ports = Module()
         m.submodules.ports = ResetInserter(~self.aresetn)(ports)
-        running, reset = Signal(), delay(m, ~self.aresetn)
-        with ports.If(Counter(ports, plan.reset_cycles, 1, "since_reset").last):
-            ports.d.sync += running.eq(1)
+        running, holding = Signal(), Signal(init=1)
+        since_reset = Counter(ports, plan.reset_cycles, ~running, "since_reset")
+        ports.d.sync += [
+            running.eq(running | since_reset.last),
+            holding.eq(holding & (since_reset.value != plan.reset_hold)),
+        ]
+        reset = delay(m, holding)
 
         result: Any = beats(plan.network.ranges[INPUT], plan.lanes[INPUT]).create(path=("pixels",))
         m.d.comb += [
@@ -62,6 +66,8 @@ class Core(Block):
             reset = delay(m, reset)
             result = self._stage(m, layer, [copies[name].pop() for name in layer.inputs], reset)
             copies[layer.name] = self._copies(m, layer.name, result, reset)
+            if layer.name not in plan.streamed:
+                continue
             for role, value in (("data", result.payload.as_value()), ("valid", result.valid), ("ready", result.ready)):
                 m.d.comb += Signal(len(value), name=f"probe_{layer.name}_{role}").eq(value)
 
@@ -75,6 +81,8 @@ class Core(Block):
 
     def _stage(self, m: Module, layer: Layer, sources: list[Any], reset: Value) -> Any:
         plan, source = self.plan, sources[0]
+        if layer.name in plan.fused_pools:
+            return source
         if isinstance(layer, Add):
             join = Join(plan.folds[layer.name], plan.branches(layer))
             m.submodules[f"join_{layer.name}"] = ResetInserter(reset)(join)

@@ -56,9 +56,9 @@ class Drain(Block):
             m.d.sync += block_start.eq(following)
         m.d.comb += self.read_slot.eq(delay(m, slot))
 
-        # The sums arrive two cycles after `go`.
+        time = 1 + fold.slot_latency  # from `go` to the sums
         width = fold.lanes * fold.work.accumulator.bits
-        part_index, time = delay(m, part.value, 2), 2 + select_latency(fold.beats_per_slot)
+        part_index, time = delay(m, part.value, time), time + select_latency(fold.beats_per_slot)
         parts = [
             [row.as_value().word_select(index, width) for index in range(fold.beats_per_slot)] for row in self.sums
         ]

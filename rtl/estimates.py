@@ -37,6 +37,7 @@ def stage_resources(fold: Fold, lanes_in: int) -> Resources:
     roms = weights + replace(memories.rom(*table.shape).cost, brams=memories.rom_blocks(table))
     regrouping = Regrouping(fold.work.source.channels, lanes_in, fold.word_lanes)
     regroup = Resources(_regroup_luts(regrouping, fold.work.inputs.bits, memories.family))
+    regroup += Resources((lanes_in * fold.work.inputs.bits + 4) * memories.registered)
     return _scaled(_without_roms(fold) + roms + regroup, memories.family)
 
 
@@ -125,12 +126,14 @@ def _without_roms(fold: Fold) -> Resources:
     lane_luts += fold.outputs * (sum_bits - input_bits - work.weights.bits + 2) + address_bits + _ADDER_ENDS
     lane_registers = fold.word_lanes * input_bits * (2 + math.ceil(fold.outputs / CELL_OUTPUTS)) + address_bits + 6
     lane_registers += fold.outputs * (fold.inputs * work.weights.bits + sum_bits) + on_dsps * 16
+    if work.pool:
+        lane_luts += fold.outputs * (2 * sum_bits + _ADDER_ENDS)
     lane = memories.buffer(fold.line_buffer_depth, fold.word_lanes * input_bits).cost
-    lane += memories.ram(fold.slots, sum_bits).cost * columns
+    lane += memories.buffer(fold.slots, sum_bits).cost * columns
 
     taps = sum(work.pass_steps(fold.outputs)[: fold.listed_passes])
     encoded = (in_logic - len(fold.offset_outputs) * fold.inputs) * (work.weights.bits > 2)
-    luts = encoded * (work.weights.bits + _ADDER_ENDS) + taps * 0.6 + 6 * address_bits + 130
+    luts = encoded * (work.weights.bits + _ADDER_ENDS) + taps * 0.6 + 6 * address_bits + 130 + 90 * bool(work.pool)
     luts += fold.lanes * sum_bits * mux_luts(fold.pixels * fold.beats_per_slot)
     luts += fold.lanes * (_radix4_luts(work.rescaler, sum_bits) + 3 * sum_bits)
     registers = fold.lanes * sum_bits * 2 + 4 * address_bits + 4 * fold.array_latency + 30

@@ -65,7 +65,7 @@ class Fold:
 
     @cached_property
     def pass_cycles(self) -> list[int]:
-        words = self.words_per_tap
+        words = self.words_per_tap * self.work.replays
         return [steps * words for steps in self.work.pass_steps(self.outputs)]
 
     @cached_property
@@ -151,7 +151,9 @@ class Fold:
     @property
     def weight_rom_shape(self) -> tuple[int, int]:
         count = self.outputs * self.inputs
-        return self.block_cycles, count + sum(self.idle_lanes) if self.binary else count * self.work.weights.bits
+        return self.block_cycles // self.work.replays, count + sum(
+            self.idle_lanes
+        ) if self.binary else count * self.work.weights.bits
 
     @property
     def loaded_rom(self) -> LoadedRom | None:
@@ -174,7 +176,7 @@ class Fold:
         for unit in self.units:
             for product in unit.products:
                 missing[:, *product] = unit.multiplier.shortfall(self.schedule[:, *product])
-        starts = np.cumsum([0, *self.pass_cycles[:-1]])
+        starts = np.cumsum([0, *self.pass_cycles[:-1]]) // self.work.replays
         return np.add.reduceat(missing.sum(axis=2), starts).ravel()[: self.work.result.channels]
 
     @property
@@ -195,18 +197,22 @@ class Fold:
         """From operands at the first cell to sums written by the last, at most."""
         skew = self.pixels - 1 + (self.outputs - 1) // CELL_OUTPUTS
         terms = self.inputs * max(4, 2 * self.work.numbers.mac.stages)
-        return skew + 1 + DSP_LATENCY + (terms - 1).bit_length() + 1
+        return skew + 1 + DSP_LATENCY + (terms - 1).bit_length() + 1 + bool(self.work.pool)
+
+    @property
+    def slot_latency(self) -> int:
+        return self.memories.buffer_latency(self.slots, self.work.accumulator.bits) if self.slots > 1 else 1
 
     @cached_property
     def drain_latency(self) -> int:
         """From reading a slot to having its values in the queue, at most."""
         muxes = select_latency(self.beats_per_slot) + select_latency(self.pixels)
-        return 2 + muxes + len(self.work.rescaler.digits).bit_length() + 3
+        return 2 + self.memories.registered + muxes + len(self.work.rescaler.digits).bit_length() + 3
 
     @property
     def latency(self) -> int:
         """From claiming a slot to being able to read it, at most."""
-        return self.array_latency + 8 + self.memories.registered
+        return self.array_latency + 8 + 2 * self.memories.registered
 
     @cached_property
     def queue_depth(self) -> int:

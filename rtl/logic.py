@@ -42,9 +42,9 @@ def wire(m: Module, value: Value, shape: Any = None) -> Signal:
 
 
 def delay(m: Module, value: Any, cycles: int = 1, *, reset: bool = False) -> Any:
-    """Only control signals need `reset`; data without it places and routes more easily."""
-    for _ in range(cycles):
-        register = Signal(value.shape(), reset_less=not reset, name="r")
+    """Only control signals need `reset`, and only in the first register: a reset lasts until the rest have emptied."""
+    for cycle in range(cycles):
+        register = Signal(value.shape(), reset_less=not reset or cycle > 0, name="r")
         m.d.sync += register.eq(value)
         value = register
     return value

@@ -8,6 +8,7 @@ from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
+from .block_ram import Write
 from .folding import CELL_OUTPUTS, Fold
 from .logic import Block, Counter, delay, index_shape, shape_of, wire
 from .sums import Term, add_up
@@ -17,7 +18,7 @@ class MacArray(Block):
     """Weights move on one pixel lane each cycle, activations one cell of output lanes, and the sums stay put.
 
     Pixel lane `n` takes its activations `n` cycles after the weights and the step. A finished sum goes into the
-    current slot; `sums` holds the slot at `read_slot` a cycle later.
+    current slot; `sums` holds the slot at `read_slot`, `fold.slot_latency` cycles later.
     """
 
     def __init__(self, fold: Fold, step: Any) -> None:
@@ -38,9 +39,13 @@ class MacArray(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m, fold = Module(), self.fold
-        steps, slots = [self.step], [Counter(m, fold.slots, self.step.ends_slot, "slot").value]
+        # A reset sends the end of a pass down the array, which clears the sums: nothing in it needs a reset of its own.
+        clears, first = Signal(init=1), Signal(self.step.shape())
+        m.d.sync += clears.eq(0)
+        m.d.comb += [first.eq(self.step), first.ends_pass.eq(self.step.ends_pass | clears)]
+        steps, slots = [first], [Counter(m, fold.slots, self.step.ends_slot, "slot").value]
         for _ in range(fold.array_latency - 1):
-            steps.append(delay(m, steps[-1], reset=True))
+            steps.append(delay(m, steps[-1]))
             slots.append(delay(m, slots[-1]))
 
         cells = [unit.products[0][0] // CELL_OUTPUTS for unit in fold.units]
@@ -63,7 +68,10 @@ class MacArray(Block):
             for output in range(fold.outputs):
                 total = add_up(m, terms[output])
                 time = 1 + pixel + output // CELL_OUTPUTS + total.time
-                self._accumulate(m, total.value, steps[time], slots[time], pixel, output)
+                finished = self._accumulate(m, total.value, steps[time])
+                if fold.work.pool:
+                    time, finished = time + 1, self._keep_largest(m, delay(m, finished), steps[time + 1])
+                self._store(m, finished, steps[time], slots[time], pixel, output)
         return m
 
     def _offset_terms(self, m: Module, activations: list[Value]) -> dict[int, Term]:
@@ -79,25 +87,39 @@ class MacArray(Block):
                 terms[output] = replace(total, time=total.time - cell)
         return terms
 
-    def _accumulate(self, m: Module, addend: Value, step: Any, slot: Value, pixel: int, output: int) -> None:
-        fold, shape = self.fold, shape_of(self.fold.work.accumulator)
-        start = fold.work.inputs.low if fold.work.takes_maximum else 0
-        accumulator = Signal(shape, init=start)
-        larger = Mux(addend > accumulator, addend, accumulator)
-        total = wire(m, larger if fold.work.takes_maximum else accumulator + addend, shape)
+    def _accumulate(self, m: Module, addend: Value, step: Any) -> Value:
+        work = self.fold.work
+        start = work.inputs.low if work.takes_maximum else 0
+        accumulator = Signal(shape_of(work.accumulator), reset_less=True)
+        total = wire(
+            m, _larger(accumulator, addend) if work.takes_maximum else accumulator + addend, accumulator.shape()
+        )
         with m.If(step.ends_pass):
             m.d.sync += accumulator.eq(start)
         with m.Elif(step.valid):
             m.d.sync += accumulator.eq(total)
+        return total
+
+    def _keep_largest(self, m: Module, total: Value, step: Any) -> Value:
+        best = Signal(total.shape(), reset_less=True)
+        largest = wire(m, _larger(best, total))
+        with m.If(step.ends_pass):
+            m.d.sync += best.eq(Mux(step.again, largest, self.fold.work.accumulator.low))
+        return largest
+
+    def _store(self, m: Module, total: Value, step: Any, slot: Value, pixel: int, output: int) -> None:
+        fold, memories = self.fold, self.fold.memories
+        ends = step.ends_pass & ~step.again if fold.work.pool else step.ends_pass
         for bank in range(fold.passes_per_slot):
-            result = self.sums[pixel][bank * fold.outputs + output]
-            writes = step.ends_pass & (step.bank == bank) if fold.passes_per_slot > 1 else step.ends_pass
+            writes = ends & (step.bank == bank) if fold.passes_per_slot > 1 else ends
             if fold.slots == 1:
-                register = Signal(shape, reset_less=True, name="result")
+                stored = Signal(total.shape(), reset_less=True, name="result")
                 with m.If(writes):
-                    m.d.sync += register.eq(total)
-                m.d.comb += result.eq(register)
+                    m.d.sync += stored.eq(total)
             else:
-                write, read = fold.memories.build_ram(m, fold.slots, len(total))
-                m.d.comb += [write.en.eq(writes), write.addr.eq(slot), write.data.eq(total)]
-                m.d.comb += [read.addr.eq(self.read_slot), result.eq(read.data)]
+                stored = memories.build_buffer(m, fold.slots, Write(writes, slot, total), self.read_slot)
+            m.d.comb += self.sums[pixel][bank * fold.outputs + output].eq(stored)
+
+
+def _larger(one: Value, other: Value) -> Value:
+    return Mux(other > one, other, one)

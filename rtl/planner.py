@@ -28,7 +28,7 @@ _QUICK_LUTS = 6_000  # any design this small builds in minutes, whatever share o
 _LUTS_PER_BLOCK = (60, 200, 700, 2500, 10**9)  # tried in turn until the block RAM suffices
 _LUTS_PER_MULTIPLIER = 120  # weighs against idle multipliers, even where DSPs are spare
 _SLOWDOWNS = (1.04, 1.08, 1.13, 1.2, 1.3, 1.4)
-_LARGE_DESIGN = 300  # multipliers
+_LARGE_DESIGN = 300  # multipliers, from which pools are fused and long wires get registers of their own
 _WEIGHT_SHARE = 0.55
 _MOST_SHAPES = 16
 _LINK_LUTS = 850
@@ -50,9 +50,11 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
         share = min(1, max(1 / 3, _QUICK_LUTS / board.capacity.luts))
         part = replace(room, luts=min(room.luts, int(board.capacity.luts * share)), dsps=int(room.dsps * share))
         return planner.fastest(part if planner.smallest(part) else room, cycles)
-    if found := planner.within(room, cycles):
-        return found
-    fastest = planner.fastest(room, cycles)
+    while found := planner.within(room, cycles):
+        if found.images_per_s >= rate:
+            return found
+        cycles = int(found.clock_mhz * 1e6 / rate)
+    fastest = planner.most_images(room)
     raise DoesNotFit(
         f"{rate:,.0f} images a second is too many for {board.name}: {planner.obstacle(room, cycles)}. "
         f"--rate {int(fastest.images_per_s)} fits"
@@ -89,7 +91,10 @@ def _room(network: Network, board: Board) -> Resources:
 class _Planner:
     def __init__(self, network: Network, board: Board) -> None:
         self.network, self.board = network, board
-        self.workloads = [Workload(network, layer) for layer in array_layers(network.graph)]
+        layers = array_layers(network.graph)
+        self.workloads, self._fusing = (
+            [Workload(network, layer, fuses) for layer in layers] for fuses in (False, True)
+        )
         self.mults = sum(work.mults for work in self.workloads)
         self._folds: dict[tuple[Any, ...], Fold] = {}
         self.slowest = max(max(work.products, work.arrivals * work.source.channels) for work in self.workloads) * 2
@@ -115,12 +120,10 @@ class _Planner:
         fastest = self.fastest(room, 1)
         slower = (self.within(room, int(factor * fastest.cycles_per_image)) for factor in _SLOWDOWNS)
 
-        def period(plan: Plan) -> float:
-            return plan.cycles_per_image / (
-                1 - self.board.family.crowding * plan.resources.luts / self.board.capacity.luts
-            )
+        def merit(plan: Plan) -> float:
+            return plan.images_per_s * (1 - 0.15 * plan.resources.luts / self.board.capacity.luts)
 
-        return min([fastest, *filter(None, slower)], key=period)
+        return max([fastest, *filter(None, slower)], key=merit)
 
     def smallest(self, room: Resources) -> Plan | None:
         return self.within(room, self.slowest)
@@ -158,21 +161,21 @@ class _Planner:
 
     def _plans(self, room: Resources, cycles: int) -> Iterator[Plan]:
         """From generous with block RAM to sparing, and then with more and more layers' weights in SPRAM."""
-        source = self.network.graph.input_shape
+        source, needed = self.network.graph.input_shape, self.mults / cycles
+        workloads = self._fusing if needed > _LARGE_DESIGN else self.workloads
         if source.size // input_lanes(source) > cycles or not all(
-            shapes := [_shapes(work, cycles) for work in self.workloads]
+            shapes := [_shapes(work, cycles) for work in workloads]
         ):
             return
-        needed = self.mults / cycles
         # Scarce DSPs all get used whichever folds are chosen, so then they may be left out of the choice.
         dsp_shares = (1,) if needed <= room.dsps else (room.dsps / needed, 0)
         registered = self.board.family.name == "ecp5" and needed > _LARGE_DESIGN
-        largest_first = sorted(self.workloads, key=lambda work: -work.numbers.weights.size * work.numbers.weight_bits)
+        largest_first = sorted(workloads, key=lambda work: -work.numbers.weights.size * work.numbers.weight_bits)
         for loaded, luts_per_block in product(range(min(room.sprams, len(shapes)) + 1), _LUTS_PER_BLOCK):
             memories, choices = Memories(self.board.family, luts_per_block, registered), []
             for dsp_share in dsp_shares:
                 folds, sprams = [], 0
-                for work, options in zip(self.workloads, shapes, strict=True):
+                for work, options in zip(workloads, shapes, strict=True):
                     first = sprams if work in largest_first[:loaded] else None
                     candidates = (self._fold(work, memories, *shape, 0, first) for shape in options)
                     folds.append(min(candidates, key=lambda fold: _price(fold, dsp_share)))

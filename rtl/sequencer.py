@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import Cat, Module, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
@@ -19,7 +19,7 @@ class Sequencer(Block):
 
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
-        flags = dict.fromkeys(("valid", "ends_pass", "ends_slot", "ends_row"), 1)
+        flags = dict.fromkeys(("valid", "ends_pass", "again", "ends_slot", "ends_row"), 1)
         super().__init__(
             {
                 "row_ready": In(1),
@@ -27,7 +27,7 @@ class Sequencer(Block):
                 "slot_ready": In(1),
                 "takes_slot": Out(1),
                 "step": Out(data.StructLayout(flags | {"bank": index_shape(fold.passes_per_slot)})),
-                "weight_address": Out(index_shape(fold.block_cycles)),
+                "weight_address": Out(index_shape(fold.weight_rom_shape[0])),
                 "address": Out(range(fold.line_buffer_depth)),
                 "outside": Out(fold.pixels),
                 "word": Out(index_shape(fold.words_per_pixel)),
@@ -47,7 +47,14 @@ class Sequencer(Block):
         # The counters run one step ahead of `held`, which waits for its credits.
         advance = Signal()
         word = Counter(m, fold.words_per_tap, advance, "word")
-        tap = Counter(m, len(passes), word.wraps, "tap")
+        # Behind a fused pool, each pass runs again for every position in the pooling window.
+        passed, position = Signal(), []
+        for count in reversed(fold.work.positions):
+            position.insert(0, Counter(m, count, position[0].wraps if position else passed & word.wraps, "position"))
+        again = ~(position[0].last & position[1].last)
+        tap = _counter(m, len(passes), word.wraps, passed, again, fold.work.replays > 1)
+        m.d.comb += passed.eq(lookup(ends_pass.astype(int).tolist(), tap.value))
+        down_by, across_by = (_times(*each) for each in zip(position, fold.work.position_step, strict=True))
         repeat = Counter(m, len(fold.pass_cycles) // fold.listed_passes, tap.wraps, "repeat")
         block = Counter(m, result.width // fold.pixels, repeat.wraps, "block")
         row = Counter(m, result.height, block.wraps, "row")
@@ -64,35 +71,43 @@ class Sequencer(Block):
         def of_tap(table: Any) -> Value:
             return lookup(table.astype(int).tolist(), tap.value)
 
-        row_ends = word.last & tap.last & repeat.last & block.last
+        row_ends = word.last & tap.last & ~again & repeat.last & block.last
         needs_row = held(held(row_ends, init=1, reset=True), reset=True)
-        needs_slot = held(word.last & of_tap(ends_pass & (bank == 0)), reset=True)
+        needs_slot = held(word.last & ~again & of_tap(ends_pass & (bank == 0)), reset=True)
         m.d.comb += advance.eq((self.row_ready | ~needs_row) & (self.slot_ready | ~needs_slot))
         m.d.comb += [self.takes_row.eq(advance & needs_row), self.takes_slot.eq(advance & needs_slot)]
         issued = wire(m, advance & held(Value.cast(1), reset=True))
 
         m.d.sync += [
             self.step.valid.eq(issued),
-            self.step.ends_pass.eq(issued & held(word.last & of_tap(ends_pass))),
-            self.step.ends_slot.eq(issued & held(word.last & of_tap(ends_slot))),
+            self.step.ends_pass.eq(issued & held(word.last & passed)),
+            self.step.again.eq(issued & held(again)),
+            self.step.ends_slot.eq(issued & held(word.last & ~again & of_tap(ends_slot))),
             self.step.ends_row.eq(issued & held(row_ends)),
             self.step.bank.eq(held(of_tap(bank))),
         ]
-        m.d.comb += self.weight_address.eq(Counter(m, fold.block_cycles, self.step.valid, "cycle").value)
+        step = self.step
+        cycle = _counter(m, fold.weight_rom_shape[0], step.valid, step.ends_pass, step.again, fold.work.replays > 1)
+        m.d.comb += self.weight_address.eq(cycle.value)
 
         offset = (down * grid.width + across) * grid.channels
         in_pixel = held(word.value)
         if fold.work.depthwise:
             in_pixel = held(_times(repeat, fold.listed_passes)) + held(of_tap(passes))
         in_pixel = delay(m, in_pixel)
-        address = delay(m, held(origin) + held(of_tap(offset))) + in_pixel
+        start, y, x = held(origin), held(_times(row, row_step)), held(_times(block, fold.pixels * column_step))
+        if fold.work.pool:
+            rows_on, columns_on = (step * grid.channels for step in fold.work.position_step)
+            start = held(origin + _times(position[0], rows_on * grid.width) + _times(position[1], columns_on))
+            y, x = held(_times(row, row_step) + down_by), held(_times(block, fold.pixels * column_step) + across_by)
+        address = delay(m, start + held(of_tap(offset))) + in_pixel
         m.d.comb += [self.address.eq(delay(m, address, READ_LATENCY)), self.word.eq(delay(m, in_pixel, READ_LATENCY))]
 
-        y = delay(m, held(_times(row, row_step)) + held(of_tap(down)))
-        x = delay(m, held(_times(block, fold.pixels * column_step)) + held(of_tap(across)))
-        leaves_rows = top or (result.height - 1) * row_step + down.max() >= grid.height
+        y = delay(m, y + held(of_tap(down)))
+        x = delay(m, x + held(of_tap(across)))
+        leaves_rows = top or (result.height - 1) * row_step + fold.work.window.size[0] > grid.height
         off_rows = (y < 0) | (y >= grid.height) if leaves_rows else 0
-        furthest = (result.width - fold.pixels) * column_step + int(across.max())
+        furthest = (result.width - fold.pixels) * column_step + fold.work.window.size[1] - 1 - left
         outside = [
             off_rows
             | (x < -shift if shift < left else 0)
@@ -109,6 +124,24 @@ class Sequencer(Block):
         to_row = to_block + stride[0] * grid.width - result.width * stride[1]
         to_image = to_row + (grid.height - result.height * stride[0]) * grid.width
         return [step * grid.channels % self.fold.line_buffer_depth for step in (to_block, to_block, to_row, to_image)]
+
+
+class _Replaying:
+    """A counter that goes back to the start of its run whenever that `ends` and is wanted `again`."""
+
+    def __init__(self, m: Module, count: int, step: Value, ends: Value, again: Value) -> None:
+        self.value, start = Signal(index_shape(count), name="replaying"), Signal(index_shape(count), name="run_start")
+        self.last = self.value == count - 1
+        self.wraps = step & self.last & ~again
+        following = Mux(ends & again, start, Mux(self.last, 0, self.value + 1))
+        with m.If(step):
+            m.d.sync += self.value.eq(following)
+        with m.If(step & ends):
+            m.d.sync += start.eq(following)
+
+
+def _counter(m: Module, count: int, step: Value, ends: Value, again: Value, replays: bool) -> Counter | _Replaying:
+    return _Replaying(m, count, step, ends, again) if replays else Counter(m, count, step, "step")
 
 
 def _times(counter: Counter, factor: int) -> Value:

@@ -48,6 +48,19 @@ class Plan:
         shape = self.network.graph.shapes[name]
         return shape.pixels * math.ceil(shape.channels / self.lanes[name])
 
+    @cached_property
+    def fused_pools(self) -> set[str]:
+        return {fold.work.pool.name for fold in self.folds.values() if fold.work.pool}
+
+    @property
+    def streamed(self) -> list[str]:
+        """The layers whose output is a stream in the core: all but those with their pool fused in."""
+        return [
+            layer.name
+            for layer in self.network.graph.layers
+            if not ((fold := self.folds.get(layer.name)) and fold.work.pool)
+        ]
+
     def lanes_in(self, layer: Layer) -> int:
         return self.folds[layer.name].word_lanes if isinstance(layer, Add) else self.lanes[layer.inputs[0]]
 
@@ -81,12 +94,12 @@ class Plan:
         if isinstance(layer, Lookup):
             return table_resources(self.table(layer))
         if isinstance(layer, MaxPool) and layer.tiles:
-            return pool_resources(self.pooling(layer))
+            return Resources() if layer.name in self.fused_pools else pool_resources(self.pooling(layer))
         branches = self.branches(layer) if isinstance(layer, Add) else []
         stage = stage_resources(self.folds[layer.name], self.lanes_in(layer))
         return sum((branch_resources(branch, self.memories) for branch in branches), stage)
 
-    @property
+    @cached_property
     def resources(self) -> Resources:
         return sum(self.layer_resources.values(), Resources())
 
@@ -111,8 +124,13 @@ class Plan:
         return max(self.beats(INPUT), *(max(fold.cycles, fold.intake_cycles) for fold in self.folds.values()))
 
     @property
+    def clock_mhz(self) -> float:
+        share = self.resources.luts / self.board.capacity.luts
+        return min([self.board.clock_mhz, *(mhz for above, mhz in self.board.crowded_clocks if share > above)])
+
+    @property
     def images_per_s(self) -> float:
-        return self.board.clock_mhz * 1e6 / self.cycles_per_image
+        return self.clock_mhz * 1e6 / self.cycles_per_image
 
     @property
     def multipliers(self) -> int:
@@ -120,9 +138,14 @@ class Plan:
         return sum(fold.multipliers for fold in self.folds.values() if fold.work.mults)
 
     @property
+    def reset_hold(self) -> int:
+        """The cycles that a reset is stretched to, in which every stage's pipelines run empty."""
+        return max(max(fold.latency, fold.drain_latency) for fold in self.folds.values()) + 8
+
+    @property
     def reset_cycles(self) -> int:
         """How long the ports wait after a reset."""
-        return len(self.network.graph.layers) + 2
+        return self.reset_hold + len(self.network.graph.layers) + 3
 
     @property
     def efficiency(self) -> float:

@@ -12,7 +12,7 @@ from .loaded import LOAD
 from .logic import Block, Credits, beats, delay
 from .mac_array import MacArray
 from .sequencer import READ_LATENCY, Sequencer
-from .streams import Regroup, Regrouping, chain
+from .streams import Regroup, Regrouping, Skid, chain
 from .weight_words import read_weights, weight_rom
 
 
@@ -31,7 +31,8 @@ class MacStage(Block):
         m.submodules.array = array = MacArray(fold, sequencer.step.shape())
         m.submodules.drain = drain = Drain(fold, array.sums.shape())
         regrouping = Regrouping(fold.work.source.channels, self.lanes_in, fold.word_lanes)
-        chain(m, self.i, {"regroup": Regroup(fold.work.inputs, regrouping)}, lines.i)
+        skid = {"skid": Skid(beats(fold.work.inputs, self.lanes_in))} if fold.memories.registered else {}
+        chain(m, self.i, skid | {"regroup": Regroup(fold.work.inputs, regrouping)}, lines.i)
         chain(m, drain.o, {}, self.o)
 
         # Whichever of the two memories is quicker is addressed later, so that their words meet.

@@ -85,7 +85,7 @@ class Memories:
 
     def rom_latency(self, depth: int, width: int) -> int:
         in_blocks = self.rom(depth, width).style == "block"
-        return 2 + select_latency(len(self._banks(depth, width))) if in_blocks else 1
+        return 2 + self.registered + select_latency(len(self._banks(depth, width))) if in_blocks else 1
 
     def build_ram(self, m: Module, depth: int, width: int) -> tuple[Any, Any]:
         """A write port and a read port with one cycle of latency. Never read the word being written."""
@@ -97,7 +97,8 @@ class Memories:
         """The word at `address`, `rom_latency` cycles later."""
         if self.rom(*contents.shape).style != "block":
             return _read(m, contents, address, "logic")
-        banks = self._split(contents)
+        # The blocks can lie all over the chip, and their address has a whole cycle to get there.
+        banks, address = self._split(contents), delay(m, address, self.registered)
         # A block RAM's output is slow, so it goes straight to a register.
         words = [
             _read(m, bank, address, "registered") if self.registered else delay(m, _read(m, bank, address, "block"))

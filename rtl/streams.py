@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from amaranth.hdl import Module, Signal
+from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
@@ -42,6 +42,25 @@ class Queue(Block):
         m.d.comb += self.o.payload.eq(read.data)
         with m.If(moves):
             m.d.sync += self.o.valid.eq(stored.available)
+        return m
+
+
+class Skid(Block):
+    """Cuts every combinational path between two streams, `ready` included."""
+
+    def __init__(self, signature: stream.Signature) -> None:
+        super().__init__({"i": In(signature), "o": Out(signature)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m, empty = Module(), Signal(init=1)
+        spare, word = (Signal(self.i.payload.shape(), reset_less=True, name=name) for name in ("spare", "word"))
+        moves = ~self.o.valid | self.o.ready
+        m.d.comb += [self.i.ready.eq(empty), self.o.payload.eq(word)]
+        m.d.sync += empty.eq(moves | (empty & ~self.i.valid))
+        with m.If(empty):
+            m.d.sync += spare.eq(self.i.payload)
+        with m.If(moves):
+            m.d.sync += [self.o.valid.eq(self.i.valid | ~empty), word.eq(Mux(empty, self.i.payload, spare))]
         return m
 
 

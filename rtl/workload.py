@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..core.costs import layer_mults
 from ..core.graph import Graph
-from ..core.layers import AveragePool, Dense, Layer, Lookup, MaxPool, Shape, Summing, Weighted, Window
+from ..core.layers import AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Shape, Summing, Weighted, Window
 from ..core.network import Integers, Interval, Network, Parameters
 from .multipliers import Logarithmic, Multiplier, Radix4
 
@@ -25,7 +25,7 @@ def array_layers(graph: Graph) -> list[Summing | MaxPool]:
 class Workload:
     """A dense layer is a 1x1 convolution over one very deep pixel; pools and adds are depthwise convolutions."""
 
-    def __init__(self, network: Network, layer: Summing | MaxPool) -> None:
+    def __init__(self, network: Network, layer: Summing | MaxPool, fuses_pools: bool = False) -> None:
         graph = network.graph
         self.layer, self.name, self.depthwise = layer, layer.name, layer.depthwise
         self.source, self.result, self.window = graph.source_shape(layer), graph.shapes[layer.name], graph.window(layer)
@@ -48,9 +48,20 @@ class Workload:
         self.pixels_per_tap = 1
         if isinstance(layer, Dense):
             self.taps, self.pixels_per_tap, self.window = self.taps[:, :1, :1], self.source.pixels, Window((1, 1))
+        self.pool = _fused_pool(graph, layer.name) if fuses_pools else None
+        """Each pixel lane then computes a pooling window's pixels in turn, and only their maximum is requantised."""
+        self.positions, self.position_step = self.pool.size if self.pool else (1, 1), self.window.stride
+        if self.pool:
+            axes = list(zip(self.window.size, self.window.stride, self.positions, strict=True))
+            (height, down), (width, across) = ((side + (n - 1) * step, n * step) for side, step, n in axes)
+            self.result, self.window = (
+                graph.shapes[self.pool.name],
+                Window((height, width), (down, across), self.window.padding),
+            )
+        self.replays = math.prod(self.positions)
         self.uniform = bool((self.taps == self.taps[0]).all())
         self.is_last = layer.name == graph.output
-        self.arrivals = layer.arity * max(_arrivals(graph, name) for name in layer.inputs)
+        self.arrivals = layer.arity * max(_arrivals(graph, name, fuses_pools) for name in layer.inputs)
         self._pass_taps: dict[int, NDArray[np.bool_]] = {}
         self._pass_steps: dict[int, list[int]] = {}
 
@@ -79,7 +90,9 @@ class Workload:
     @cached_property
     def block_taps(self) -> Integers:
         """For each of `output_counts`, the taps in all passes."""
-        return np.array([sum(self.pass_steps(count)) for count in self.output_counts]) * self.pixels_per_tap
+        return (
+            np.array([sum(self.pass_steps(count)) for count in self.output_counts]) * self.pixels_per_tap * self.replays
+        )
 
     @cached_property
     def map(self) -> Shape:
@@ -125,11 +138,16 @@ def _passing(taps: NDArray[np.bool_], values: Interval) -> Parameters:
     return Parameters(taps[..., None].astype(np.int8), 0 * ones, 2 * ones, ones, 1, values.bits, pad=values.low * ones)
 
 
-def _arrivals(graph: Graph, name: str) -> int:
+def _fused_pool(graph: Graph, name: str) -> MaxPool | None:
+    pool = graph.sole_pool(name)
+    return pool if pool and pool.tiles and pool.size != (1, 1) and isinstance(graph.layer(name), Conv) else None
+
+
+def _arrivals(graph: Graph, name: str, fuses_pools: bool) -> int:
     """Behind a pool, pixels come only during the last row of each window, and so that much faster."""
     layer: Layer | None = graph.layer(name)
     if isinstance(layer, Lookup):
-        return _arrivals(graph, layer.inputs[0])
-    if isinstance(layer, MaxPool) and layer.tiles:
+        return _arrivals(graph, layer.inputs[0], fuses_pools)
+    if isinstance(layer, MaxPool) and layer.tiles and not (fuses_pools and _fused_pool(graph, layer.inputs[0])):
         return math.ceil(graph.source_shape(layer).pixels / layer.size[1])
     return graph.shapes[name].pixels

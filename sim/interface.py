@@ -43,7 +43,7 @@ class Interface:
     @classmethod
     def of(cls, plan: Plan, name: str) -> "Interface":
         graph = plan.network.graph
-        stages = tuple(Stage(layer.name, plan.lanes[layer.name], plan.beats(layer.name)) for layer in graph.layers)
+        stages = tuple(Stage(name, plan.lanes[name], plan.beats(name)) for name in plan.streamed)
         timing = plan.cycles_per_image, plan.longest_wait, plan.load_words
         return cls(name, plan.lanes[INPUT], plan.beats(INPUT), graph.classes, *timing, stages, plan.reset_cycles)
 

@@ -84,7 +84,7 @@ def test_pooling_takes_each_windows_maximum(rows, columns, channels, lanes, size
 
 def run_stage(network, fold, lanes_in, **options):
     values = golden.trace(network, synthetic_images(network.graph.input_shape, 3))
-    expected = values[fold.work.name]
+    expected = values[(fold.work.pool or fold.work).name]
     found, cycles = run_block(MacStage(fold, lanes_in), values[fold.work.layer.inputs[0]], expected, **options)
     assert (found == expected).all()
     return cycles
@@ -96,7 +96,7 @@ def test_any_fold_gives_the_golden_values_under_stalls(seed, data):
     """On a chip whose DSP is a plain product, which Amaranth's own simulator can run."""
     network = wild_network(seed)
     layers = [layer for layer in array_layers(network.graph) if layer.arity == 1]
-    work = Workload(network, data.draw(st.sampled_from(layers[:-1] or layers)))
+    work = Workload(network, data.draw(st.sampled_from(layers[:-1] or layers)), fuses_pools=True)
     pixels = data.draw(st.sampled_from([n for n in (1, 2, 3, 4) if work.result.width % n == 0]))
     outputs, inputs = data.draw(st.integers(1, min(6, work.result.channels))), data.draw(st.integers(1, work.depth))
     lanes = data.draw(st.sampled_from([1, outputs, 2 * outputs]))
@@ -117,6 +117,15 @@ def test_offset_multipliers_and_their_shared_sum_give_the_golden_values(bits, ds
     fold = Fold(Workload(network, network.graph.layers[0]), Memories(XC7, 60), 2, 6, 5, lanes=1, dsp_units=dsps)
     assert len(fold.offset_outputs) == (0 if dsps else 6)
     run_stage(network, fold, 2)
+
+
+@pytest.mark.parametrize(("pixels", "outputs", "lanes"), [(1, 1, 1), (2, 2, 4), (2, 3, 1)])
+def test_a_fused_pool_gives_the_golden_values_in_the_predicted_cycles(pixels, outputs, lanes):
+    network = random_network(chain((5, 7, 2), [(3, 1), (1, 1), (1, 3), (3, 3)], (2, 3), 2))
+    fold = Fold(Workload(network, network.graph.layers[0], True), Memories(XC7, 60), pixels, outputs, 1, lanes)
+    run_stage(network, fold, 1)
+    cycles = run_stage(network, fold, 2, stalls=0)
+    assert cycles[-1] - cycles[-1 - len(cycles) // 3] == fold.cycles
 
 
 def test_a_stage_spends_a_cycle_only_on_taps_that_exist():
