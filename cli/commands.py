@@ -2,7 +2,9 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import typer
@@ -27,6 +29,24 @@ def main() -> None:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="evo-export", standalone_mode=False))
     except typer.TyperException as error:
         fail(f"{error.format_message()} See --help.", 2, {}, "--json" in sys.argv)
+
+
+def _command(shared: dict[str, Any], name: str | None = None) -> Callable[[Callable[..., None]], None]:
+    """A command is its signature, with the `shared` options and --json added, and its help."""
+
+    def register(declared: Callable[..., None]) -> None:
+        def command(**arguments: Any) -> None:
+            _call(declared.__name__, arguments)
+
+        added = [Parameter(key, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for key, kind in shared.items()]
+        added.append(Parameter("json", Parameter.KEYWORD_ONLY, default=False, annotation=o.Json))
+        parameters = [*signature(declared).parameters.values(), *added]
+        command.__name__, command.__doc__ = declared.__name__, declared.__doc__
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        vars(command)["__signature__"] = Signature(parameters)
+        app.command(name)(command)
+
+    return register
 
 
 def _call(name: str, arguments: dict[str, Any]) -> None:
@@ -61,108 +81,142 @@ def _options(
     pass
 
 
-@app.command()
+@_command(o.READING)
 def run(
     data: o.Data,
     out: o.RunFolder = None,
+    model: Annotated[
+        str | None, Option("--model", metavar="FILE", help="Start from this .onnx or .pt model, not a search.")
+    ] = None,
     board: o.Board = _BOARD,
-    net: o.Net = "lenet",
-    budget: o.Budget = "30m",
+    net: o.Net = None,
+    budget: Annotated[
+        str | None, Option(metavar="TIME", help="For the search, by default 30m; with --model, for fine-tuning.")
+    ] = None,
     evaluations: o.Evaluations = None,
     max_mults: o.MaxMults = None,
+    bits: o.Bits = None,
+    max_loss: Annotated[
+        float | None, Option(metavar="POINTS", help="What pruning a --model to fit may lose. By default 2.")
+    ] = None,
     rate: o.Rate = None,
     mac: o.Mac = None,
     seed: o.Seed = 0,
-    json: o.Json = False,
 ) -> None:
-    """Search, then export, check and build the result."""
-    _call("run", locals())
+    """Search or import, then export, check and build the result."""
 
 
-@app.command()
+@_command(o.TABLE)
 def search(
     data: o.Data,
     out: o.RunFolder = None,
-    net: o.Net = "lenet",
+    net: o.Net = None,
     budget: o.Budget = "30m",
     evaluations: o.Evaluations = None,
     max_mults: o.MaxMults = None,
     board: Annotated[str | None, Option(metavar="NAME", help="Keep the weights within this board's memory.")] = None,
     seed: o.Seed = 0,
-    json: o.Json = False,
 ) -> None:
     """Find small networks, and write the best three."""
-    _call("search", locals())
 
 
-@app.command()
+@_command(o.TABLE)
 def train(
     data: o.Data,
     out: o.OutFile = None,
-    net: o.Net = "lenet",
+    net: o.Net = None,
     epochs: Annotated[float | None, Option(metavar="N", help="By default about a million images in all.")] = None,
     seed: o.Seed = 0,
-    json: o.Json = False,
 ) -> None:
     """Train a template as it is."""
-    _call("train", locals())
 
 
-@app.command()
+@_command(o.READING)
 def quant(
     model: o.Model,
     data: o.Data,
     out: o.OutFile = None,
-    bits: Annotated[str, Option(metavar="CxFy", help="Weight bits in convolution and dense layers.")] = "C8F4",
+    bits: o.Bits = None,
+    max_loss: Annotated[
+        float | None, Option(metavar="POINTS", help="Find the narrowest widths within this loss.")
+    ] = None,
+    method: Annotated[str, Option(metavar="NAME", help="default, thesis or linear.")] = "default",
     mac: o.Mac = None,
-    fine_tune: Annotated[float, Option(metavar="EPOCHS", help="Train through the rounding and --mac.")] = 0,
+    fine_tune: o.FineTune = 0,
+    budget: Annotated[
+        str | None, Option(metavar="TIME", help="Fine-tune, or evolve, for what is left of this.")
+    ] = None,
+    generations: Annotated[int | None, Option(metavar="N", help="For the thesis's method. By default 200.")] = None,
+    population: Annotated[int | None, Option(metavar="N", help="For the thesis's method. By default 10.")] = None,
+    warm_start: Annotated[
+        str | None, Option(metavar="FILE", help="For the thesis's method: start from this model's bins.")
+    ] = None,
     seed: o.Seed = 0,
-    json: o.Json = False,
 ) -> None:
-    """Make the integer network again."""
-    _call("quant", locals())
+    """Make the integer network, at any widths."""
 
 
-@app.command("eval")
+@_command(o.READING)
+def prune(
+    model: o.Model,
+    data: o.Data,
+    out: o.OutFile = None,
+    method: Annotated[str, Option(metavar="NAME", help="default, distinctiveness or genetic.")] = "default",
+    layers: Annotated[
+        str | None, Option(metavar="NAMES", help="dense (the default), conv, all, or names with commas.")
+    ] = None,
+    max_loss: Annotated[
+        float | None, Option(metavar="POINTS", help="Leave the fewest units within this loss. By default 0.5.")
+    ] = None,
+    keep: Annotated[str | None, Option(metavar="N|P%", help="Leave this many units.")] = None,
+    board: Annotated[str | None, Option(metavar="NAME", help="Leave the most units that fit this board.")] = None,
+    bits: Annotated[str | None, Option(metavar="CxFy", help="By default the model's own.")] = None,
+    fine_tune: o.FineTune = 0,
+    seed: o.Seed = 0,
+) -> None:
+    """Remove units, without retraining."""
+
+
+@_command(o.READING, "eval")
 def evaluate(
     model: o.Model,
     data: o.Data,
     outputs: Annotated[str | None, Option(metavar="FILE", help="Save the raw scores as an .npy file.")] = None,
     mac: o.Mac = None,
-    json: o.Json = False,
 ) -> None:
     """Measure accuracy on the test split."""
-    _call("evaluate", locals())
 
 
-@app.command()
+@_command(o.READING)
 def predict(
-    model: o.Model, files: Annotated[list[str], Argument(metavar="FILE...")], mac: o.Mac = None, json: o.Json = False
+    model: o.Model,
+    files: Annotated[list[str], Argument(metavar="FILE...")],
+    data: o.CalibrationData = None,
+    mac: o.Mac = None,
 ) -> None:
-    """Classify image files."""
-    _call("predict", locals())
+    """Classify image files, or the rows of CSV and .npy files."""
 
 
-@app.command()
-def info(model: o.Model, board: o.Board = _BOARD, rate: o.Rate = None, mac: o.Mac = None, json: o.Json = False) -> None:
+@_command(o.READING)
+def info(
+    model: o.Model, board: o.Board = _BOARD, rate: o.Rate = None, data: o.CalibrationData = None, mac: o.Mac = None
+) -> None:
     """Show the layers, their costs, and whether they fit."""
-    _call("info", locals())
 
 
-@app.command()
+@_command(o.READING)
 def onnx(
     model: o.Model,
     out: o.OutFile = None,
+    format: Annotated[str, Option(metavar="NAME", help="integer, which is exact; qdq; or qonnx for FINN.")] = "integer",
     data: o.CheckData = None,
     images: o.Images = None,
     mac: o.Mac = None,
-    json: o.Json = False,
 ) -> None:
     """Write ONNX, checked in onnxruntime."""
-    _call("onnx", locals())
 
 
-@app.command()
+@_command(o.READING)
 def hls(
     model: o.Model,
     out: o.OutFolder = None,
@@ -176,13 +230,11 @@ def hls(
     data: o.CheckData = None,
     images: o.Images = None,
     mac: o.Mac = None,
-    json: o.Json = False,
 ) -> None:
     """Write an hls4ml project, checked in its C simulation."""
-    _call("hls", locals())
 
 
-@app.command()
+@_command(o.READING)
 def rtl(
     model: o.Model,
     out: o.OutFolder = None,
@@ -193,13 +245,11 @@ def rtl(
     images: o.Images = None,
     mac: o.Mac = None,
     seed: o.Seed = 0,
-    json: o.Json = False,
 ) -> None:
     """Write Verilog and its cocotb bench, checked."""
-    _call("rtl", locals())
 
 
-@app.command()
+@_command(o.READING)
 def sim(
     model: o.Model,
     board: o.Board = _BOARD,
@@ -210,28 +260,25 @@ def sim(
     waves: Annotated[str | None, Option(metavar="FILE", help="Write a VCD trace of the first two images.")] = None,
     mac: o.Mac = None,
     seed: o.Seed = 0,
-    json: o.Json = False,
 ) -> None:
     """Hold the Verilog to the golden model."""
-    _call("sim", locals())
 
 
-@app.command()
+@_command(o.READING)
 def bitstream(
     model: o.Model,
     out: o.OutFolder = None,
     board: o.Board = _BOARD,
     rate: o.Rate = None,
     program: Annotated[bool, Option("--program", help="Load it with openFPGALoader.")] = False,
+    data: o.CalibrationData = None,
     mac: o.Mac = None,
     seed: o.Seed = 0,
-    json: o.Json = False,
 ) -> None:
     """Build a board's project and bitstream."""
-    _call("bitstream", locals())
 
 
-@app.command()
+@_command(o.READING)
 def infer(
     model: o.Model,
     port: Annotated[str, Option("--port", metavar="PORT", help="The serial port, or sim for Verilator.")],
@@ -241,16 +288,12 @@ def infer(
     images: o.Images = None,
     benchmark: Annotated[bool, Option("--benchmark", help="Read the core's rate off the chip.")] = False,
     mac: o.Mac = None,
-    json: o.Json = False,
 ) -> None:
     """Classify on a board, and compare."""
-    _call("infer", locals())
 
 
-@app.command()
+@_command({})
 def doctor(
     install: Annotated[bool, Option("--install", help="Fetch Verilator if none is new enough.")] = False,
-    json: o.Json = False,
 ) -> None:
     """List the outside tools, and how to get them."""
-    _call("doctor", locals())

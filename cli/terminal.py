@@ -63,6 +63,10 @@ def _show(console: Console, result: dict[str, Any], indent: str) -> None:
             _show(console, value, indent + "  ")
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             console.print(_table(value))
+        elif isinstance(value, list) and value and isinstance(value[0], list):
+            digits = len(str(max(map(max, value))))
+            rows = (" ".join(f"{count or '.':>{digits}}" for count in row) for row in value)
+            console.print(f"{indent}{key.replace('_', ' ')}", *rows, sep=f"\n{indent}  ", soft_wrap=True)
         else:
             console.print(f"{indent}{key.replace('_', ' '):{width}}  {_text(key, value)}", soft_wrap=True)
 
@@ -81,7 +85,9 @@ def _text(key: str, value: Any) -> str:
     match value:
         case bool():
             return "yes" if value else "no"
-        case float() if key.endswith(("accuracy", "efficiency")):
+        case float() if any(
+            word in key for word in ("accuracy", "efficiency", "agreement", "pruning_rate", "identical")
+        ):
             return f"{value:.2%}"
         case int() | float():
             return f"{round(value, 1):,}"

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from .errors import BadInput
 
+_SAMPLES_AT_ONCE = 1024
+
 
 @dataclass(frozen=True)
 class InputMap:
@@ -24,7 +26,11 @@ class InputMap:
         """The channels are the last axis."""
         if not np.isfinite(values).all():
             raise BadInput("the inputs hold values that are not finite; replace or remove those")
-        return np.rint((values - np.array(self.low)) / np.array(self.step)).clip(0, 255).astype(np.uint8)
+        codes, low, step = np.empty(values.shape, np.uint8), np.array(self.low), np.array(self.step)
+        for start in range(0, len(values), _SAMPLES_AT_ONCE):
+            part = slice(start, start + _SAMPLES_AT_ONCE)
+            codes[part] = np.rint((values[part] - low) / step).clip(0, 255)
+        return codes
 
     def decode(self, codes: NDArray[np.uint8]) -> NDArray[np.float64]:
         return codes * np.array(self.step) + np.array(self.low)
@@ -37,5 +43,6 @@ class Columns:
     names: tuple[str, ...]
     """Empty strings where the table had no header."""
     label: int
+    """-1 where it had none."""
     features: tuple[int, ...]
     """Like `label`, positions from 0."""

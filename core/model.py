@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import pickle
+import warnings
 import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -32,6 +33,10 @@ _LAYER_KINDS = {
     "lookup": Lookup,
 }
 _ALWAYS_STORED = ("relu", "size", "mac")  # the hash of a version 1 network, which its boards hold, covers these
+_FROM_STATE = "model = YourNet()\n  model.load_state_dict(torch.load(PATH))"
+_CONVERSION = """convert it, with the input's channels, height and width, and pass --model model.onnx:
+  {}
+  torch.onnx.export(model.eval(), (torch.zeros(1, C, H, W),), "model.onnx")"""
 
 
 def _versions() -> dict[str, str]:
@@ -52,6 +57,8 @@ class Origin:
     labelled: bool = True
     preprocessing: str = ""
     """What an imported model's input was taken to be; it is folded into the first layer."""
+    channels_first: bool = False
+    """Whether an imported model took its channels first, as its arrays then probably have them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,10 +113,17 @@ def network_hash(network: Network) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def write_input_map(network: Network, folder: Path) -> None:
+    """For a project whose hardware takes uint8 values, what its user must do to their floats first."""
+    if network.input_map:
+        rule = "clip(round((x - low[channel]) / step[channel]), 0, 255), in float64 with ties to even"
+        (folder / "input_map.json").write_text(json.dumps({"rule": rule} | asdict(network.input_map), indent=1) + "\n")
+
+
 def load_model(path: str | Path) -> Model:
     content = _read(Path(path))
     if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise BadInput(f"{path} is not an evo-export model; make one with `evo-export search` or `evo-export train`")
+        raise BadInput(f"{path} is not an evo-export model. If it is a state dict, {_CONVERSION.format(_FROM_STATE)}")
     if content.get("version") not in range(1, FORMAT_VERSION + 1):
         raise BadInput(f"{path} has format version {content.get('version')!r}; upgrade evo-export to read it")
     try:
@@ -137,15 +151,18 @@ def _read(path: Path) -> Any:
                 raise zipfile.BadZipFile(damaged)
         import torch
 
-        return torch.load(path, map_location="cpu", weights_only=True)
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(path, map_location="cpu", weights_only=True)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}; give the path of a .pt model") from error
     except pickle.UnpicklingError as error:
-        raise BadInput(
-            f"{path} holds pickled code, which evo-export never runs; give a model that evo-export wrote"
-        ) from error
+        advice = _CONVERSION.format("model = torch.load(PATH, weights_only=False)")
+        raise BadInput(f"{path} holds pickled code, which evo-export never runs. If you trust it, {advice}") from error
     except (zipfile.BadZipFile, RuntimeError, EOFError, ValueError) as error:
-        raise BadInput(f"{path} is not a whole evo-export model; copy it or make it again") from error
+        advice = _CONVERSION.format("model = ...  # as your own program loads it")
+        raise BadInput(
+            f"{path} is not a whole evo-export model; copy it again. If it is torch's own, {advice}"
+        ) from error
 
 
 def _arrays(stored: dict[str, Any]) -> dict[str, Any]:

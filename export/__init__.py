@@ -1,6 +1,7 @@
-"""ONNX."""
+"""ONNX out; `importer` has ONNX in."""
 
+from .fake_quantised import agreement, to_fake_quantised
 from .runtime import check_onnx, onnx_scores
 from .writer import to_onnx
 
-__all__ = ["check_onnx", "onnx_scores", "to_onnx"]
+__all__ = ["agreement", "check_onnx", "onnx_scores", "to_fake_quantised", "to_onnx"]

@@ -20,11 +20,12 @@ _BATCH = 32
 
 def onnx_scores(path: Path, images: Images, network: Network | None = None) -> NDArray[Any]:
     """A file with an input map needs its `network`, which turns the uint8 values back into floats."""
-    session, inputs = (
-        open_session(path.read_bytes()),
-        as_input(network, images) if network else images.transpose(0, 3, 1, 2),
-    )
-    batches = (np.ascontiguousarray(inputs[start : start + _BATCH]) for start in range(0, len(images), _BATCH))
+    return run_in_batches(path.read_bytes(), as_input(network, images) if network else images.transpose(0, 3, 1, 2))
+
+
+def run_in_batches(model: bytes, inputs: NDArray[Any]) -> NDArray[Any]:
+    session = open_session(model)
+    batches = (np.ascontiguousarray(inputs[start : start + _BATCH]) for start in range(0, len(inputs), _BATCH))
     return np.concatenate([session.run(None, {INPUT: batch})[0] for batch in batches])
 
 

@@ -4,8 +4,10 @@ from .deployment import bitstream, infer
 from .exports import hls, onnx
 from .hardware import rtl, sim
 from .inspection import evaluate, info, predict
-from .models import quant, search, train
+from .models import search, train
 from .pipeline import run
+from .pruning import prune
+from .quantising import quant
 from .toolchain import doctor
 
 __all__ = [
@@ -17,6 +19,7 @@ __all__ = [
     "info",
     "onnx",
     "predict",
+    "prune",
     "quant",
     "rtl",
     "run",

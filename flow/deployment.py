@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Unpack
 
 from ..core.boards import DEFAULT_BOARD, Board, board_named
 from ..core.checks import require_equal
 from ..core.errors import BadInput, DoesNotFit
 from ..core.files import require_writable, staged_folder
-from ..core.model import Model
+from ..core.model import write_input_map
 from ..core.network import Images
 from ..core.progress import Progress, silent
 from ..core.tools import SIMULATION_TOOLS, require_tools
@@ -18,8 +19,9 @@ from ..core.vectors import stored_vectors
 from ..fpga import Build, Device, Layout, Project, build, build_tools, load_bitstream, simulated_board, tidy
 from ..rtl import DEFAULT_NAME, core_verilog, plan
 from ..sim import Simulation, verify, write_project
-from .arguments import CheckInputs, Location, Result, open_model, output_path, parse_rate, require_seed
+from .arguments import Location, Result, parse_rate, require_seed
 from .exports import CHECKED_IMAGES
+from .inputs import AnyModel, Data, Inputs, Reading
 
 _SIMULATED_IMAGES = 10
 
@@ -33,25 +35,29 @@ def require_board_tools(board: Board, program: bool = False) -> None:
 
 
 def bitstream(
-    model: Location | Model,
+    model: AnyModel,
     out: Location | None = None,
     *,
     board: str = DEFAULT_BOARD,
     rate: str | float | None = None,
     program: bool = False,
+    data: Data | None = None,
     mac: str | None = None,
     seed: int = 0,
     progress: Progress = silent,
     meanwhile: Callable[[], object] = lambda: None,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Builds the board's project and bitstream, and simulates the core and the whole board design beside that.
 
     `meanwhile` is further work to do while the tools, which use one core, are busy.
     """
     require_seed(seed)
-    chip, wanted, network = board_named(board), parse_rate(rate), open_model(model, mac).network
-    folder, planned = output_path(out, model, f"-{chip.name}"), plan(network, chip, wanted)
+    given = Inputs(model, data, progress, mac, **reading)
+    chip, wanted = board_named(board), parse_rate(rate)
     require_board_tools(chip, program)
+    folder, network = given.output(out, f"-{chip.name}"), given.model.network
+    planned = plan(network, chip, wanted)
     vectors, simulations = stored_vectors(network.graph.input_shape), list[Simulation]()
     with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch, staged_folder(folder, "bitstream") as staging:
         core = Path(scratch)
@@ -74,6 +80,7 @@ def bitstream(
             progress("Simulating the synthesised netlist")
             _check_board(built.project, staging, vectors[1:3])
         tidy(staging)
+        write_input_map(network, staging)
     result = _figures(built, simulations[0], folder) | {"images": len(vectors), "mismatches": 0}
     if isinstance(wanted, int | float) and result["images_per_s"] < wanted:
         error = DoesNotFit(
@@ -113,20 +120,22 @@ def _figures(built: Build, simulation: Simulation, folder: Path) -> Result:
 
 
 def infer(
-    model: Location | Model,
+    model: AnyModel,
     port: str,
     *,
     board: str = DEFAULT_BOARD,
     rate: str | float | None = None,
-    data: Location | None = None,
+    data: Data | None = None,
     images: int | None = None,
     benchmark: bool = False,
     mac: str | None = None,
     progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Classifies on a board and compares with the golden model. The port `sim` is the board design in Verilator."""
-    loaded, chip, wanted, simulated = open_model(model, mac), board_named(board), parse_rate(rate), port == "sim"
-    inputs = CheckInputs.gather(loaded, data, images, _SIMULATED_IMAGES if simulated else CHECKED_IMAGES, progress)
+    given = Inputs(model, data, progress, mac, **reading)
+    chip, wanted, simulated, loaded = board_named(board), parse_rate(rate), port == "sim", given.model
+    inputs = given.to_check(images, _SIMULATED_IMAGES if simulated else CHECKED_IMAGES)
     with ExitStack() as cleanup:
         if simulated:
             require_tools(*SIMULATION_TOOLS)

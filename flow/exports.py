@@ -1,39 +1,56 @@
 """The commands that export a model for other tools, and check what they wrote."""
 
+from typing import Unpack
+
 from ..core.boards import board_named
 from ..core.errors import BadInput
-from ..core.files import staged_file, staged_folder
-from ..core.model import Model
+from ..core.files import require_writable, staged_file, staged_folder
+from ..core.model import write_input_map
 from ..core.progress import Progress, silent
 from ..core.tools import require_tools
-from .arguments import CheckInputs, Location, Result, open_model, output_path, parse_rate
+from .arguments import Location, Result, parse_rate, require_choice
+from .inputs import AnyModel, Data, Inputs, Reading
 
 CHECKED_IMAGES = 200
 
 
 def onnx(
-    model: Location | Model,
+    model: AnyModel,
     out: Location | None = None,
     *,
-    data: Location | None = None,
+    format: str = "integer",
+    data: Data | None = None,
     images: int | None = None,
     mac: str | None = None,
     progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Result:
-    """Writes the integer network as ONNX, checked in onnxruntime: with `data`, on every test image."""
-    from ..export import check_onnx, to_onnx
+    """Writes the integer network as ONNX, checked in onnxruntime: with `data`, on every test image.
 
-    loaded, path = open_model(model, mac), output_path(out, model, ".onnx")
-    inputs = CheckInputs.gather(loaded, data, images, None, progress)
+    The formats `qdq` and `qonnx` rescale in floating point, so their agreement is measured instead.
+    """
+    from ..export import agreement, check_onnx, to_fake_quantised, to_onnx
+
+    given = Inputs(model, data, progress, mac, **reading)
+    kind = require_choice(format, ("integer", "qdq", "qonnx"), "--format")
+    path = given.output(out, f"-{kind}.onnx" if given.is_imported or kind != "integer" else ".onnx")
+    require_writable(path.parent, "onnx", [path.name])
+    loaded = given.model
+    inputs = given.to_check(images, None)
     with staged_file(path, "onnx") as draft:
         progress("Checking the ONNX file")
+        if kind != "integer":
+            written = to_fake_quantised(loaded.network, loaded.classes, kind)
+            draft.write_bytes(written.SerializeToString())
+            measured = agreement(written, loaded.network, inputs.images[: inputs.count])
+            return {"onnx": str(path), "images": inputs.count} | measured._asdict()
         draft.write_bytes(to_onnx(loaded.network, loaded.classes).SerializeToString())
         check_onnx(draft, loaded.network, inputs.images)
     return {"onnx": str(path)} | inputs.passed
 
 
 def hls(
-    model: Location | Model,
+    model: AnyModel,
     out: Location | None = None,
     *,
     backend: str = "vitis",
@@ -41,10 +58,11 @@ def hls(
     part: str | None = None,
     clock: float | None = None,
     rate: str | float | None = None,
-    data: Location | None = None,
+    data: Data | None = None,
     images: int | None = None,
     mac: str | None = None,
     progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Writes an hls4ml project, checked in its C simulation. `hls_model` is hls4ml's model, for further work."""
     from ..hls import DEFAULT_BOARD, HLS_TOOLS, Target, check_hls, size_for, write_project
@@ -55,12 +73,14 @@ def hls(
     target = Target(
         backend.capitalize(), part or chip.chip, chip.clock_mhz if clock is None else clock, parse_rate(rate)
     )
-    loaded, folder = open_model(model, mac), output_path(out, model, "-hls")
+    given = Inputs(model, data, progress, mac, **reading)
+    loaded, folder = given.model, given.output(out, "-hls")
     require_tools(*HLS_TOOLS)
-    inputs = CheckInputs.gather(loaded, data, images, CHECKED_IMAGES, progress)
+    inputs = given.to_check(images, CHECKED_IMAGES)
     with staged_folder(folder, "hls") as staging:
         progress("Writing the hls4ml project")
         hls_model = write_project(loaded.network, staging, target)
+        write_input_map(loaded.network, staging)
         check_hls(staging, loaded.network, inputs.images, progress)
     hls_model.config.config["OutputDir"] = str(folder.absolute())
     sizing = size_for(loaded.network, target)

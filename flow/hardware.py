@@ -2,66 +2,75 @@
 
 import tempfile
 from pathlib import Path
+from typing import Unpack
 
 from ..core.boards import DEFAULT_BOARD, board_named
 from ..core.files import require_writable, staged_file, staged_folder
-from ..core.model import Model
+from ..core.model import write_input_map
 from ..core.progress import Progress, silent
 from ..core.tools import SIMULATION_TOOLS, require_tools
 from ..rtl import DEFAULT_NAME, plan
 from ..sim import Simulation, adopt, verify, write_project, write_readme, write_waves
-from .arguments import CheckInputs, Location, Result, open_model, output_path, parse_rate, require_seed
+from .arguments import Location, Result, parse_rate, require_seed
 from .exports import CHECKED_IMAGES
+from .inputs import AnyModel, Data, Inputs, Reading
 from .inspection import plan_summary
 
 
 def rtl(
-    model: Location | Model,
+    model: AnyModel,
     out: Location | None = None,
     *,
     board: str = DEFAULT_BOARD,
     rate: str | float | None = None,
     name: str = DEFAULT_NAME,
-    data: Location | None = None,
+    data: Data | None = None,
     images: int | None = None,
     mac: str | None = None,
     seed: int = 0,
     progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Writes the core as Verilog with its cocotb bench, checked on Verilator."""
     require_seed(seed)
-    loaded, folder = open_model(model, mac), output_path(out, model, "-rtl")
-    planned = plan(loaded.network, board_named(board), parse_rate(rate))
+    given = Inputs(model, data, progress, mac, **reading)
+    chip, wanted, folder = board_named(board), parse_rate(rate), given.output(out, "-rtl")
     require_tools(*SIMULATION_TOOLS)
-    inputs = CheckInputs.gather(loaded, data, images, CHECKED_IMAGES, progress)
+    loaded = given.model
+    planned = plan(loaded.network, chip, wanted)
+    inputs = given.to_check(images, CHECKED_IMAGES)
     with staged_folder(folder, "rtl") as staging:
         progress("Writing Verilog")
         write_project(planned, staging, name)
         require_writable(folder, "rtl", ["README.md", "Makefile"])
         simulation = verify(staging, loaded.network, inputs.images, seed=seed, progress=progress)
+        write_input_map(loaded.network, staging)
         write_readme(planned, staging, simulation.latency_cycles)
     result = {"verilog": str(folder / f"{name}.v"), "multipliers": planned.multipliers, "plan": plan_summary(planned)}
     return result | _measured(simulation) | inputs.passed
 
 
 def sim(
-    model: Location | Model,
+    model: AnyModel,
     *,
     board: str = DEFAULT_BOARD,
     rate: str | float | None = None,
     rtl: Location | None = None,
-    data: Location | None = None,
+    data: Data | None = None,
     images: int | None = None,
     waves: Location | None = None,
     mac: str | None = None,
     seed: int = 0,
     progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Holds the core to the golden model; with `rtl`, the Verilog in that folder. `waves` is a VCD file to write."""
     require_seed(seed)
-    loaded, chip, wanted = open_model(model, mac), board_named(board), parse_rate(rate)
+    given = Inputs(model, data, progress, mac, **reading)
+    chip, wanted = board_named(board), parse_rate(rate)
     require_tools(*SIMULATION_TOOLS)
-    inputs, result = CheckInputs.gather(loaded, data, images, CHECKED_IMAGES, progress), {}
+    loaded = given.model
+    inputs, result = given.to_check(images, CHECKED_IMAGES), {}
     with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
         folder = Path(scratch)
         if rtl is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
@@ -10,63 +11,77 @@ from ..core.boards import DEFAULT_BOARD, board_named
 from ..core.costs import layer_mults
 from ..core.errors import BadInput, DoesNotFit
 from ..core.files import staged_file
-from ..core.model import Model, network_hash
+from ..core.model import network_hash
 from ..core.progress import Progress, silent
 from ..rtl import Plan, plan
-from .arguments import Location, Result, open_data, open_model, parse_rate
-from .models import summary
+from .arguments import Location, Result, parse_rate
+from .inputs import AnyModel, Data, Inputs, Reading, column_choice
+from .models import preprocessing, summary
 
 
 def evaluate(
-    model: Location | Model,
-    data: Location,
+    model: AnyModel,
+    data: Data,
     *,
     outputs: Location | None = None,
     mac: str | None = None,
     progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Result:
     """Runs the golden model on the test split. `outputs` saves its raw scores, in order, as an .npy file."""
     from ..train import float_scores
 
-    loaded = open_model(model, mac)
-    images, labels = open_data(data, loaded, progress).test
+    given = Inputs(model, data, progress, mac, **reading)
+    loaded, (images, labels) = given.model, given.dataset.test
     progress("Evaluating")
     scores = golden.scores(loaded.network, images)
     if outputs:
         with staged_file(Path(outputs), "scores") as draft, draft.open("wb") as file:
             np.save(file, scores)
+    if not given.dataset.labelled:
+        return {"agreement": golden.accuracy(scores, labels), "images": len(labels)} | preprocessing(loaded)
     float_accuracy = golden.accuracy(float_scores(loaded.float_network, images), labels)
-    return {"accuracy": golden.accuracy(scores, labels), "float_accuracy": float_accuracy, "images": len(labels)}
+    figures = {"accuracy": golden.accuracy(scores, labels), "float_accuracy": float_accuracy, "images": len(labels)}
+    return figures | preprocessing(loaded)
 
 
 def predict(
-    model: Location | Model, files: Sequence[Location], *, mac: str | None = None, progress: Progress = silent
+    model: AnyModel,
+    files: Sequence[Location],
+    *,
+    data: Data | None = None,
+    mac: str | None = None,
+    progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Result:
-    """Classifies image files, converted and resized to what the model takes."""
-    from ..train import read_image
+    """Classifies image files, converted and resized to what the model takes, and the rows of CSV and .npy files."""
+    from ..train import read_samples
 
     if not files or isinstance(files, str):
-        raise BadInput("give a list of image files to classify")
-    loaded, images = open_model(model, mac), []
+        raise BadInput("give a list of files to classify")
+    given = Inputs(model, data, progress, mac, **reading)
+    loaded, places, samples = given.model, [], []
     for file in files:
-        progress("Reading the images", len(images) / len(files))
-        images.append(read_image(Path(file), loaded.network.graph.input_shape))
-    rows = zip(files, golden.scores(loaded.network, np.stack(images)), strict=True)
-    return {
-        "predictions": [{"file": str(f), "class": loaded.classes[s.argmax()], "scores": s.tolist()} for f, s in rows]
-    }
+        progress("Reading the inputs", len(samples) / len(files))
+        images, rows = read_samples(Path(file), loaded, column_choice(given.table))
+        places += [{"file": str(file)} | ({"row": row} if row else {}) for row in rows]
+        samples.append(images)
+    found = zip(places, golden.scores(loaded.network, np.concatenate(samples)), strict=True)
+    return {"predictions": [place | {"class": loaded.classes[s.argmax()], "scores": s.tolist()} for place, s in found]}
 
 
 def info(
-    model: Location | Model,
+    model: AnyModel,
     *,
     board: str = DEFAULT_BOARD,
     rate: str | float | None = None,
+    data: Data | None = None,
     mac: str | None = None,
     progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Result:
     """The layers, their costs, and the planner's estimate for the board."""
-    chip, wanted, loaded = board_named(board), parse_rate(rate), open_model(model, mac)
+    chip, wanted, loaded = board_named(board), parse_rate(rate), Inputs(model, data, progress, mac, **reading).model
     network, graph = loaded.network, loaded.network.graph
     layers = {
         layer.name: {"layer": layer.name, "kind": layer.describe(), "output": str(graph.shapes[layer.name])}

@@ -1,64 +1,93 @@
-"""The whole run: a search, then every export and check of Ref2."""
+"""The whole run: a search, or the user's own model, and then every export and check."""
 
 import json
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Unpack
 
 from ..core.boards import DEFAULT_BOARD, board_named
+from ..core.errors import BadInput
 from ..core.files import fingerprint, require_writable, staged_file
 from ..core.mac import Mac, mac_entries
 from ..core.model import network_hash
 from ..core.progress import Progress, silent
-from .arguments import Location, Result, open_model, parse_rate, read_record
+from .arguments import Location, Result, parse_rate, read_record, require_seed
 from .deployment import bitstream, require_board_tools
 from .exports import hls, onnx
 from .hardware import rtl
+from .inputs import AnyModel, Data, Inputs, Reading, read_data
 from .inspection import evaluate
-from .models import default_folder, search, summary
+from .models import search, summary
+from .preparing import prepare
 
 _RECORD = "run.json"
 
 
 def run(
-    data: Location,
+    data: Data,
     out: Location | None = None,
     *,
+    model: AnyModel | None = None,
     board: str = DEFAULT_BOARD,
-    net: str = "lenet",
-    budget: str | float = "30m",
+    net: str | None = None,
+    budget: str | float | None = None,
     evaluations: int | None = None,
     max_mults: int | None = None,
+    bits: str | None = None,
+    max_loss: float | None = None,
     rate: str | float | None = None,
     mac: str | None = None,
     seed: int = 0,
     progress: Progress = silent,
+    **reading: Unpack[Reading],
 ) -> Result:
-    """From a dataset to a checked bitstream. Run again, it keeps each step that has finished."""
+    """From a dataset, or from `model`, to a checked bitstream. Run again, it keeps each step that has finished."""
     started, chip, wanted = time.monotonic(), board_named(board), parse_rate(rate)
-    folder = default_folder(data) if out is None else Path(out)
     for _, multiplier in mac_entries(mac) if mac else ():
         Mac.parse(multiplier)
+    require_seed(seed)
     require_board_tools(chip)
-    require_writable(folder, "run", [_RECORD])
-    limits = {"budget": budget, "evaluations": evaluations, "max_mults": max_mults}
-    found = search(data, folder, net=net, board=chip.name, seed=seed, progress=progress, **limits)
+    if model is None:
+        if (
+            bits
+            or max_loss is not None
+            or reading.pop("mean", None) is not None
+            or reading.pop("std", None) is not None
+        ):
+            raise BadInput(
+                "--bits, --max-loss, --mean and --std are for a --model of your own; leave them out of a search"
+            )
+        dataset = read_data(data, progress, **reading)
+        folder = Path(out or Path("runs", dataset.name))
+        require_writable(folder, "run", [_RECORD])
+        limits = {"budget": "30m" if budget is None else budget, "evaluations": evaluations, "max_mults": max_mults}
+        found = search(dataset, folder, net=net, board=chip.name, seed=seed, progress=progress, **limits)
+        path, made = Path(found["ref2"]["model"]), {"search": found}
+    else:
+        if net or evaluations is not None or max_mults is not None:
+            raise BadInput("--net, --evaluations and --max-mults are for a search; leave them out with --model")
+        given = Inputs(model, data, progress, **reading)
+        folder = Path(out or Path("runs", given.name))
+        require_writable(folder, "run", [_RECORD])
+        path, made = prepare(given, folder, chip, bits, max_loss, budget, seed)
+        dataset = given.dataset
 
-    model = open_model(found["ref2"]["model"], mac)
-    steps = _Steps(folder, {"network": network_hash(model.network), "rate": wanted})
+    finished = Inputs(path, None, progress, mac).model
+    steps = _Steps(folder, {"network": network_hash(finished.network), "rate": wanted, "board": chip.name})
     hardware = {"board": chip.name, "rate": wanted, "seed": seed, "progress": progress}
-    checked = {"data": data, "progress": progress}
+    checked = {"data": dataset, "progress": progress}
 
     def exports() -> None:
-        steps.do("onnx", "ref2.onnx", lambda path: onnx(model, path, **checked))
+        steps.do("onnx", f"{path.stem}.onnx", lambda path: onnx(finished, path, **checked))
         # The rate is the board's; an hls4ml project is for another chip, and keeps its own default.
-        steps.do("hls", "hls", lambda path: hls(model, path, **checked))
-        steps.do("rtl", "rtl", lambda path: rtl(model, path, data=data, **hardware))
+        steps.do("hls", "hls", lambda path: hls(finished, path, **checked))
+        steps.do("rtl", "rtl", lambda path: rtl(finished, path, data=dataset, **hardware))
 
-    steps.do("bitstream", "bitstream", lambda path: bitstream(model, path, meanwhile=exports, **hardware))
+    steps.do("bitstream", "bitstream", lambda path: bitstream(finished, path, meanwhile=exports, **hardware))
     exports()
-    result = {"model": found["ref2"]["model"]} | summary(model) | evaluate(model, **checked)
-    return result | {"search": found} | steps.results | {"seconds": round(time.monotonic() - started, 1)}
+    result = {"model": str(path)} | summary(finished) | evaluate(finished, **checked)
+    return result | made | steps.results | {"seconds": round(time.monotonic() - started, 1)}
 
 
 class _Steps:

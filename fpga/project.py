@@ -46,6 +46,7 @@ class Project:
             __package__,
             template,
             board=self.plan.board,
+            input_map=self.plan.network.input_map,
             pins=self.pinout.pins,
             pll=self.pll,
             sources=SOURCES,

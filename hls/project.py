@@ -93,6 +93,7 @@ def write_project(network: Network, folder: Path, target: Target) -> ModelGraph:
     bench.write_text(bench.read_text().replace(opens_log, f"{opens_log}\n    fout.precision(12);"))
     write_vectors(network, stored_vectors(network.graph.input_shape), folder)
     facts = {"name": NAME, "target": target, "shape": network.graph.input_shape, "classes": network.graph.classes}
+    facts |= {"input_map": network.input_map}
     facts |= {"version": hls4ml.__version__, "rate": size_for(network, target).pace.images_per_s(target.clock_mhz)}
     for file in ("Makefile", "README.md"):
         (folder / file).write_text(render(__package__, file, **facts))

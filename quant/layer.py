@@ -21,6 +21,7 @@ _SMALLEST_RESCALE = 2.0**-16
 LARGEST_BIAS = 2.0**29
 _AVERAGE_MULTIPLIER = 512
 _DAMPING = 0.01
+_SAMPLE_DAMPING = 0.1  # more where the operands are many beside the samples
 _SWEEPS = 3
 _STEP_TRIALS = (
     0.8,
@@ -171,7 +172,9 @@ class LayerQuantiser:
                     continue
                 hessian, place = covariance[batches][:, order][:, :, order], np.ix_(outputs, order + group.start)
                 diagonal = hessian.diagonal(dim1=1, dim2=2)
-                diagonal += (_DAMPING + DAMP * len(order) / moments.rows) * diagonal.mean(1, keepdim=True) + 0.1
+                diagonal += (_DAMPING + _SAMPLE_DAMPING * len(order) / moments.rows) * diagonal.mean(
+                    1, keepdim=True
+                ) + 0.1
                 if lacking is not None:
                     mean = moments.mean[batches][..., order + group.start]
                     hessian += len(moments.groups) * mean.mT @ mean
@@ -187,9 +190,6 @@ class LayerQuantiser:
 
     def _unbatched(self, values: Tensor) -> Floats:
         return (values[..., 0] if self.layer.depthwise else values[0].T).numpy()
-
-
-DAMP = 0.1
 
 
 def _narrowed(bias: Floats, steps: Floats, bits: int | None) -> tuple[Floats, int]:

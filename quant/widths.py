@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..core.errors import BadInput
 from ..core.graph import Graph
 from ..core.layers import Conv, Weighted
+from ..core.network import Network
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ class Widths:
         conv, dense, weights, bias, activations = (int(group or 0) for group in match.groups())
         layers = tuple((each[1], int(each[2]), int(each[3] or activations or 8)) for each in exceptions if each)
         return cls(conv or weights, dense or weights, bias or None, activations or 8, layers)
+
+    @classmethod
+    def of_network(cls, network: Network) -> "Widths":
+        """Those that would make it again."""
+        layers = [(layer, network.parameters[layer.name]) for layer in network.graph.weighted()]
+        entries = tuple((layer.name, numbers.weight_bits, network.operands(layer).bits) for layer, numbers in layers)
+        biases = {numbers.bias_bits for _, numbers in layers}
+        changed = tuple(
+            entry for entry, (layer, _) in zip(entries, layers, strict=True) if entry[1:] != (cls().of(layer), 8)
+        )
+        return cls(bias=biases.pop() if len(biases) == 1 else None, layers=changed)
 
     def __str__(self) -> str:
         def suffix(bits: int, usual: int) -> str:

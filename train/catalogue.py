@@ -8,8 +8,10 @@ import numpy as np
 from ..core.errors import BadInput
 from ..core.files import cache_folder
 from ..core.progress import Progress, silent
+from .arrays import Wanted
 from .dataset import Dataset, Source, build_dataset, split_by_class
 from .formats import read_source
+from .tables import ColumnChoice
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,9 @@ class Published:
     names: tuple[str, ...] = ()
     installed: Path | None = None
     """Where a system package puts the same files."""
-    archived_folder: str = ""
-    """Where the files lie inside the download, if that is a tar archive."""
+    archived: str = ""
+    """Where the files lie inside the download, if that is an archive."""
+    columns: ColumnChoice | None = None
 
 
 PUBLISHED = {
@@ -47,24 +50,37 @@ PUBLISHED = {
     "cifar10": Published(
         "https://www.cs.toronto.edu/~kriz/",
         {"cifar-10-binary.tar.gz": "sha256:c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"},
-        archived_folder="cifar-10-batches-bin",
+        archived="cifar-10-batches-bin",
+    ),
+    "leaf": Published(
+        "https://archive.ics.uci.edu/static/public/288/",
+        {"leaf.zip": "sha256:9d951760ac7609f5e824b2d996d8f1ab09d06febb67653a2abb84065ee379522"},
+        archived="leaf.csv",
+        columns=ColumnChoice(label=1, ignored=[2]),
     ),
 }
 
 
-def load_dataset(data: str | Path, *, split_seed: int = 0, progress: Progress = silent) -> Dataset:
+def load_dataset(
+    data: str | Path,
+    *,
+    split_seed: int = 0,
+    columns: ColumnChoice | None = None,
+    wanted: Wanted | None = None,
+    progress: Progress = silent,
+) -> Dataset:
     """A string that is a known name means that dataset; anything else is a path."""
     progress("Reading the data")
-    name = data.lower() if isinstance(data, str) else None
+    name, columns = data.lower() if isinstance(data, str) else None, columns or ColumnChoice()
     if name == "digits":
-        return build_dataset(name, _digits(), split_seed)
+        return build_dataset(name, _digits(), split_seed, wanted)
     if name in PUBLISHED:
-        source = read_source(_fetch(name, progress))
-        return build_dataset(name, source._replace(names=PUBLISHED[name].names or source.names), split_seed)
+        source = read_source(_fetch(name, progress), PUBLISHED[name].columns or columns, wanted, progress)
+        return build_dataset(name, source._replace(names=PUBLISHED[name].names or source.names), split_seed, wanted)
     path = Path(data)
     if not data or not path.exists():
         raise BadInput(f"no dataset {str(data)!r}; give digits, {', '.join(PUBLISHED)}, or a path that exists")
-    return build_dataset(path.absolute().stem, read_source(path), split_seed)
+    return build_dataset(path.absolute().stem, read_source(path, columns, wanted, progress), split_seed, wanted)
 
 
 def _digits() -> Source:
@@ -83,7 +99,9 @@ def _fetch(name: str, progress: Progress) -> Path:
     import pooch
 
     folder = cache_folder("data", name)
-    unpack = pooch.Untar(extract_dir="unpacked") if published.archived_folder else None
+    unpack = pooch.Untar(extract_dir="unpacked") if published.archived else None
+    if any(file.endswith(".zip") for file in published.checksums):
+        unpack = pooch.Unzip([published.archived], extract_dir="unpacked")
     for index, (file, checksum) in enumerate(published.checksums.items()):
         progress(f"Fetching {name}", index / len(published.checksums))
         try:
@@ -93,4 +111,4 @@ def _fetch(name: str, progress: Progress) -> Path:
             raise BadInput(
                 f"cannot download {published.url}{file} ({cause}); try again, or pass a folder with the files as --data"
             ) from error
-    return folder / "unpacked" / published.archived_folder if unpack else folder
+    return folder / "unpacked" / published.archived if unpack else folder

@@ -1,4 +1,4 @@
-"""A labelled image set, split three ways."""
+"""A set of images or rows, split three ways."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from ..core.errors import BadInput
 from ..core.inputs import Columns, InputMap
 from ..core.layers import Shape
-from ..core.network import Images, Integers
+from ..core.network import FloatNetwork, Images, Integers
+from .arrays import Wanted, as_pixels, fitted_map, laid_out
+from .inference import float_scores
 
+TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.15
 MAX_VALIDATION_IMAGES = 5000
 MAX_CLASSES = 1000
@@ -49,8 +52,10 @@ class Dataset:
     def with_classes(self, classes: tuple[str, ...]) -> "Dataset":
         """Labels renumbered to index `classes`. Where one side only counts its classes, they match by position."""
         counted = tuple(map(str, range(len(classes))))
-        if set(self.classes) <= set(classes):
-            numbers = np.array([classes.index(name) for name in self.classes])
+        spellings = {name.casefold(): name for name in classes}
+        ours = [name if name in classes else spellings.get(name.casefold()) for name in self.classes]
+        if None not in ours:
+            numbers = np.array([classes.index(name) for name in ours])
         elif (
             len(self.classes) == len(classes)
             and counted in (self.classes, classes)
@@ -65,47 +70,92 @@ class Dataset:
         train, validation, test = (Samples(x, numbers[y]) for x, y in (self.train, self.validation, self.test))
         return replace(self, classes=classes, train=train, validation=validation, test=test)
 
+    def labelled_by(self, network: FloatNetwork, classes: tuple[str, ...]) -> "Dataset":
+        """For data without labels: accuracy then means agreement with the float network."""
+        parts = (self.train, self.validation, self.test)
+        train, validation, test = (Samples(x, float_scores(network, x).argmax(axis=1)) for x, _ in parts)
+        return replace(self, classes=classes, train=train, validation=validation, test=test)
+
 
 class Source(NamedTuple):
     """Arrays as a file holds them. `names` maps a label to its class name where the format has one."""
 
     x_train: NDArray[Any]
-    y_train: NDArray[Any]
-    x_test: NDArray[Any]
-    y_test: NDArray[Any]
+    y_train: NDArray[Any] | None
+    x_test: NDArray[Any] | None
+    y_test: NDArray[Any] | None
     names: tuple[str, ...] = ()
     mirror_keeps_label: bool = False
+    columns: Columns | None = None
 
 
-def build_dataset(name: str, source: Source, split_seed: int) -> Dataset:
-    train_images, test_images = as_images(source.x_train, "x_train"), as_images(source.x_test, "x_test")
-    train_labels = _as_labels(source.y_train, len(train_images), "y_train")
-    test_labels = _as_labels(source.y_test, len(test_images), "y_test")
-    if train_images.shape[1:] != test_images.shape[1:]:
+def build_dataset(name: str, source: Source, split_seed: int, wanted: Wanted | None = None) -> Dataset:
+    """Without labels, all samples are of one class until a model gives them its own."""
+    labelled = source.y_train is not None
+    if not labelled and not wanted:
         raise BadInput(
-            f"training images are {Shape(*train_images.shape[1:])} but test images are "
-            f"{Shape(*test_images.shape[1:])}; give both one size"
+            f"{name} has no labels, which training needs; add y_train, a label column or a folder for each class"
         )
-    values = np.unique(train_labels)
-    if not 2 <= len(values) <= MAX_CLASSES:
-        raise BadInput(f"y_train has {len(values)} different labels; a classifier needs 2 to {MAX_CLASSES}")
-    if unseen := set(test_labels.tolist()) - set(values.tolist()):
+    known = _samples(source.x_train, source.y_train, "train", wanted)
+    values = np.unique(known.labels)
+    if labelled and not 2 - bool(wanted) <= len(values) <= MAX_CLASSES:
+        raise BadInput(f"the data has {len(values)} different labels; a classifier needs 2 to {MAX_CLASSES}")
+    if source.x_test is None or (labelled and source.y_test is None):
+        known, test = map(known.take, split_by_class(np.searchsorted(values, known.labels), TEST_SHARE, split_seed))
+    else:
+        test = _samples(source.x_test, source.y_test if labelled else None, "test", wanted)
+    if known.images.shape[1:] != test.images.shape[1:]:
+        sizes = (Shape(*part.images.shape[1:]) for part in (known, test))
+        raise BadInput("training images are {} but test images are {}; give both one size".format(*sizes))
+    if unseen := set(test.labels.tolist()) - set(values.tolist()):
         raise BadInput(f"y_test has the label {min(unseen)!r}, which y_train lacks; use the same labels in both")
     if source.names and values.max() >= len(source.names):
         raise BadInput(f"label {values.max()} has no class name; only {len(source.names)} are listed")
 
-    labelled = Samples(train_images, np.searchsorted(values, train_labels))
-    test = Samples(test_images, np.searchsorted(values, test_labels))
-    digest = hashlib.sha256(str(train_images.shape).encode())
-    for array in (*labelled, *test):
+    labels, test_labels = np.searchsorted(values, known.labels), np.searchsorted(values, test.labels)
+    kept, held_out = split_by_class(labels, min(VALIDATION_SHARE, MAX_VALIDATION_IMAGES / len(labels)), split_seed)
+    if not len(held_out) or not len(test_labels):
+        raise BadInput(f"{len(kept)} training images are too few to hold some out; give at least 5 of a class")
+    images, test_images, input_map = _encoded(name, known.images, test.images, wanted)
+    digest = hashlib.sha256(str(images.shape).encode())
+    for array in (images, labels, test_images, test_labels):
         digest.update(array.data)
-    share = min(VALIDATION_SHARE, MAX_VALIDATION_IMAGES / len(train_images))
-    kept, held_out = split_by_class(labelled.labels, share, split_seed)
-    if not len(held_out):
-        raise BadInput(f"{len(kept)} training images are too few to hold some out; give at least 4 of a class")
     classes = tuple(source.names[value] if source.names else str(value) for value in values.tolist())
-    train, validation = labelled.take(kept), labelled.take(held_out)
-    return Dataset(name, classes, train, validation, test, digest.hexdigest(), split_seed, source.mirror_keeps_label)
+    parts = (
+        Samples(images[kept], labels[kept]),
+        Samples(images[held_out], labels[held_out]),
+        Samples(test_images, test_labels),
+    )
+    facts = digest.hexdigest(), split_seed, source.mirror_keeps_label, input_map, source.columns, labelled
+    return Dataset(name, classes, *parts, *facts)
+
+
+def _samples(inputs: NDArray[Any], labels: NDArray[Any] | None, part: str, wanted: Wanted | None) -> Samples:
+    inputs = laid_out(inputs, f"x_{part}", wanted)
+    if inputs.dtype.kind == "f" and not np.isfinite(inputs).all():
+        raise BadInput(f"x_{part} has values that are not finite; replace or remove those")
+    return Samples(
+        inputs, np.zeros(len(inputs), np.int64) if labels is None else _as_labels(labels, len(inputs), f"y_{part}")
+    )
+
+
+def _encoded(
+    name: str, known: NDArray[Any], test: NDArray[Any], wanted: Wanted | None
+) -> tuple[Images, Images, InputMap | None]:
+    shape, input_map = Shape(*known.shape[1:]), wanted and wanted.input_map
+    if wanted and wanted.shape not in (None, shape) and (wanted.settled or wanted.shape != (1, 1, shape.size)):
+        raise BadInput(f"the model takes images of {wanted.shape}, but {name} has {shape}")
+    takes_pixels = bool(wanted and wanted.settled and not input_map)
+    if not input_map and (shape.pixels > 1 or takes_pixels):
+        if (pixels := as_pixels(known)) is not None and (test_pixels := as_pixels(test)) is not None:
+            return pixels, test_pixels, None
+        if takes_pixels:
+            raise BadInput(
+                f"{name} has values from {min(known.min(), test.min()):g} to {max(known.max(), test.max()):g}; "
+                "this model takes pixels, as whole numbers from 0 to 255 or floats from 0 to 1"
+            )
+    input_map = input_map or fitted_map(known)
+    return input_map.encode(known), input_map.encode(test), input_map
 
 
 def split_by_class(labels: Integers, share: float, seed: int) -> tuple[Integers, Integers]:
@@ -118,30 +168,6 @@ def split_by_class(labels: Integers, share: float, seed: int) -> tuple[Integers,
     return order[~held_out], order[held_out]
 
 
-def as_images(array: NDArray[Any], what: str) -> Images:
-    """Accepts N x H x W, or a channel axis of at most 4 placed last or first."""
-    if array.ndim == 3:
-        array = array[..., None]
-    if array.ndim != 4 or not array.size or min(array.shape[1], array.shape[3]) > 4:
-        raise BadInput(
-            f"{what} has shape {array.shape}; it needs images as N x H x W, "
-            "or N x H x W x C or N x C x H x W with at most 4 channels"
-        )
-    if array.shape[3] > 4:
-        array = np.moveaxis(array, 1, 3)
-    if array.dtype.kind not in "biuf":
-        raise BadInput(f"{what} holds {array.dtype}; pixels must be numbers")
-    low, high = array.min(), array.max()
-    if array.dtype.kind in "bf" and low >= 0 and high <= 1:
-        array = np.rint(array * np.float32(255))
-    elif not (low >= 0 and high <= 255) or (array.dtype.kind == "f" and (array % 1).any()):
-        raise BadInput(
-            f"{what} has values from {low:g} to {high:g}; "
-            "save pixels as whole numbers from 0 to 255, or as floats from 0 to 1"
-        )
-    return np.ascontiguousarray(array, np.uint8)
-
-
 def _as_labels(array: NDArray[Any], count: int, what: str) -> NDArray[Any]:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -152,5 +178,7 @@ def _as_labels(array: NDArray[Any], count: int, what: str) -> NDArray[Any]:
     if array.dtype.kind in "SU":
         return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array
     if array.dtype.kind not in "biuf" or not np.isfinite(array).all() or (array % 1).any():
-        raise BadInput(f"{what} must hold whole numbers or text, one class for each image")
+        raise BadInput(
+            f"{what} must hold whole numbers or text, one class for each sample; for a table, see --label-column"
+        )
     return array.astype(np.int64)

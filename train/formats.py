@@ -14,7 +14,11 @@ from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
 from ..core.errors import BadInput
+from ..core.progress import Progress
+from .arrays import Wanted
 from .dataset import Source
+from .pictures import read_folders
+from .tables import TABLE_SUFFIXES, ColumnChoice, read_table
 
 _ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 _IDX_PATTERNS = ("train-images", "train-labels", "(t10k|test)-images", "(t10k|test)-labels")
@@ -22,35 +26,50 @@ _CIFAR_RECORD_BYTES = 1 + 3 * 32 * 32
 CIFAR_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 
 
-def read_source(path: Path) -> Source:
+def read_source(path: Path, choice: ColumnChoice, wanted: Wanted | None, progress: Progress) -> Source:
+    if path.suffix.lower() not in TABLE_SUFFIXES and (choice.label is not None or choice.ignored):
+        raise BadInput(f"--label-column and --ignore-column are for CSV files, which {path} is not; leave them out")
+    shape = wanted and wanted.shape
     try:
+        if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
+            table = read_table(path, choice, wanted and wanted.columns, shape and shape.size)
+            return Source(table.features, table.labels, None, None, columns=table.columns)
         if path.is_file():
-            return _read_npz(path)
+            return read_arrays(path)
         if _matching(path, r"data_batch_\d+\.bin"):
             return _read_cifar(path)
         if _matching(path, r".*idx\d-ubyte"):
             idx_files = [_only(path, rf"(.*-)?{pattern}[-.]idx\d-ubyte") for pattern in _IDX_PATTERNS]
             x_train, y_train, x_test, y_test = map(_read_idx, idx_files)
             return Source(x_train, y_train, x_test, y_test)
+        # A model that takes its pixels as one long row does not say what size they had.
+        if source := read_folders(path, shape if shape and shape.pixels > 1 else None, progress):
+            return source
     except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError) as error:
         raise BadInput(f"cannot read {path}: {error}; copy or download it again") from error
-    raise BadInput(f"{path} holds neither IDX files nor CIFAR binary batches; give such a folder or an .npz file")
+    raise BadInput(
+        f"{path} holds neither images, IDX files nor CIFAR binary batches; give such a folder, or a CSV or .npz file"
+    )
 
 
-def _read_npz(path: Path) -> Source:
+def read_arrays(path: Path) -> Source:
     advice = f"save it with numpy.savez, with {', '.join(_ARRAYS)} as arrays of numbers or text"
     try:
         archive = np.load(path, allow_pickle=False)
         if not isinstance(archive, NpzFile):
-            raise BadInput(f"{path} holds a single array; {advice}")
+            return Source(archive, None, None, None)
         with archive:
             keys = {key.lower(): key for key in archive.files}
-            if missing := [name for name in _ARRAYS if name not in keys]:
-                raise BadInput(f"{path} lacks {', '.join(missing)}; {advice}")
-            x_train, y_train, x_test, y_test = (archive[keys[name]] for name in _ARRAYS)
+            if len(keys) == 1:
+                return Source(archive[archive.files[0]], None, None, None)
+            usable = (_ARRAYS, _ARRAYS[:2], _ARRAYS[::2])
+            if not any(set(names) == keys.keys() & set(_ARRAYS) for names in usable):
+                raise BadInput(f"{path} lacks {', '.join(name for name in _ARRAYS if name not in keys)}; {advice}")
+            return Source(
+                archive[keys["x_train"]], *(archive[keys[name]] if name in keys else None for name in _ARRAYS[1:])
+            )
     except (ValueError, EOFError, BadZipFile) as error:
         raise BadInput(f"{path} is not a whole .npz file of plain arrays; {advice}") from error
-    return Source(x_train, y_train, x_test, y_test)
 
 
 def _read_idx(path: Path) -> NDArray[np.uint8]:

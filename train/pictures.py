@@ -1,5 +1,7 @@
-"""A user's image file as a model's input."""
+"""A user's image files as a model's inputs."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +10,18 @@ from PIL import Image, ImageOps
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.network import Images
+from ..core.programs import cores
+from ..core.progress import Progress
+from .dataset import Source
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+_TEST_FOLDERS = ("test", "val", "valid", "validation")
+_LARGEST_KEPT, _SHRUNK_SIDE = 64, 32
+MAX_IMAGE_FILES = 1_000_000
 
 
-def read_image(path: Path, shape: Shape) -> Images:
+def _open(path: Path) -> Image.Image:
     try:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
@@ -23,7 +32,68 @@ def read_image(path: Path, shape: Shape) -> Images:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.mode in ("I", "F"):
         raise BadInput(f"{path} has 32-bit pixels of no fixed range; save it with 8 or 16 bits")
-    if shape.channels in (1, 3) and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
+    return image
+
+
+def read_image(path: Path, shape: Shape) -> Images:
+    if shape.channels not in _MODES:
+        raise BadInput(f"the model takes {shape}, which no image file holds; give a CSV, .npy or .npz file")
+    image = _open(path)
+    if (
+        image.has_transparency_data
+        and shape.channels in (1, 3)
+        and np.asarray(image.convert("RGBA"))[..., 3].min() < 255
+    ):
         raise BadInput(f"{path} is partly transparent; save it on the background that the training images have")
     resized = image.convert(_MODES[shape.channels]).resize((shape.width, shape.height), Image.Resampling.BILINEAR)
     return np.asarray(resized).reshape(shape)
+
+
+def read_folders(folder: Path, shape: Shape | None, progress: Progress) -> Source | None:
+    """A folder for each class, alone or inside `train` and `test`; or images without labels. None if it has no images."""
+    parts = {path.name.lower(): path for path in _entries(folder) if path.is_dir()}
+    held = next((parts[name] for name in _TEST_FOLDERS if name in parts and "train" in parts), None)
+    train, test = (
+        _labelled_files(parts.get("train", folder) if held or len(parts) == 1 else folder),
+        _labelled_files(held) if held else {},
+    )
+    if not train:
+        return None
+    if len(train) + len(test) > MAX_IMAGE_FILES:
+        raise BadInput(f"{folder} has more than {MAX_IMAGE_FILES:,} images; give a part of them")
+    shape, files = shape or _usual_shape(list(train)), [*train, *test]
+    images = np.empty((len(files), *shape), np.uint8)
+    with ThreadPoolExecutor(cores()) as pool:
+        for index, image in enumerate(pool.map(partial(read_image, shape=shape), files)):
+            progress("Reading the images", index / len(files))
+            images[index] = image
+    labels = np.array([*train.values(), *test.values()])
+    labels = labels.astype(np.int64) if np.char.isdecimal(labels).all() else labels
+    if len(set(labels.tolist())) == 1:
+        return Source(images, None, None, None)
+    count = len(train)
+    return Source(images[:count], labels[:count], images[count:] if test else None, labels[count:] if test else None)
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__")))
+
+
+def _labelled_files(folder: Path) -> dict[Path, str]:
+    def images(place: Path) -> list[Path]:
+        inner = [file for path in _entries(place) if path.is_dir() and not path.is_symlink() for file in images(path)]
+        return [path for path in _entries(place) if path.suffix.lower() in _SUFFIXES] + inner
+
+    by_class = {file: path.name for path in _entries(folder) if path.is_dir() for file in images(path)}
+    return by_class or dict.fromkeys(images(folder), "")
+
+
+def _usual_shape(files: list[Path]) -> Shape:
+    """The median size, shrunk to what a small FPGA can take; in colour if any image is."""
+    sample = [_open(path) for path in files[:: max(1, len(files) // 64)]]
+    size = np.median([image.size for image in sample], axis=0)
+    width, height = (
+        np.rint(size if size.max() <= _LARGEST_KEPT else size * _SHRUNK_SIDE / size.max()).clip(1).astype(int).tolist()
+    )
+    coloured = any(np.ptp(np.asarray(image.convert("RGB")), axis=2).any() for image in sample)
+    return Shape(height, width, 3 if coloured else 1)

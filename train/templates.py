@@ -1,11 +1,11 @@
-"""The four CNNs that Wang's thesis starts from."""
+"""The four CNNs that Wang's thesis starts from, and the MLP of Hou's paper."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.errors import BadInput
 from ..core.graph import INPUT, Graph
-from ..core.layers import Conv, Dense, Kernel, Layer, MaxPool, Shape
+from ..core.layers import Conv, Dense, Kernel, Layer, Lookup, MaxPool, Shape
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class Template:
     pool_after: tuple[int, ...]
     """Convolution layers are numbered from 1."""
     units: tuple[int, ...]
+    activation: str | None = None
+    """Of the dense layers, in place of ReLU."""
 
     def original(self, shape: Shape, classes: int) -> Graph:
         return self.variant(shape, classes, [(self.kernel,) * count for count in self.channels], self.units)
@@ -34,7 +36,9 @@ class Template:
                 layers.append(MaxPool(f"pool{number}", previous(), size))
                 height, width = height // size[0], width // size[1]
         for number, count in enumerate(units, 1):
-            layers.append(Dense(f"dense{number}", previous(), count))
+            layers.append(Dense(f"dense{number}", previous(), count, relu=not self.activation))
+            if self.activation:
+                layers.append(Lookup(f"{self.activation}{number}", previous(), self.activation))
         layers.append(Dense("scores", previous(), classes, relu=False))
         return Graph(shape, tuple(layers))
 
@@ -44,7 +48,12 @@ TEMPLATES = {
     "five-layer": Template((3, 3), (64, 64, 64), (1, 2, 3), (512,)),
     "six-layer": Template((3, 3), (64, 64, 64, 64), (1, 2, 4), (512,)),
     "vgg11": Template((3, 3), (64, 128, 256, 256, 512, 512, 512, 512), (1, 2, 4, 6, 8), (4096, 4096)),
+    "leaf-mlp": Template((1, 1), (), (), (100,), "sigmoid"),
 }
+
+
+def default_net(shape: Shape) -> str:
+    return "lenet" if shape.pixels > 1 else "leaf-mlp"
 
 
 def template_named(name: str) -> Template:

@@ -1,0 +1,174 @@
+"""The layers found so far. Folding makes a changed copy; whatever nothing reads is dropped at the end."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.graph import INPUT, Graph
+from ...core.layers import (
+    Add,
+    AveragePool,
+    Conv,
+    Dense,
+    Kernel,
+    Layer,
+    Lookup,
+    MaxPool,
+    Padding,
+    Shape,
+    Summing,
+    Window,
+)
+from ...core.network import FloatNetwork, FloatParameters
+from .layout import Floats, Unsupported
+
+_PREFIXES = {Conv: "conv", Dense: "dense", MaxPool: "pool", AveragePool: "average", Add: "add"}
+
+
+class Draft(NamedTuple):
+    layer: Any
+    weights: Floats = np.zeros(0)
+    bias: Floats = np.zeros(0)
+    pad: Floats | None = None
+
+
+class Drafts:
+    def __init__(self, input_shape: Shape) -> None:
+        self.shapes, self.drafts = {INPUT: input_shape}, dict[str, Draft]()
+        self.shared = {INPUT}
+        """Layers with several readers. A changed copy of one would do its work twice."""
+
+    def add(self, layer: Layer, *numbers: Any) -> str:
+        name, source = f"draft{len(self.shapes)}", self.shapes[layer.inputs[0]]
+        shape = layer.output_shape(source._replace(width=source.width * layer.arity))
+        if min(shape) < 1:
+            raise Unsupported(f"it gives no output for a map of {source}")
+        self.shapes[name], self.drafts[name] = shape, Draft(replace(layer, name=name), *numbers)
+        return name
+
+    def conv(
+        self,
+        source: str,
+        weights: Floats,
+        bias: Floats,
+        stride: Kernel,
+        padding: Padding,
+        depthwise: bool,
+        pad: Floats | None = None,
+    ) -> str:
+        """A rim of zero weights makes every window touch the map."""
+        shape = self.shapes[source]
+        if not depthwise and not any(padding) and weights.shape[1:] == shape:
+            return self.add(Dense("", (source,), len(bias), relu=False), weights, bias)
+        down, across = (max(0, max(padding[axis::2]) - weights.shape[1 + axis] + 1) for axis in (0, 1))
+        weights = np.pad(weights, [(0, 0), (down, down), (across, across), (0, 0)])
+        padding = padding[0] + down, padding[1] + across, padding[2] + down, padding[3] + across
+        kernels = ((weights.shape[1], weights.shape[2]),) * len(bias)
+        return self.add(Conv("", (source,), kernels, False, stride, padding, depthwise), weights, bias, pad)
+
+    def scaled(self, name: str, scale: Floats, offset: Floats) -> str:
+        """Each channel times `scale` plus `offset`: folded back where that keeps the function, or else a layer."""
+        if (scale == 1).all() and not offset.any():
+            return name
+        return self._folded(name, scale, offset) or self.conv(
+            name, scale.reshape(-1, 1, 1, 1), offset, (1, 1), (0, 0, 0, 0), True
+        )
+
+    def rectified(self, name: str) -> str:
+        if self.is_non_negative(name):
+            return name
+        layer, *numbers = self.drafts[name]
+        if name not in self.shared and isinstance(layer, Summing):
+            return self.add(replace(layer, relu=True), *numbers)
+        if name not in self.shared and isinstance(layer, MaxPool):
+            return self.add(replace(layer, inputs=(self.rectified(layer.inputs[0]),)))
+        return self.add(Lookup("", (name,), "clip", (0.0, math.inf)))
+
+    def is_non_negative(self, name: str) -> bool:
+        if name not in self.drafts:
+            return True
+        layer = self.drafts[name].layer
+        if isinstance(layer, Lookup):
+            return layer.function == "sigmoid" or (layer.function == "clip" and layer.constants[0] >= 0)
+        return self.is_non_negative(layer.inputs[0]) if isinstance(layer, MaxPool) else layer.relu
+
+    def concatenated(self, names: Sequence[str]) -> str:
+        """Branches of one source become one layer of mixed kernels; any others are placed side by side and added."""
+        if merged := self._merged(names):
+            return merged
+        counts, relu = [self.shapes[name].channels for name in names], all(map(self.is_non_negative, names))
+        places, total = np.split(np.eye(sum(counts)), np.cumsum(counts)[:-1], axis=1), ""
+        for name, place in zip(names, places, strict=True):
+            part = self.conv(name, place[:, None, None], np.zeros(len(place)), (1, 1), (0, 0, 0, 0), False)
+            part = self.rectified(part) if relu else part
+            total = (
+                self.add(Add("", (total, part), relu), np.ones((len(place), 1, 2, 1)), np.zeros(len(place)))
+                if total
+                else part
+            )
+        return total
+
+    def network(self, output: str) -> FloatNetwork:
+        needed, counts, names, layers, parameters = {output}, Counter[str](), {INPUT: INPUT}, [], {}
+        for name, draft in reversed(self.drafts.items()):
+            needed |= set(draft.layer.inputs) if name in needed else set()
+        for name, (layer, weights, bias, pad) in self.drafts.items():
+            if name in needed:
+                prefix = layer.function if isinstance(layer, Lookup) else _PREFIXES[type(layer)]
+                counts[prefix] += 1
+                names[name] = "scores" if name == output else f"{prefix}{counts[prefix]}"
+                layers.append(replace(layer, name=names[name], inputs=tuple(names[each] for each in layer.inputs)))
+                if isinstance(layer, Summing):
+                    parameters[names[name]] = FloatParameters(weights, bias, pad)
+        return FloatNetwork(Graph(self.shapes[INPUT], tuple(layers)), parameters)
+
+    def _folded(self, name: str, scale: Floats, offset: Floats) -> str | None:
+        if name in self.shared:
+            return None
+        layer, weights, bias, pad = self.drafts[name]
+        keeps_order = bool((scale >= 0).all())
+        if isinstance(layer, Conv | Dense | Add) and (not layer.relu or (keeps_order and not offset.any())):
+            return self.add(layer, weights * scale[:, None, None, None], bias * scale + offset, pad)
+        if isinstance(layer, MaxPool) and keeps_order and (source := self._folded(layer.inputs[0], scale, offset)):
+            return self.add(replace(layer, inputs=(source,)))
+        return None
+
+    def _merged(self, names: Sequence[str]) -> str | None:
+        if self.shared & set(names) or len({self.shapes[name][:2] for name in names}) > 1:
+            return None
+        drafts = [self.drafts[name] for name in names]
+        layers, first = [draft.layer for draft in drafts], drafts[0].layer
+        weights, bias = [draft.weights for draft in drafts], np.concatenate([draft.bias for draft in drafts])
+        if isinstance(first, MaxPool | AveragePool | Lookup):
+            alike = len({replace(layer, name="", inputs=()) for layer in layers}) == 1
+            source = self._merged([layer.inputs[0] for layer in layers]) if alike else None
+            return source and self.add(replace(first, inputs=(source,)), np.concatenate(weights), bias)
+        if isinstance(first, Add) or first.depthwise or any(type(layer) is not type(first) for layer in layers):
+            return None
+        if len({(layer.inputs, layer.relu, layer.depthwise, getattr(layer, "stride", 1)) for layer in layers}) > 1:
+            return None
+        if isinstance(first, Dense):
+            return self.add(replace(first, units=len(bias)), np.concatenate(weights), bias)
+        pads = [draft.pad for draft in drafts if any(draft.layer.padding)] or [None]
+        if any(not np.array_equal(pad, pads[0]) for pad in pads):  # type: ignore[arg-type]
+            return None
+        return self._mixed(layers, weights, bias, pads[0])
+
+    def _mixed(self, layers: list[Conv], weights: list[Floats], bias: Floats, pad: Floats | None) -> str:
+        source = self.shapes[layers[0].inputs[0]]
+        windows: list[Window] = [layer.window(source) for layer in layers]
+        sizes, starts = np.array([each.size for each in windows]), np.array([each.padding[:2] for each in windows])
+        before, size = starts.max(axis=0), (sizes - starts).max(axis=0) + starts.max(axis=0)
+        reach = (np.array(self.shapes[layers[0].name][:2]) - 1) * layers[0].stride + size
+        after, kernels, placed = (reach - before - source[:2]).clip(min=0), [], []
+        for layer, part, lead, trail in zip(
+            layers, weights, before - starts, size - sizes - before + starts, strict=True
+        ):
+            placed.append(np.pad(part, [(0, 0), *zip(lead, trail, strict=True), (0, 0)]))
+            kernels += [tuple((kernel + abs(lead - trail)).tolist()) for kernel in layer.kernels]
+        merged = replace(layers[0], kernels=tuple(kernels), padding=(*before.tolist(), *after.tolist()))
+        return self.add(merged, np.concatenate(placed), bias, pad)

@@ -1,0 +1,181 @@
+"""An ONNX file or a torch module, upgraded to one opset and given fixed sizes."""
+
+import copy
+import io
+import logging
+import math
+import warnings
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import helper, inliner, shape_inference, version_converter
+from onnx.checker import ValidationError
+
+from ...core.errors import BadInput
+from ...core.layers import Shape
+from ..runtime import open_session
+
+MAX_MODEL_BYTES = 500_000_000
+MAX_INPUT_VALUES = 1 << 22
+_OPSET = 18
+
+
+@dataclass(frozen=True, eq=False)
+class SourceModel:
+    name: str
+    original: onnx.ModelProto
+    data_shape: Shape | None = None
+    """Fills in any height and width that the model leaves open."""
+
+    @cached_property
+    def _input(self) -> onnx.ValueInfoProto:
+        constants = {tensor.name for tensor in self.original.graph.initializer}
+        inputs = [value for value in self.original.graph.input if value.name not in constants]
+        if len(inputs) != 1 or len(inputs[0].type.tensor_type.shape.dim) < 2 or not self.original.graph.output:
+            raise BadInput(f"{self.name} must have one input, with a batch axis; export it again with one")
+        return inputs[0]
+
+    @property
+    def input_name(self) -> str:
+        return self._input.name
+
+    @property
+    def output_name(self) -> str:
+        """The first that is no class index."""
+        outputs = self.original.graph.output
+        return next(
+            (each for each in outputs if each.type.tensor_type.elem_type != onnx.TensorProto.INT64), outputs[0]
+        ).name
+
+    @property
+    def input_type(self) -> np.dtype[Any]:
+        return helper.tensor_dtype_to_np_dtype(self._input.type.tensor_type.elem_type)
+
+    @property
+    def has_open_sides(self) -> bool:
+        return any(side.dim_value < 1 for side in self._input.type.tensor_type.shape.dim[1:])
+
+    @cached_property
+    def input_shape(self) -> tuple[int, ...]:
+        batch, *sides = (max(side.dim_value, 0) for side in self._input.type.tensor_type.shape.dim)
+        height, width, channels = self.data_shape or (0, 0, 0)
+        orders = (channels, height, width), (height, width, channels), (height, width), (height * width * channels,)
+        fitting = (
+            order
+            for order in orders
+            if len(order) == len(sides) and all(a in (0, b) for a, b in zip(sides, order, strict=True))
+        )
+        shape = batch or 1, *next(fitting, sides)
+        if not 0 < math.prod(shape) <= MAX_INPUT_VALUES:
+            raise BadInput(
+                f"{self.name} needs an input of fixed size, up to {MAX_INPUT_VALUES:,} values; export it again with one"
+            )
+        return shape
+
+    @property
+    def batch(self) -> int:
+        return self.input_shape[0]
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return self.input_shape[1:]
+
+    @cached_property
+    def upgraded(self) -> onnx.ModelProto:
+        model = (
+            inliner.inline_local_functions(self.original) if self.original.functions else copy.deepcopy(self.original)
+        )
+        (value,) = (each for each in model.graph.input if each.name == self.input_name)
+        for side, size in zip(value.type.tensor_type.shape.dim, self.input_shape, strict=True):
+            side.dim_value = size
+        model.graph.ClearField("value_info")
+        model.ir_version = max(model.ir_version, 4)  # from here on, a constant need not be listed as an input
+        opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
+        try:
+            return version_converter.convert_version(model, _OPSET) if opset < _OPSET else model
+        except (RuntimeError, version_converter.ConvertError, shape_inference.InferenceError) as error:
+            raise BadInput(
+                f"cannot upgrade {self.name} from opset {opset} ({_last_line(error)}); export it at opset 13 or later"
+            ) from error
+
+    @cached_property
+    def activations(self) -> dict[str, tuple[int, ...]]:
+        """Each float tensor, with its shape where ONNX can infer that."""
+        found = {}
+        with suppress(shape_inference.InferenceError):
+            graph = shape_inference.infer_shapes(self.upgraded, data_prop=True).graph
+            for value in (*graph.value_info, *graph.output):
+                if value.type.tensor_type.elem_type != onnx.TensorProto.INT64:
+                    sides = tuple(side.dim_value for side in value.type.tensor_type.shape.dim)
+                    found[value.name] = sides if all(sides) else ()
+        return found
+
+    def run(self, inputs: NDArray[Any]) -> NDArray[Any]:
+        """The original in onnxruntime, on whole batches of flat inputs."""
+        try:
+            session, batches = open_session(self.original.SerializeToString()), inputs.reshape(-1, *self.input_shape)
+            outputs = [
+                session.run([self.output_name], {self.input_name: batch.astype(self.input_type)})[0]
+                for batch in batches
+            ]
+        except Exception as error:  # onnxruntime's errors share no other base
+            raise BadInput(f"onnxruntime cannot run {self.name} ({_last_line(error)}); export it again") from error
+        return np.array(outputs).reshape(len(inputs), -1)
+
+
+def read_onnx(path: Path) -> SourceModel:
+    try:
+        if path.stat().st_size > MAX_MODEL_BYTES:
+            raise BadInput(
+                f"{path} is larger than {MAX_MODEL_BYTES // 10**6} MB, far more than a small FPGA holds; give a smaller model"
+            )
+        model = onnx.load(path, format="protobuf")
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror or error}; give the path of a model") from error
+    except (ValidationError, ValueError) as error:
+        raise BadInput(
+            f"cannot read the weights of {path} ({_last_line(error)}); keep its data file beside it"
+        ) from error
+    except DecodeError as error:
+        raise BadInput(f"{path} is not a whole ONNX file; copy or export it again") from error
+    if not model.graph.node:
+        raise BadInput(f"{path} is not a whole ONNX file; copy or export it again")
+    return SourceModel(path.name, model)
+
+
+def read_module(module: torch.nn.Module, shape: Shape) -> SourceModel:
+    """Exports a copy, in whichever usual input shape it takes for samples of `shape`."""
+    module, (height, width, channels), causes = copy.deepcopy(module).cpu().float().eval(), shape, []
+    for sides in ((channels, height, width), (height, width), (shape.size,), (height, width, channels)):
+        example = torch.zeros(1, *sides)
+        try:
+            if example.numel() == shape.size:
+                module(example)
+                break
+        except (RuntimeError, ValueError, IndexError) as error:
+            causes.append(_last_line(error))
+    else:
+        raise BadInput(
+            f"the module does not take samples of {shape} ({causes[0]}); give the data that it was trained on"
+        )
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            program: Any = torch.onnx.export(module, (example,), opset_version=_OPSET, verbose=False)
+    except torch.onnx.OnnxExporterError as error:
+        raise BadInput(
+            f"torch cannot export the module to ONNX ({_last_line(error.__cause__ or error)}); simplify its forward()"
+        ) from error
+    return SourceModel(type(module).__name__, program.model_proto)
+
+
+def _last_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1][-200:]

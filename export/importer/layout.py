@@ -1,0 +1,88 @@
+"""Which of our values each element of an ONNX tensor is. Reshapes and transposes then only move indices about."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.layers import Padding, Shape
+from ...core.network import Integers
+
+Floats = NDArray[np.float64]
+PADDED = -1
+
+
+class Unsupported(Exception):
+    """A node's cause, to be listed with all the others."""
+
+
+class Rearranged(Unsupported):
+    """The tensor is not a whole map in the order that the operator needs."""
+
+
+class Layout(NamedTuple):
+    """How one input of an ONNX model lies in an image."""
+
+    shape: Shape
+    order: Integers
+    """For each element of the model's input, its place in row, column, channel order."""
+
+    @classmethod
+    def channels_last(cls, shape: Shape) -> "Layout":
+        return cls(shape, np.arange(shape.size))
+
+    @classmethod
+    def channels_first(cls, shape: Shape) -> "Layout":
+        return cls(shape, planes(shape, 1).ravel())
+
+
+def planes(shape: Shape, batch: int) -> Integers:
+    """The indices of a whole map as ONNX has it: images, channels, rows, columns."""
+    return np.arange(batch * shape.size).reshape(batch, *shape).transpose(0, 3, 1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An ONNX tensor: elements of the layer `source`, each times its `scale` plus its `offset`."""
+
+    source: str
+    shape: Shape
+    index: Integers
+    """In the tensor's own shape. It counts through the batch too, and is `PADDED` where a Pad has put `fill`."""
+    scale: Floats
+    offset: Floats
+    fill: float = 0
+
+    @classmethod
+    def of(cls, source: str, shape: Shape, index: Integers) -> "View":
+        return cls(source, shape, index, np.ones(shape.size), np.zeros(shape.size))
+
+    def affine(self, scale: Floats | float, offset: Floats | float) -> "View":
+        """The constants broadcast as in ONNX."""
+        if np.broadcast_shapes(np.shape(scale), np.shape(offset), self.index.shape) != self.index.shape:
+            raise Unsupported("its constant is larger than its input")
+        self.require_unpadded()
+        factors, terms = np.ones(self.shape.size), np.zeros(self.shape.size)
+        factors[self.index % self.shape.size], terms[self.index % self.shape.size] = scale, offset
+        return replace(self, scale=self.scale * factors, offset=self.offset * factors + terms)
+
+    def require_unpadded(self) -> None:
+        if (self.index == PADDED).any():
+            raise Unsupported("only a convolution or a pool can follow a Pad")
+
+    def by_channel(self) -> tuple[Floats, Floats]:
+        scale, offset = (values.reshape(-1, self.shape.channels) for values in (self.scale, self.offset))
+        if (scale != scale[0]).any() or (offset != offset[0]).any():
+            raise Unsupported("a scale or an offset ahead of it varies from pixel to pixel")
+        return scale[0], offset[0]
+
+    def unpadded_planes(self) -> tuple[Integers, Padding]:
+        """As images, channels, rows, columns, with the rim that a Pad has added cut off."""
+        if self.index.ndim not in (3, 4):
+            raise Unsupported("only 1-D and 2-D maps are supported")
+        index = self.index if self.index.ndim == 4 else self.index[:, :, None]
+        rows, columns = (np.flatnonzero((index != PADDED).any(axis=(0, 1, other))) for other in (3, 2))
+        padding = rows[0], columns[0], index.shape[2] - 1 - rows[-1], index.shape[3] - 1 - columns[-1]
+        top, left, bottom, right = map(int, padding)
+        return index[:, :, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], (top, left, bottom, right)

@@ -1,0 +1,298 @@
+"""ONNX's operators, at opset 18 or later, as views and layers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...core.graph import INPUT
+from ...core.layers import Add, AveragePool, Dense, Lookup, MaxPool, Padding, Shape, Window
+from .drafts import Drafts
+from .layout import PADDED, Floats, Layout, Rearranged, Unsupported, View, planes
+
+
+class FoundLayout(Exception):
+    """The first layer that slides over the input has shown which of its axes is which."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+
+
+class Operators:
+    """Each operator takes ONNX's inputs in order and its attributes by name. A constant input is an array."""
+
+    def __init__(self, shape: Shape, batch: int, layout_is_known: bool) -> None:
+        self.drafts, self.batch, self.layout_is_known = Drafts(shape), batch, layout_is_known
+
+    def table(self) -> dict[str, Callable[..., View]]:
+        return {
+            "Add": self.add,
+            "Sum": self.add,
+            "Sub": lambda a, b: self.add(a, b.affine(-1, 0) if isinstance(b, View) else -b),
+            "Neg": lambda x: x.affine(-1, 0),
+            "Mul": self.multiply,
+            "Div": lambda a, b: self.multiply(a, 1 / _constant(b, "divisor")),
+            "BatchNormalization": self.batch_norm,
+            "Conv": self.conv,
+            "Gemm": self.gemm,
+            "MatMul": self.gemm,
+            "Concat": self.concat,
+            "Pad": self.pad,
+            "MaxPool": self.max_pool,
+            "AveragePool": self.average_pool,
+            "GlobalMaxPool": lambda x: self.max_pool(x, kernel_shape=x.index.shape[2:]),
+            "GlobalAveragePool": lambda x: self.average_pool(x, kernel_shape=x.index.shape[2:]),
+            "ReduceMax": lambda *inputs, **attributes: self.reduce(self.max_pool, *inputs, **attributes),
+            "ReduceMean": lambda *inputs, **attributes: self.reduce(self.average_pool, *inputs, **attributes),
+            "Relu": lambda x: self.clip(x, 0),
+            "Clip": self.clip,
+            "Max": lambda *inputs: self.clip(*_view_first(*inputs)),
+            "Min": lambda *inputs: self.clip((pair := _view_first(*inputs))[0], None, pair[1]),
+            "HardSigmoid": lambda x, alpha=0.2, beta=0.5: self.clip(x.affine(alpha, beta), 0, 1),
+            "LeakyRelu": lambda x, alpha=0.01: self.lookup(x, "leaky_relu", alpha),
+            "PRelu": lambda x, slope: self.lookup(x, "leaky_relu", _single(slope, "slope")),
+            "Sigmoid": lambda x: self.lookup(x, "sigmoid"),
+            "Tanh": lambda x: self.lookup(x, "tanh"),
+        }
+
+    def settled(self, x: View) -> View:
+        """The same values, as a layer's plain output."""
+        name = self.drafts.scaled(x.source, *x.by_channel())
+        return replace(View.of(name, x.shape, x.index), fill=x.fill)
+
+    def add(self, first: Any, second: Any, *more: Any) -> View:
+        a, b = _view_first(first, second)
+        if not isinstance(b, View):
+            total = a.affine(1, b)
+        elif a.shape != b.shape or not np.array_equal(a.index, b.index):
+            raise Rearranged("its inputs are not two maps of one shape")
+        else:
+            a.require_unpadded()
+            scales, offsets = zip(a.by_channel(), b.by_channel(), strict=True)
+            weights = np.stack(scales, axis=1)[:, None, :, None]
+            total = View.of(
+                self.drafts.add(Add("", (a.source, b.source), False), weights, sum(offsets)), a.shape, a.index
+            )
+        return self.add(total, *more) if more else total
+
+    def multiply(self, first: Any, second: Any) -> View:
+        x, factor = _view_first(first, second)
+        if isinstance(factor, View):
+            raise Unsupported("it multiplies two activations")
+        return x.affine(factor, 0)
+
+    def batch_norm(self, x: View, *numbers: Any, epsilon: float = 1e-5, training_mode: int = 0, **_: Any) -> View:
+        if training_mode:
+            raise Unsupported("it is in training mode; call model.eval() before exporting")
+        gain, shift, mean, variance = (
+            _constant(each, "statistics").reshape(-1, *[1] * (x.index.ndim - 2)) for each in numbers
+        )
+        scale = gain / np.sqrt(variance + epsilon)
+        return x.affine(scale, shift - mean * scale)
+
+    def conv(
+        self, x: View, weights: Any, bias: Any = None, *, group: int = 1, dilations: Any = (1, 1), **sliding: Any
+    ) -> View:
+        rim, weights = self._map(x), _constant(weights, "weights")
+        weights = np.moveaxis(weights if weights.ndim == 4 else weights[:, :, None], 1, 3)
+        bias = np.zeros(len(weights)) if bias is None else _constant(bias, "bias").ravel()
+        down, across = _pair(dilations, 1)
+        spread = np.zeros(
+            (len(weights), (weights.shape[1] - 1) * down + 1, (weights.shape[2] - 1) * across + 1, weights.shape[3])
+        )
+        spread[:, ::down, ::across] = weights
+        depthwise = 1 < group == len(weights) == x.shape.channels
+        if not depthwise:
+            member = np.repeat(np.eye(group), len(weights) // group, axis=0)
+            spread = (spread[:, :, :, None] * member[:, None, None, :, None]).reshape(*spread.shape[:3], -1)
+        window = _window(x, rim, **sliding | {"kernel_shape": spread.shape[1:3]})
+        if any(rim) and x.fill:
+            raise Unsupported("its padding is not zero")
+        (scale, offset), pad = x.by_channel(), None
+        if any(window.padding) and offset.any():
+            # The model pads with its own zero, which is some other value of the input.
+            pad = -offset / np.where(scale, scale, np.nan)
+            if x.source != INPUT or not (abs(pad - 127.5) < 128).all():
+                x, pad = self.settled(x), None
+                scale, offset = x.by_channel()
+        if depthwise:
+            scale, offset = scale[:, None, None, None], offset[:, None, None, None]
+        folded = spread * scale, bias + (spread * offset).sum(axis=(1, 2, 3))
+        return self._planes(self.drafts.conv(x.source, *folded, window.stride, window.padding, depthwise, pad), x)
+
+    def gemm(
+        self,
+        x: Any,
+        matrix: Any,
+        bias: Any = None,
+        *,
+        alpha: float = 1,
+        beta: float = 1,
+        transA: int = 0,
+        transB: int = 0,
+    ) -> View:
+        matrix = alpha * _constant(matrix, "second operand")
+        matrix, index = matrix.T if transB else matrix, x.index.T if transA else x.index
+        x.require_unpadded()
+        if matrix.ndim != 2 or index.size != self.batch * len(matrix):
+            raise Unsupported("it does not multiply one row of each input by one matrix")
+        row, weights = index.reshape(self.batch, -1)[0], np.zeros((x.shape.size, matrix.shape[1]))
+        np.add.at(weights, row, matrix)
+        units = matrix.shape[1]
+        name = self.drafts.add(
+            Dense("", (x.source,), units, False), (weights.T * x.scale).reshape(units, *x.shape), x.offset @ weights
+        )
+        result = View.of(name, Shape(1, 1, units), np.arange(self.batch * units).reshape(*index.shape[:-1], units))
+        return (
+            result
+            if bias is None
+            else self.add(result, bias.affine(beta, 0) if isinstance(bias, View) else beta * bias)
+        )
+
+    def concat(self, *parts: Any, axis: int) -> View:
+        if not all(isinstance(part, View) for part in parts) or len({part.shape[:2] for part in parts}) > 1:
+            raise Unsupported("it does not join the channels of maps of one size")
+        views = [self.settled(part) for part in parts]
+        name, indices, first = self.drafts.concatenated([view.source for view in views]), [], 0
+        shape = self.drafts.shapes[name]
+        for view in views:
+            view.require_unpadded()
+            pixel, channel = np.divmod(view.index, view.shape.channels)
+            indices.append(pixel * shape.channels + first + channel)
+            first += view.shape.channels
+        return View.of(name, shape, np.concatenate(indices, axis))
+
+    def pad(self, x: View, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> View:
+        if not pads.any():
+            return x
+        if mode != "constant" or pads.min() < 0:
+            raise Unsupported("only padding with a constant is supported")
+        x.require_unpadded()
+        widths = np.zeros((x.index.ndim, 2), int)
+        widths[slice(None) if axes is None else axes] = pads.reshape(2, -1).T
+        index = np.pad(x.index, widths, constant_values=PADDED)
+        return replace(x, index=index, fill=0.0 if value is None else _single(value, "value"))
+
+    def max_pool(self, x: View, **sliding: Any) -> View:
+        rim, x = self._map(x), self.settled(x)
+        if any(rim) and x.fill > (0 if self.drafts.is_non_negative(x.source) else -1e4):
+            x, rim = self._with_rim(x, rim), (0, 0, 0, 0)
+        return self._planes(self.drafts.add(MaxPool("", (x.source,), *_pool_window(x, rim, **sliding))), x)
+
+    def average_pool(self, x: View, *, count_include_pad: int = 0, **sliding: Any) -> View:
+        rim, x = self._map(x), self.settled(x)
+        if any(rim) and x.fill:
+            x, rim = self._with_rim(x, rim), (0, 0, 0, 0)
+        window = _pool_window(x, rim, **sliding)
+        counted = _window(x, rim, **sliding | {"ceil_mode": 0}).padding if count_include_pad else rim
+        if any(side > most for side, most in zip(window.padding, counted, strict=True)):
+            raise Unsupported("it divides by fewer values at the border; use count_include_pad and no ceil_mode")
+        weights = np.full((x.shape.channels, *window.size, 1), 1 / math.prod(window.size))
+        layer = AveragePool("", (x.source,), *window, relu=self.drafts.is_non_negative(x.source))
+        return self._planes(self.drafts.add(layer, weights, np.zeros(len(weights))), x)
+
+    def reduce(self, pool: Callable[..., View], x: View, axes: Any = None, *, keepdims: int = 1, **_: Any) -> View:
+        axes = tuple(range(x.index.ndim)) if axes is None else tuple(axes.tolist())
+        image, channel = x.index // x.shape.size, x.index % x.shape.channels
+        target = image * x.shape.channels + channel
+        index = target.min(axes, keepdims=bool(keepdims))
+        if x.index.size != index.size * x.shape.pixels or (target.max(axes, keepdims=bool(keepdims)) != index).any():
+            raise Rearranged("it does not reduce each channel over the whole map")
+        return replace(pool(replace(x, index=planes(x.shape, self.batch)), kernel_shape=x.shape[:2]), index=index)
+
+    def clip(self, x: View, low: Any = None, high: Any = None) -> View:
+        low, high = (
+            -math.inf if low is None else _single(low, "limit"),
+            math.inf if high is None else _single(high, "limit"),
+        )
+        x.require_unpadded()
+        x = self.settled(x)
+        x = replace(x, source=self.drafts.rectified(x.source)) if low >= 0 else x
+        return x if low == 0 and high > 1e30 else self.lookup(x, "clip", low, high)
+
+    def lookup(self, x: View, function: str, *constants: float) -> View:
+        x.require_unpadded()
+        x = self.settled(x)
+        return replace(x, source=self.drafts.add(Lookup("", (x.source,), function, constants)))
+
+    def _map(self, x: View) -> Padding:
+        """Checks that the tensor is its source's whole map, and gives the padding that a Pad has put around it."""
+        index, rim = x.unpadded_planes()
+        if x.source == INPUT and not self.layout_is_known and index.size == self.batch * x.shape.size:
+            shape = Shape(index.shape[2], index.shape[3], index.shape[1])
+            raise FoundLayout(Layout(shape, np.argsort(index[0].transpose(1, 2, 0).ravel())))
+        if not np.array_equal(index, planes(x.shape, self.batch)):
+            raise Rearranged("its input is a map that has been cut or rearranged")
+        return rim
+
+    def _planes(self, name: str, like: View) -> View:
+        shape = self.drafts.shapes[name]
+        index = planes(shape, self.batch)
+        return View.of(name, shape, index if like.index.ndim == 4 else index[:, :, 0])
+
+    def _with_rim(self, x: View, rim: Padding) -> View:
+        """The padded map as a layer of its own, for a pool to which the rim's value matters."""
+        ones, about_fill = np.ones(x.shape.channels), self.settled(replace(x, offset=x.offset - x.fill))
+        return self._planes(
+            self.drafts.conv(about_fill.source, ones.reshape(-1, 1, 1, 1), x.fill * ones, (1, 1), rim, True), x
+        )
+
+
+def _window(
+    x: View,
+    rim: Padding,
+    kernel_shape: Any,
+    strides: Any = (1, 1),
+    pads: Any = (0,) * 4,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    **_: Any,
+) -> Window:
+    size, stride, sides = (
+        np.array(_pair(kernel_shape, 1)),
+        np.array(_pair(strides, 1)),
+        np.array(x.shape[:2]) + rim[:2] + rim[2:],
+    )
+    before, after = (np.array(_pair(part, 0)) for part in np.split(np.array(pads), 2))
+    if auto_pad.startswith("SAME"):
+        total = ((-(-sides // stride) - 1) * stride + size - sides).clip(min=0)
+        before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+        after = total - before
+    steps = (sides + before + after - size + (stride - 1) * ceil_mode) // stride
+    steps -= ceil_mode & (steps * stride >= sides + before)  # no window starts in the padding
+    before, after = before + rim[:2], (steps * stride + size - sides - before + rim[2:]).clip(min=0)
+    return Window(tuple(size.tolist()), tuple(stride.tolist()), (*before.tolist(), *after.tolist()))
+
+
+def _pool_window(x: View, rim: Padding, dilations: Any = (1,), **sliding: Any) -> Window:
+    window = _window(x, rim, **sliding)
+    if max(dilations) > 1 or not window.usable:
+        raise Unsupported("a pool cannot be dilated, or padded by its whole size")
+    return window
+
+
+def _pair(values: Any, missing: int) -> tuple[int, int]:
+    """A 1-D map is one row."""
+    *_, height, width = missing, *map(int, values)
+    return height, width
+
+
+def _view_first(*inputs: Any) -> tuple[View, Any]:
+    if len(inputs) != 2:
+        raise Unsupported("it needs two inputs")
+    first, second = inputs if isinstance(inputs[0], View) else reversed(inputs)
+    return first, second
+
+
+def _constant(value: Any, role: str) -> Floats:
+    if isinstance(value, View):
+        raise Unsupported(f"its {role} must be constant")
+    return np.asarray(value, np.float64)
+
+
+def _single(value: Any, role: str) -> float:
+    if np.ptp(np.nan_to_num(values := _constant(value, role))):
+        raise Unsupported(f"its {role} must be the same for all channels")
+    return float(values.flat[0])

@@ -1,0 +1,192 @@
+"""Walks an ONNX graph and gives the float network, or every reason why it cannot."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from ...core.errors import BadInput
+from ...core.graph import INPUT
+from ...core.layers import Dense, Shape
+from ...core.network import FloatNetwork
+from .files import SourceModel
+from .layout import Floats, Layout, Rearranged, Unsupported, View
+from .operators import FoundLayout, Operators
+
+_MOVES = ("Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Gather", "Split")
+_PASSES = ("Identity", "Dropout", "Cast", "CastLike")
+_ENDINGS = ("Softmax", "LogSoftmax", "Sigmoid", "Log")
+_MOST_LISTED = 30
+
+
+class Translated(NamedTuple):
+    network: FloatNetwork
+    endings: tuple[str, ...]
+    """The operators dropped from the end, none of which changes the class."""
+
+
+def find_layout(source: SourceModel) -> Layout:
+    """By the first layer that slides over the input; if none does, by the input's shape."""
+    sides = [side for side in source.sides if side > 1] or [1]
+    if len(sides) == 3:
+        is_first = sides[0] <= 4 < sides[2]
+        guess = Layout.channels_first(Shape(*sides[1:], sides[0])) if is_first else Layout.channels_last(Shape(*sides))
+    else:
+        guess = Layout.channels_last(Shape(*sides, 1) if len(sides) == 2 else Shape(1, 1, int(np.prod(sides))))
+    try:
+        _Walk(source, guess, False).result(np.ones(1), np.zeros(1))
+    except FoundLayout as found:
+        return found.layout._replace(order=found.layout.order[guess.order])
+    return guess
+
+
+def translate(source: SourceModel, layout: Layout, scale: Floats, offset: Floats) -> Translated:
+    """The model's input is each channel's uint8 value times `scale`, plus `offset`."""
+    return _Walk(source, layout, True).result(scale, offset)
+
+
+class _Walk:
+    def __init__(self, source: SourceModel, layout: Layout, layout_is_known: bool) -> None:
+        self.source, self.layout = source, layout
+        self.operators = Operators(layout.shape, source.batch, layout_is_known)
+        self.table, self.problems = self.operators.table(), list[str]()
+        self.values: dict[str, Any] = {"": None}
+        self.opsets = {entry.domain: entry.version for entry in source.upgraded.opset_import}
+
+    def result(self, scale: Floats, offset: Floats) -> Translated:
+        graph, (shape, order) = self.source.upgraded.graph, self.layout
+        index = (order + shape.size * np.arange(self.source.batch)[:, None]).reshape(self.source.input_shape)
+        self.values[self.source.input_name] = View(
+            INPUT, shape, index, np.resize(scale, shape.size), np.resize(offset, shape.size)
+        )
+        nodes, output, endings = _needed(graph.node, self.source.output_name), self.source.output_name, []
+        while nodes and nodes[-1].op_type in (*_ENDINGS, *_PASSES) and nodes[-1].output[0] == output:
+            endings.insert(0, nodes[-1].op_type)
+            output = nodes.pop().input[0]
+        self.readers = Counter(name for node in nodes if node.op_type != "Shape" for name in node.input)
+        self._run(graph.initializer, nodes)
+        scores = self.values.get(output)
+        if not self.problems and not (
+            isinstance(scores, View) and sum(side > 1 for side in scores.index.shape[self.source.batch > 1 :]) <= 1
+        ):
+            self.problems.append(f"{output}: it is not one row of class scores for each input")
+        if self.problems:
+            listed = "".join(f"\n  {problem}" for problem in self.problems[:_MOST_LISTED])
+            more = f"\n  and {len(self.problems) - _MOST_LISTED} more" * (len(self.problems) > _MOST_LISTED)
+            raise BadInput(
+                f"{self.source.name} has nodes that evo-export cannot build; replace them and export it again:{listed}{more}"
+            )
+        assert scores
+        return Translated(
+            self.operators.drafts.network(self._as_scores(scores)), tuple(each for each in endings if each in _ENDINGS)
+        )
+
+    def _as_scores(self, scores: View) -> str:
+        drafts, count = self.operators.drafts, scores.index.size // self.source.batch
+        if scores.shape == (1, 1, count) and (scores.index.ravel()[:count] == np.arange(count)).all():
+            scores = self.operators.settled(scores)
+        else:
+            scores = self._through(scores, np.eye(count))
+        if scores.source == INPUT or not isinstance(drafts.drafts[scores.source].layer, Dense):
+            scores = self._through(scores, np.eye(count))
+        layer, weights, bias, _ = drafts.drafts[scores.source]
+        if count > 1:
+            return scores.source
+        # One score decides between two classes by its sign.
+        return drafts.add(
+            replace(layer, units=2), np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2
+        )
+
+    def _through(self, view: View, matrix: Floats) -> View:
+        return self.operators.gemm(replace(view, index=view.index.reshape(self.source.batch, -1)), matrix)
+
+    def _run(self, initializers: Iterable[onnx.TensorProto], nodes: Iterable[onnx.NodeProto]) -> None:
+        self.values |= {tensor.name: numpy_helper.to_array(tensor) for tensor in initializers}
+        for node in nodes:
+            try:
+                if all(name in self.values for name in node.input):
+                    self.values |= dict(zip(node.output, self._outputs(node), strict=False))
+                    self._note_forks(node)
+                    continue
+                if node.op_type not in (*self.table, *_MOVES, *_PASSES) and node.output[0] in self.source.activations:
+                    raise Unsupported("the operator is not supported")
+            except Unsupported as cause:
+                # After the first problem the order of a tensor's axes is only a guess.
+                if not (self.problems and isinstance(cause, Rearranged)):
+                    self.problems.append(f"{node.name or node.output[0]} ({node.op_type}): {cause}")
+            self._stand_in(node)
+
+    def _outputs(self, node: onnx.NodeProto) -> list[Any]:
+        inputs = [self.values[name] for name in node.input]
+        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        if node.op_type == "If" and not isinstance(inputs[0], View):
+            branch = attributes["then_branch" if inputs[0].all() else "else_branch"]
+            self._run(branch.initializer, branch.node)
+            return [self.values.get(output.name) for output in branch.output]
+        views = [value for value in inputs if isinstance(value, View)]
+        if node.domain not in ("", "ai.onnx") or node.op_type in ("Loop", "Scan"):
+            raise Unsupported("the operator is not supported")
+        if not views or node.op_type in ("Shape", "Size"):
+            return self._evaluate(node, [value.index if isinstance(value, View) else value for value in inputs])
+        if node.op_type in _PASSES:
+            if "FLOAT" not in onnx.TensorProto.DataType.Name(attributes.get("to", 1)).replace("DOUBLE", "FLOAT"):
+                raise Unsupported("it rounds activations to integers")
+            return inputs[:1]
+        if node.op_type in _MOVES and views == inputs[:1]:
+            return [replace(views[0], index=index) for index in self._evaluate(node, [views[0].index, *inputs[1:]])]
+        if node.op_type not in self.table:
+            quantised = (
+                "Quantize" in node.op_type
+                or "QLinear" in node.op_type
+                or "Integer" in node.op_type
+                or "Dequantize" in node.op_type
+            )
+            raise Unsupported(
+                "give the float model, not a quantised one" if quantised else "the operator is not supported"
+            )
+        texts = {name: value.decode() for name, value in attributes.items() if isinstance(value, bytes)}
+        return [self.table[node.op_type](*inputs, **attributes | texts)]
+
+    def _evaluate(self, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
+        """ONNX's own reference folds constants and shape arithmetic, and moves our indices."""
+        feeds = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
+        untyped = [onnx.ValueInfoProto(name=name) for name in (*feeds, *node.output)]
+        graph = helper.make_graph([node], "node", untyped[: len(feeds)], untyped[len(feeds) :])
+        try:
+            return list(ReferenceEvaluator(graph, opsets=self.opsets).run(None, feeds))
+        except (RuntimeError, ValueError, TypeError, IndexError) as error:
+            raise Unsupported(f"it cannot be evaluated ({str(error)[:100]})") from error
+
+    def _note_forks(self, node: onnx.NodeProto) -> None:
+        for name in node.output:
+            view = self.values.get(name)
+            if isinstance(view, View) and self.readers[name] > 1 and view.source != INPUT:
+                self.values[name] = view = self.operators.settled(view)
+                self.operators.drafts.shared.add(view.source)
+
+    def _stand_in(self, node: onnx.NodeProto) -> None:
+        """A made-up map of the right size lets the later nodes be examined too."""
+        for name in node.output:
+            sides = self.source.activations.get(name)
+            if sides and len(sides) in (2, 3, 4) and sides[0] == self.source.batch:
+                _, channels, *others = sides
+                shape = Shape(*[1, 1, *others][-2:], channels)
+                self.operators.drafts.shapes[name] = shape
+                self.operators.drafts.shared.add(name)
+                index = np.moveaxis(np.arange(np.prod(sides)).reshape(sides[0], *others, channels), -1, 1)
+                self.values[name] = View.of(name, shape, index)
+
+
+def _needed(nodes: Iterable[onnx.NodeProto], output: str) -> list[onnx.NodeProto]:
+    wanted, kept = {output}, []
+    for node in reversed(list(nodes)):
+        if wanted & set(node.output):
+            inner = [each for attribute in node.attribute for each in attribute.g.node]
+            wanted |= {name for each in (node, *inner) for name in each.input if name}
+            kept.append(node)
+    return kept[::-1]

@@ -1,0 +1,193 @@
+"""A command's model and data, each read once and fitted to the other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Union, Unpack
+
+import numpy as np
+
+from ..core.errors import BadInput
+from ..core.mac import parse_macs
+from ..core.model import Model, load_model
+from ..core.network import FloatNetwork, Images
+from ..core.progress import Progress
+from ..core.vectors import stored_vectors, synthetic_images
+from .arguments import Location, Result, numbers
+
+if TYPE_CHECKING:
+    import torch
+
+    from ..quant import Quantisation
+    from ..train import ColumnChoice, Dataset, Wanted
+
+AnyModel = Union[Location, Model, "torch.nn.Module"]
+"""Our own model, a float ONNX file, or a torch module."""
+Data = Union[Location, "Dataset"]
+
+MOST_SYNTHETIC_IMAGES = 100_000
+_SYNTHETIC_IMAGES = 32
+
+
+class TableOptions(TypedDict, total=False):
+    """Columns of a CSV file, by name or by number from 1."""
+
+    label_column: str | int | None
+    ignore_column: Sequence[str | int] | str | int | None
+
+
+class Reading(TableOptions, total=False):
+    """An imported model's input is `(x/255 - mean) / std`; each is one number, or one for each channel."""
+
+    mean: Sequence[float] | float | str | None
+    std: Sequence[float] | float | str | None
+
+
+def read_data(
+    data: Data, progress: Progress, wanted: "Wanted | None" = None, split_seed: int = 0, **options: Unpack[TableOptions]
+) -> "Dataset":
+    from ..train import Dataset, load_dataset
+
+    _require_known(options, TableOptions)
+    if isinstance(data, Dataset):
+        return data
+    return load_dataset(data, split_seed=split_seed, columns=column_choice(options), wanted=wanted, progress=progress)
+
+
+def column_choice(options: TableOptions) -> "ColumnChoice":
+    from ..train import ColumnChoice
+
+    ignored = options.get("ignore_column")
+    ignored = [ignored] if isinstance(ignored, str | int) else ignored or ()
+    return ColumnChoice(options.get("label_column"), [part for each in ignored for part in str(each).split(",")])
+
+
+def _require_known(options: Any, known: Any) -> None:
+    if strangers := set(options) - set(known.__annotations__):
+        raise TypeError(f"unexpected keyword argument {min(strangers)!r}")
+
+
+@dataclass(frozen=True)
+class CheckInputs:
+    """The user's test images first, so that a mismatch names their index, and then the stored vectors."""
+
+    images: Images
+    count: int
+
+    @property
+    def passed(self) -> Result:
+        """The verdict of a check that has returned; one that finds a mismatch raises instead."""
+        return {"images": self.count, "further_vectors": len(self.images) - self.count, "mismatches": 0}
+
+
+class Inputs:
+    def __init__(
+        self, model: AnyModel, data: Data | None, progress: Progress, mac: str | None = None, **reading: Unpack[Reading]
+    ) -> None:
+        _require_known(reading, Reading)
+        self.given, self.data, self.mac, self.progress = model, data, mac, progress
+        self.mean, self.std = numbers(reading.pop("mean", None), "--mean"), numbers(reading.pop("std", None), "--std")
+        self.table: TableOptions = reading
+        is_file = isinstance(model, str | Path)
+        self.name = Path(model).stem if is_file else "model"
+        self.is_imported = Path(model).suffix.lower() == ".onnx" if is_file else not isinstance(model, Model)
+        if not self.is_imported and (self.mean or self.std):
+            raise BadInput(
+                "--mean and --std are for an ONNX model; this model has its preprocessing inside, so leave them out"
+            )
+
+    def output(self, out: Location | None, ending: str) -> Path:
+        """By default in the current folder, named after the model."""
+        return Path(out or f"{self.name}{ending}")
+
+    @cached_property
+    def model(self) -> Model:
+        """An imported model is quantised to C8F4."""
+        if self.is_imported:
+            model = self.quantised(self.floats)
+        else:
+            model = self.given if isinstance(self.given, Model) else load_model(self.given)  # type: ignore[arg-type]
+        macs = parse_macs(self.mac, model.network.graph) if self.mac else {}
+        return replace(model, network=model.network.with_macs(macs)) if macs else model
+
+    @property
+    def floats(self) -> FloatNetwork:
+        return self._imported[0] if self.is_imported else self.model.float_network
+
+    @cached_property
+    def dataset(self) -> "Dataset":
+        """Split as it was when the model was trained, with the labels numbered as the model numbers them."""
+        from ..train import Wanted
+
+        if self.is_imported:
+            return self._imported[1]
+        model, network = self.model, self.model.network
+        wanted = Wanted(network.graph.input_shape, model.origin.channels_first, True, network.input_map, model.columns)
+        dataset = read_data(self._required_data(), self.progress, wanted, model.origin.split_seed, **self.table)
+        dataset = replace(dataset, columns=model.columns or dataset.columns)
+        return (
+            dataset.with_classes(model.classes)
+            if dataset.labelled
+            else dataset.labelled_by(model.float_network, model.classes)
+        )
+
+    def quantised(self, floats: FloatNetwork, how: "Quantisation | None" = None, seed: int = 0) -> Model:
+        from ..quant import quantised_model
+
+        return self.described(quantised_model(floats, self.dataset, seed, how, self.progress))
+
+    def described(self, model: Model) -> Model:
+        """A new model, with what is known of how this one takes its input."""
+        if self.is_imported:
+            _, _, preprocessing, channels_first = self._imported
+        else:
+            preprocessing, channels_first = self.model.origin.preprocessing, self.model.origin.channels_first
+        return replace(model, origin=replace(model.origin, preprocessing=preprocessing, channels_first=channels_first))
+
+    def to_check(self, count: int | None, default: int | None) -> CheckInputs:
+        """`default` applies to real images, where None is all of them."""
+        if count is not None and count < 1:
+            raise BadInput("--images must be at least 1")
+        shape = self.floats.graph.input_shape
+        if self.data is None:
+            if (count or 0) > MOST_SYNTHETIC_IMAGES:
+                raise BadInput(f"without --data, --images can be at most {MOST_SYNTHETIC_IMAGES:,}")
+            count = count or _SYNTHETIC_IMAGES
+            return CheckInputs(synthetic_images(shape, max(count, len(stored_vectors(shape)))), count)
+        real = self.dataset.test.images[: count or default]
+        return CheckInputs(np.concatenate([real, stored_vectors(shape)]), len(real))
+
+    def _required_data(self) -> Data:
+        if self.data is None:
+            raise BadInput("a float model needs --data to be quantised; give some of the inputs that it was trained on")
+        return self.data
+
+    @cached_property
+    def _imported(self) -> tuple[FloatNetwork, "Dataset", str, bool]:
+        import torch
+
+        from ..export import importer
+        from ..train import Wanted
+
+        data = self._required_data()
+        if isinstance(self.given, str | Path):
+            source = importer.read_onnx(Path(self.given))
+            if source.has_open_sides:
+                data = read_data(data, self.progress, Wanted(None, settled=False), **self.table)
+                source = replace(source, data_shape=data.shape)
+        elif isinstance(self.given, torch.nn.Module):
+            data = read_data(data, self.progress, Wanted(None, settled=False), **self.table)
+            self.progress("Exporting the module")
+            source = importer.read_module(self.given, data.shape)
+        else:
+            raise BadInput(
+                f"a model is a path, a Model or a torch.nn.Module, not a {type(self.given).__name__}; load a state dict into its module"
+            )
+        self.progress("Importing the model")
+        layout = importer.find_layout(source)
+        channels_first = bool((layout.order != np.arange(len(layout.order))).any())
+        dataset = read_data(data, self.progress, Wanted(layout.shape, channels_first, settled=False), **self.table)
+        found = importer.import_model(source, layout, dataset, self.mean, self.std, self.progress)
+        self.progress(f"Its input is {found.preprocessing}")
+        return found.network, found.dataset, found.preprocessing, channels_first

@@ -1,0 +1,100 @@
+"""The command that removes units."""
+
+import math
+import time
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+
+from ..core import golden
+from ..core.boards import board_named
+from ..core.errors import BadInput
+from ..core.model import Model
+from ..core.network import Integers
+from ..core.progress import Progress, silent
+from .arguments import Location, Result, require_choice, require_points, require_seed
+from .inputs import AnyModel, Data, Inputs, Reading
+from .models import model_path, save
+
+if TYPE_CHECKING:
+    from ..quant import Quantisation
+    from ..search.pruning import Goal
+
+_MAX_LOSS = 0.5
+
+
+def prune(
+    model: AnyModel,
+    data: Data,
+    out: Location | None = None,
+    *,
+    method: str = "default",
+    layers: str | None = None,
+    max_loss: float | None = None,
+    keep: str | int | None = None,
+    board: str | None = None,
+    bits: str | None = None,
+    fine_tune: float = 0,
+    seed: int = 0,
+    progress: Progress = silent,
+    **reading: Unpack[Reading],
+) -> Result:
+    """Leaves the fewest units within `max_loss` points, or `keep` of them, or the most that fit `board`."""
+    from ..quant import Quantisation, Widths
+    from ..search.pruning import METHODS, Goal
+
+    require_seed(seed)
+    require_points(max_loss)
+    method = require_choice(method, METHODS, "--method")
+    if not 0 <= fine_tune < math.inf:
+        raise BadInput("--fine-tune must be 0 or more epochs")
+    if keep is not None and (board or max_loss is not None):
+        raise BadInput("--keep settles the size by itself; leave out --max-loss and --board")
+    limit = max_loss if max_loss is not None else _MAX_LOSS if keep is None and not board else 100
+    goal, widths = Goal(limit, keep, board_named(board) if board else None), Widths.parse(bits) if bits else None
+    given = Inputs(model, data, progress, **reading)
+    path = model_path(out, given.output(None, "-pruned.pt"))
+    network = None if given.is_imported else given.model.network
+    widths = widths or (Widths.of_network(network) if network else Widths())
+    widths.require_layers(given.floats.graph)
+    macs = {layer.name: network.parameters[layer.name].mac for layer in network.graph.weighted()} if network else {}
+    made, report = prune_and_report(
+        given, method, layers, goal, Quantisation(widths, macs=macs, epochs=fine_tune), seed
+    )
+    return save(made, path) | report
+
+
+def prune_and_report(
+    given: Inputs, method: str, layers: str | None, goal: "Goal", how: "Quantisation", seed: int
+) -> tuple[Model, Result]:
+    """The test split is only reported: as the float network had it before, and as the integers have it after."""
+    from ..search.pruning import pruned_model
+    from ..train import float_scores
+
+    floats, dataset, started = given.floats, given.dataset, time.monotonic()
+    pruned = pruned_model(floats, dataset, method, layers, goal, how, seed, given.progress)
+    took, (images, labels), count = time.monotonic() - started, dataset.test, len(dataset.classes)
+    before, after = sum(pruned.before.values()), sum(pruned.after.values())
+    report: Result = {
+        "units_before": before,
+        "units_after": after,
+        "pruning_rate": 1 - after / before,
+        "seconds": round(took, 1),
+    }
+    report["layers"] = [
+        {"layer": name, "before": units, "after": pruned.after[name]} for name, units in pruned.before.items()
+    ]
+    report["front"] = [{"units": units, "validation_accuracy": accuracy} for units, accuracy in pruned.front]
+    given.progress("Evaluating")
+    for when, scores in (
+        ("before", float_scores(floats, images)),
+        ("after", golden.scores(pruned.model.network, images)),
+    ):
+        report[f"accuracy_{when}"] = golden.accuracy(scores, labels)
+        report[f"confusion_{when}"] = _confusion(labels, scores.argmax(axis=1), count)
+    return given.described(pruned.model), report
+
+
+def _confusion(labels: Integers, predicted: Integers, classes: int) -> list[list[int]]:
+    """A row for each true class."""
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes).tolist()

@@ -1,0 +1,77 @@
+"""Arrays in any usual layout and scale, as the uint8 images that a network takes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.errors import BadInput
+from ..core.inputs import Columns, InputMap
+from ..core.layers import Shape
+from ..core.network import Images
+
+_RANGE_VALUES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a model takes."""
+
+    shape: Shape | None
+    """None where the model leaves it to the data."""
+    channels_first: bool = False
+    """Settles an array whose axes could be either way round."""
+    settled: bool = True
+    """Whether `input_map` is final, as it is unless the model is only now being imported."""
+    input_map: InputMap | None = None
+    columns: Columns | None = None
+
+
+def laid_out(array: NDArray[Any], what: str, wanted: Wanted | None) -> NDArray[Any]:
+    """As samples, rows, columns, channels. Without a model, a channel axis has at most 4 entries, last or first."""
+    if array.dtype.kind not in "biuf":
+        raise BadInput(f"{what} holds {array.dtype}; inputs must be numbers")
+    if wanted and wanted.shape and array.size and array.ndim > 1:
+        height, width, channels = shape = wanted.shape
+        sides = [side for side in array.shape[1:] if side > 1]
+        last, first = (sides == [side for side in order if side > 1] for order in (shape, (channels, height, width)))
+        if first and (wanted.channels_first or not last):
+            return np.moveaxis(array.reshape(-1, channels, height, width), 1, 3)
+        if last or (sides == [shape.size] and channels == 1):
+            return array.reshape(-1, *shape)
+    if array.ndim in (2, 3):
+        array = array[:, None, None] if array.ndim == 2 else array[..., None]
+    elif array.ndim == 4 and array.shape[1] <= 4 < array.shape[3]:
+        array = np.moveaxis(array, 1, 3)
+    elif array.ndim != 4 or array.shape[3] > 4:
+        array = array[:0]
+    if not array.size:
+        raise BadInput(
+            f"{what} needs samples as N x features, as N x H x W, or as N x H x W x C or N x C x H x W with at most 4 channels"
+        )
+    return array
+
+
+def as_pixels(array: NDArray[Any]) -> Images | None:
+    """Whole numbers from 0 to 255, or floats from 0 to 1; None for anything else."""
+    low, high = array.min(), array.max()
+    if array.dtype.kind in "bf" and low >= 0 and high <= 1:
+        array = np.rint(array * np.float32(255))
+    elif not (low >= 0 and high <= 255) or (array.dtype.kind == "f" and (array % 1).any()):
+        return None
+    return np.ascontiguousarray(array, np.uint8)
+
+
+def fitted_map(array: NDArray[Any]) -> InputMap:
+    """Each channel's range, less far outliers. A map's range includes 0, which is what padding stands for."""
+    values = array[:: max(1, array.size // _RANGE_VALUES)].reshape(-1, array.shape[3]).astype(np.float64)
+    least, lower, upper, most = np.quantile(values, [0, 0.01, 0.99, 1], axis=0)
+    margin = np.where(upper > lower, upper - lower, np.inf)
+    low, high = np.maximum(least, lower - margin), np.minimum(most, upper + margin)
+    is_map = array.shape[1] * array.shape[2] > 1
+    if is_map:
+        low, high = np.minimum(low, 0), np.maximum(high, 0)
+    step = np.where(high > low, (high - low) / 255, np.maximum(abs(low), 1))
+    low = np.rint(low / step) * step if is_map else low
+    return InputMap(tuple(low.tolist()), tuple(step.tolist()))

@@ -1,0 +1,34 @@
+"""A user's file as inputs for a finished model."""
+
+from pathlib import Path
+
+from ..core.errors import BadInput
+from ..core.model import Model
+from ..core.network import Images
+from .arrays import Wanted, as_pixels, laid_out
+from .formats import read_arrays
+from .pictures import read_image
+from .tables import TABLE_SUFFIXES, ColumnChoice, read_table
+
+
+def read_samples(path: Path, model: Model, choice: ColumnChoice) -> tuple[Images, list[int]]:
+    """Also gives each one's row in the file, from 1; an image file's is 0."""
+    shape, input_map, suffix = model.network.graph.input_shape, model.network.input_map, path.suffix.lower()
+    if not path.is_file():
+        raise BadInput(f"cannot read {path}: it is no file; give an image, CSV or .npy file")
+    if suffix in TABLE_SUFFIXES:
+        values, _, rows, _ = read_table(path, choice, model.columns, shape.size, labelled=False)
+    elif suffix in (".npy", ".npz"):
+        values = read_arrays(path).x_train
+        values = values[None] if values.size == shape.size else values
+        rows = list(range(1, len(values) + 1))
+    elif input_map:
+        raise BadInput(f"the model takes numbers, not images such as {path}; give a CSV or .npy file")
+    else:
+        return read_image(path, shape)[None], [0]
+    values = laid_out(values, str(path), Wanted(shape, model.origin.channels_first))
+    if values.shape[1:] != shape:
+        raise BadInput(f"the model takes inputs of {shape}, which {path} does not hold")
+    if (images := input_map.encode(values) if input_map else as_pixels(values)) is None:
+        raise BadInput(f"the model takes pixels, and {path} has other values; give 0 to 255, or floats from 0 to 1")
+    return images, rows
