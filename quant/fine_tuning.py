@@ -17,33 +17,26 @@ from ..train.loop import Recipe, optimise
 from ..train.operations import as_maps, run
 from .integer_steps import SummingStep, integer_program, rounded
 
-LEARNING_RATE = 3e-3  # of a weight's whole range
+_LEARNING_RATE = 3e-3  # of a weight's whole range
 _BIAS_UNIT = 0.25  # of an activation's range: what a bias moves by where a weight moves by its whole range
 
 
 def fine_tune(
-    network: Network,
-    floats: FloatNetwork,
-    score_step: float,
-    dataset: Dataset,
-    recipe: Recipe,
-    seed: int,
-    progress: Progress,
-) -> Network:
+    model: "IntegerClassifier", floats: FloatNetwork, dataset: Dataset, recipe: Recipe, seed: int, progress: Progress
+) -> dict[str, Parameters]:
     """Weights and biases change; widths, multipliers and rescales stay."""
-    program, output = float_program(floats), network.graph.output
+    program, output = float_program(floats), floats.graph.output
 
     def teacher(pixels: Tensor) -> Tensor:
         return run(program, {INPUT: as_maps(pixels)})[output].flatten(1)
 
     recipe = replace(
-        recipe, batch=64, learning_rate=LEARNING_RATE, weight_decay=0, label_smoothing=_smoothing(floats, dataset)
+        recipe, batch=64, learning_rate=_LEARNING_RATE, weight_decay=0, label_smoothing=_smoothing(floats, dataset)
     )
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        model = IntegerClassifier(network, score_step)
         optimise(model, dataset, recipe, lambda done: progress("Fine-tuning", done), teacher)
-    return network.with_parameters({name: layer.result() for name, layer in model.layers.items()})
+    return {name: layer.result() for name, layer in model.layers.items()}
 
 
 def _smoothing(floats: FloatNetwork, dataset: Dataset) -> float:
@@ -55,7 +48,7 @@ def _smoothing(floats: FloatNetwork, dataset: Dataset) -> float:
 class IntegerClassifier(nn.Module):
     """The layers ahead of the first that loses anything stay as they are, which saves their backward pass."""
 
-    def __init__(self, network: Network, score_step: float) -> None:
+    def __init__(self, network: Network, score_step: float, every_layer: bool = False) -> None:
         super().__init__()
         self.output, self.score_step, self.program = network.graph.output, score_step, integer_program(network)
         self.layers: dict[str, _Layer] = {}
@@ -65,7 +58,7 @@ class IntegerClassifier(nn.Module):
                 lossy = (
                     min(numbers.weight_bits, numbers.output_bits, numbers.bias_bits or 8) < 8 or numbers.mac != EXACT
                 )
-                if self.layers or lossy or step.layer.name == self.output:
+                if every_layer or self.layers or lossy or step.layer.name == self.output:
                     self.program[step] = self.layers[step.layer.name] = _Layer(compute)
         self.registered = nn.ModuleList(self.layers.values())
 

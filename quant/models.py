@@ -16,7 +16,7 @@ from ..train.dataset import Dataset
 from ..train.loop import Recipe
 from .calibration import calibrate
 from .evolution import Strategy, polished_bins, thesis_bins
-from .fine_tuning import fine_tune
+from .fine_tuning import IntegerClassifier, fine_tune
 from .layer import LINEAR, Method
 from .widths import C8F4, Widths
 
@@ -32,6 +32,8 @@ class Quantisation:
     epochs: float = 0
     deadline: float = math.inf
     """A `time.monotonic()`. Either this or `epochs` asks for fine-tuning, which is kept if it validates better."""
+    teacher: FloatNetwork | None = None
+    """What fine-tuning learns from, if not the float network itself; every layer is then trained."""
 
     @property
     def fine_tunes(self) -> bool:
@@ -62,9 +64,9 @@ def quantised_model(
     began, accuracy = time.monotonic(), validated(network)
     seconds = how.deadline - (now := time.monotonic()) - 1.2 * (now - began)
     if how.fine_tunes and seconds > 0:
-        tuned = fine_tune(
-            network, floats, score_step, dataset, Recipe(how.epochs or _MOST_EPOCHS, seconds), seed, progress
-        )
+        student = IntegerClassifier(network, score_step, every_layer=how.teacher is not None)
+        recipe = Recipe(how.epochs or _MOST_EPOCHS, seconds)
+        tuned = network.with_parameters(fine_tune(student, how.teacher or floats, dataset, recipe, seed, progress))
         if (better := validated(tuned)) > accuracy:
             network, accuracy, genome = tuned, better, {}
     origin = Origin(dataset.name, dataset.sha256, dataset.split_seed, seed, accuracy, labelled=dataset.labelled)

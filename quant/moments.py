@@ -23,13 +23,18 @@ class Moments:
     """
 
     def __init__(
-        self, graph: Graph, layer: Weighted, weights: Tensor, maps: tuple[Tensor, Tensor], pad: Tensor | None
+        self,
+        graph: Graph,
+        layer: Weighted,
+        weights: Tensor,
+        maps: tuple[Tensor, Tensor],
+        pad: Tensor | None,
+        widest: int = WIDEST_GROUP,
     ) -> None:
         """`maps` are the layer's input in the float network and in the integer one, in the same units."""
         count = weights.shape[1]
         self.groups = [
-            slice(int(part[0]), int(part[-1]) + 1)
-            for part in torch.arange(count).chunk(math.ceil(count / WIDEST_GROUP))
+            slice(int(part[0]), int(part[-1]) + 1) for part in torch.arange(count).chunk(math.ceil(count / widest))
         ]
         sizes = [group.stop - group.start for group in self.groups]
         self.covariances = [torch.zeros(len(weights), size, size) for size in sizes]

@@ -1,0 +1,128 @@
+"""Which units can go, and the network without them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.errors import BadInput
+from ...core.graph import INPUT, Graph
+from ...core.layers import Conv, Dense, Layer, Weighted
+from ...core.network import FloatNetwork, FloatParameters, Integers
+
+
+@dataclass(frozen=True)
+class Group:
+    """Units that stay or go together: a layer's, with all that keep its channels apart and all that are added to it."""
+
+    members: tuple[Layer, ...]
+    readers: tuple[Weighted, ...]
+    units: int
+
+    @property
+    def name(self) -> str:
+        return self.members[0].name
+
+
+class Cut(NamedTuple):
+    kept: Integers
+    readers: dict[str, FloatParameters]
+    """With weights for the kept units only."""
+
+
+def mixes(layer: Layer) -> bool:
+    return isinstance(layer, Weighted) and not layer.depthwise
+
+
+def groups_named(graph: Graph, layers: str | None) -> list[Group]:
+    """`dense`, `conv`, `all`, or names with commas. By default the dense layers, or all if there is none."""
+    groups = _groups(graph)
+    kinds = {"dense": Dense, "conv": Conv, "all": Weighted}
+    wanted = [name.strip().lower() for name in (layers or "dense").split(",")]
+    known = [layer.name for group in groups for layer in group.members if mixes(layer)]
+    if not groups:
+        raise BadInput("the model has no hidden layer whose units could go")
+    if strangers := [name for name in wanted if name not in (*kinds, *known)]:
+        raise BadInput(f"--layers names {strangers[0]!r}; choose dense, conv, all, or among {', '.join(known)}")
+    chosen = [
+        group
+        for group in groups
+        if any(
+            isinstance(group.members[0], kinds[name])
+            if name in kinds
+            else name in (each.name for each in group.members)
+            for name in wanted
+        )
+    ]
+    if layers and not chosen:
+        raise BadInput(f"the model has no hidden {layers} layer; choose --layers among {', '.join(known)}")
+    return chosen or groups
+
+
+def _groups(graph: Graph) -> list[Group]:
+    leaders = {INPUT: INPUT}
+    for layer in graph.layers:
+        joined = [] if mixes(layer) else [leaders[name] for name in layer.inputs]
+        leaders[layer.name] = leader = min(joined, key=list(leaders).index, default=layer.name)
+        leaders = {name: leader if each in joined else each for name, each in leaders.items()}
+    return [
+        Group(
+            tuple(layer for layer in graph.layers if leaders[layer.name] == leader),
+            tuple(layer for layer in graph.weighted() if mixes(layer) and leaders[layer.inputs[0]] == leader),
+            graph.shapes[leader].channels,
+        )
+        for leader in dict.fromkeys(leaders.values())
+        if leader not in (INPUT, graph.output)
+    ]
+
+
+def mixed_cut(
+    network: FloatNetwork, group: Group, kept: Integers, mixing: NDArray[np.floating], constants: NDArray[np.floating]
+) -> Cut:
+    """Each unit is replaced by its row of `mixing` times the kept ones, plus its constant."""
+    readers = {}
+    for reader in group.readers:
+        numbers = network.parameters[reader.name]
+        readers[reader.name] = FloatParameters(
+            numbers.weights @ mixing.astype(np.float32), numbers.bias + numbers.weights.sum(axis=(1, 2)) @ constants
+        )
+    return Cut(kept, readers)
+
+
+def without(network: FloatNetwork, cuts: Mapping[Group, Cut]) -> FloatNetwork:
+    parameters = dict(network.parameters) | {
+        name: numbers for cut in cuts.values() for name, numbers in cut.readers.items()
+    }
+    kept_by_layer = {layer.name: cut.kept for group, cut in cuts.items() for layer in group.members}
+    for name, kept in kept_by_layer.items():
+        if numbers := parameters.get(name):
+            parameters[name] = replace(numbers, weights=numbers.weights[kept], bias=numbers.bias[kept])
+    graph = narrowed(network.graph, kept_by_layer)
+    for layer in graph.weighted():
+        if isinstance(layer, Conv) and (weights := parameters[layer.name].weights).shape != graph.weight_shape(layer):
+            down, across = ((weights.shape[axis] - graph.weight_shape(layer)[axis]) // 2 for axis in (1, 2))
+            parameters[layer.name] = replace(
+                parameters[layer.name], weights=weights[:, down : -down or None, across : -across or None]
+            )
+    return FloatNetwork(graph, parameters)
+
+
+def narrowed(graph: Graph, kept_by_layer: Mapping[str, Integers]) -> Graph:
+    def narrow(layer: Layer) -> Layer:
+        kept = kept_by_layer.get(layer.name)
+        if kept is None or not isinstance(layer, Weighted):
+            return layer
+        if isinstance(layer, Dense):
+            return replace(layer, units=len(kept))
+        kernels, (size, _, padding) = [layer.kernels[index] for index in kept], graph.window(layer)
+        # With its widest kernels gone the window shrinks. Where that is more than its padding, one kernel stays wide.
+        spare = [min((size[axis] - max(each[axis] for each in kernels)) // 2, *padding[axis::2]) for axis in (0, 1)]
+        for axis in (0, 1):
+            if max(each[axis] for each in kernels) < (side := size[axis] - 2 * spare[axis]):
+                kernels[-1] = (side, kernels[-1][1]) if axis == 0 else (kernels[-1][0], side)
+        top, left, bottom, right = (pad - cut for pad, cut in zip(padding, spare * 2, strict=True))
+        return replace(layer, kernels=tuple(kernels), padding=layer.padding and (top, left, bottom, right))
+
+    return Graph(graph.input_shape, tuple(map(narrow, graph.layers)))

@@ -1,0 +1,97 @@
+"""The default method: each layer's champions at a ladder of sizes, and one path down all the ladders."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numpy.random import Generator
+
+from ...core.costs import layer_mults, weight_count
+from ...core.layers import Weighted
+from ...core.network import FloatNetwork
+from ...core.progress import Progress
+from ...train.dataset import Samples
+from .groups import Group, without
+from .judge import Judge, Verdict, blended, values_of
+from .refit import Selection
+
+Sizes = tuple[int, ...]
+
+_SAMPLES = 8000
+_STORED_VALUES = 1 << 26
+_LOSSLESS = 3e-4
+
+
+class Ladders:
+    def __init__(
+        self,
+        network: FloatNetwork,
+        groups: Sequence[Group],
+        samples: Samples,
+        judge: Judge,
+        rng: Generator,
+        progress: Progress,
+    ) -> None:
+        self.network, self.groups, self.judge, self.progress = network, groups, judge, progress
+        self.whole = tuple(group.units for group in groups)
+        self.verdict = cache(self._verdict)
+        self.selections = []
+        for index, group in enumerate(groups):
+            progress("Gathering activations", index / len(groups))
+            names = {reader.inputs[0] for reader in group.readers}
+            count = min(_SAMPLES, _STORED_VALUES // sum(network.graph.shapes[name].size for name in names))
+            sources = values_of(network, blended(samples, max(count, 64), rng), names)
+            self.selections.append(Selection(network, group, sources, rng, effort=1 / len(groups)))
+
+    def pruned(self, sizes: Sizes) -> FloatNetwork:
+        return without(
+            self.network,
+            {
+                each.group: each.cut(size)
+                for each, size in zip(self.selections, sizes, strict=True)
+                if size < each.group.units
+            },
+        )
+
+    def path(self) -> list[Sizes]:
+        """From the whole network down: each step narrows the layer that loses least for what it saves."""
+        ladders, path = [self._ladder(index) for index in range(len(self.groups))], [self.whole]
+        worth = [self._worth(group) for group in self.groups]
+
+        def price(index: int) -> float:
+            size, ladder = path[-1][index], ladders[index]
+            steps = ((ladder[lower] - ladder[size]) / (size - lower) for lower in ladder if lower < size)
+            return min(steps, default=math.inf) / worth[index]
+
+        while math.isfinite(price(index := min(range(len(ladders)), key=price))):
+            lower = max(size for size in ladders[index] if size < path[-1][index])
+            path.append((*path[-1][:index], lower, *path[-1][index + 1 :]))
+        return path
+
+    def _verdict(self, sizes: Sizes) -> Verdict:
+        return self.judge(self.pruned(sizes))
+
+    def _ladder(self, index: int) -> dict[int, float]:
+        """The divergence at each size with the other layers whole, up to a size that loses nothing."""
+        units, size = self.whole[index], 1
+        ladder, ratio = {units: 0.0}, 1.1 if len(self.groups) == 1 else 1.4
+        while size < units:
+            self.progress("Evolving the units that stay", (index + math.log(size) / math.log(units)) / len(self.groups))
+            ladder[size] = self.verdict((*self.whole[:index], size, *self.whole[index + 1 :])).divergence
+            if ladder[size] < _LOSSLESS:
+                break
+            # Sizes that lose much, or next to nothing, interest nobody.
+            size = max(size + 1, round(size * (ratio if 0.002 < ladder[size] < 0.5 else 1.5)))
+        return ladder
+
+    def _worth(self, group: Group) -> float:
+        """One unit's share of the weights plus its share of the multiplications."""
+        graph = self.network.graph
+        layers = [layer for layer in (*group.members, *group.readers) if isinstance(layer, Weighted)]
+        shares = (
+            np.sum([cost(graph, layer) for layer in layers])
+            / np.sum([cost(graph, layer) for layer in graph.weighted()])
+            for cost in (weight_count, layer_mults)
+        )
+        return float(sum(shares)) / group.units

@@ -1,0 +1,135 @@
+"""Which units explain the next layer's sums best, and that layer's least-squares weights for them."""
+
+import math
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from ...core.errors import BadInput
+from ...core.layers import Weighted
+from ...core.network import FloatNetwork, FloatParameters, Integers
+from ...quant.moments import Moments
+from .groups import Cut, Group
+
+MOST_OPERANDS = 16_384
+RIDGE = 1e-3  # of each operand's variance; it also keeps the weights small enough for few bits
+_MULTS_FOR_SIZE = 6e9
+_MOST_CHILDREN = 120
+_MOST_SWAPPED = 3
+
+
+class _Reader:
+    """Operands are ordered by unit, and then by their place in the window."""
+
+    def __init__(self, network: FloatNetwork, layer: Weighted, source: Tensor) -> None:
+        self.numbers, graph = network.parameters[layer.name], network.graph
+        outputs, _, _, self.units = graph.weight_shape(layer)
+        self.masks = graph.taps(layer).reshape(outputs, -1)
+        self.taps, rows = self.masks.shape[1], torch.tensor(self.numbers.weights).flatten(1).T
+        if len(rows) > MOST_OPERANDS:
+            raise BadInput(
+                f"{layer.name} has {len(rows):,} inputs, and a refit takes up to {MOST_OPERANDS:,}; choose other --layers"
+            )
+        moments = Moments(graph, layer, rows[None], (source, source), None, widest=MOST_OPERANDS)
+        order = torch.arange(len(rows)).reshape(self.taps, self.units).T.flatten()
+        self.gram, self.mean, self.weights = moments.covariances.pop()[0], moments.mean[0, 0, order], rows[order]
+        self.gram = self.gram[order][:, order] if self.taps > 1 else self.gram
+        self.gram.diagonal().mul_(1 + RIDGE).add_(1e-5 * float(self.gram.diagonal().mean()) + 1e-20)
+        # Softmax ignores whatever all scores have in common.
+        self.shared = self.weights.mean(1, keepdim=True) if layer.name == graph.output else torch.zeros(1, 1)
+        self.weights = self.weights - self.shared
+        self.cross = self.gram @ self.weights
+        self.total = float((self.cross * self.weights).sum()) or 1.0
+        self.blocks = (
+            self.gram.reshape(self.units, self.taps, self.units, self.taps).diagonal(dim1=0, dim2=2).permute(2, 0, 1)
+        )
+
+    def operands(self, units: Integers) -> Tensor:
+        return torch.tensor(units[:, None] * self.taps + np.arange(self.taps)).flatten()
+
+    def mults(self, size: int) -> int:
+        return size * self.taps * len(self.gram) * (size * self.taps + self.cross.shape[1])
+
+    def explained(self, units: Integers) -> float:
+        """The share of the sums' variance."""
+        chosen = self.operands(units)
+        return float(_whitened(self.gram[chosen][:, chosen], self.cross[chosen]).square().sum()) / self.total
+
+    def gains(self, units: Integers) -> Tensor:
+        """What each further unit would add to that."""
+        chosen = self.operands(units)
+        rows = self.gram[chosen]
+        spans, reached = _whitened(rows[:, chosen], torch.cat([rows, self.cross[chosen]], 1)).split(
+            [len(self.gram), self.cross.shape[1]], 1
+        )
+        left = torch.addmm(self.cross, spans.T, reached, alpha=-1).reshape(self.units, self.taps, -1)
+        spans = spans.T.reshape(self.units, self.taps, len(chosen))
+        fresh = self.blocks * (1 + RIDGE * torch.eye(self.taps)) - spans @ spans.mT
+        if self.taps == 1:
+            return left.square().sum((1, 2)) / fresh.flatten() / self.total
+        return _whitened(fresh, left).square().sum((1, 2)).nan_to_num() / self.total
+
+    def refitted(self, units: Integers) -> FloatParameters:
+        chosen, weights = self.operands(units), torch.zeros(len(units) * self.taps, len(self.masks))
+        shapes, shape_of = np.unique(self.masks, axis=0, return_inverse=True)
+        for index, mask in enumerate(shapes):
+            outputs, present = (
+                torch.tensor(np.flatnonzero(shape_of == index)),
+                torch.tensor(np.flatnonzero(np.tile(mask, len(units)))),
+            )
+            factor = torch.linalg.cholesky(self.gram[chosen[present]][:, chosen[present]].double())
+            weights[present[:, None], outputs] = torch.cholesky_solve(
+                self.cross[chosen[present]][:, outputs].double(), factor
+            ).float()
+        bias = self.numbers.bias + (self.mean @ self.weights - self.mean[chosen] @ weights).numpy()
+        laid_out = weights.reshape(len(units), *self.numbers.weights.shape[1:3], -1).permute(3, 1, 2, 0)
+        return FloatParameters(laid_out.numpy(), bias)
+
+
+def _whitened(gram: Tensor, values: Tensor) -> Tensor:
+    return torch.linalg.solve_triangular(torch.linalg.cholesky_ex(gram).L, values, upper=False)
+
+
+class Selection:
+    """One champion for each number of units: grown from the next smaller one, then evolved by swapping units."""
+
+    def __init__(
+        self, network: FloatNetwork, group: Group, sources: dict[str, Tensor], rng: Generator, effort: float
+    ) -> None:
+        self.group, self.rng, self.budget = group, rng, effort * _MULTS_FOR_SIZE
+        self.readers = {layer.name: _Reader(network, layer, sources[layer.inputs[0]]) for layer in group.readers}
+        self.champions: dict[int, Integers] = {0: np.zeros(0, np.int64)}
+
+    def cut(self, size: int) -> Cut:
+        if size not in self.champions:
+            self.champions[size] = np.sort(self._evolved(size))
+        kept = self.champions[size]
+        return Cut(kept, {name: reader.refitted(kept) for name, reader in self.readers.items()})
+
+    def _evolved(self, size: int) -> Integers:
+        best = self.champions[max(known for known in self.champions if known < size)]
+        tries = int(self.budget / sum(reader.mults(size) for reader in self.readers.values()))
+        at_once = math.ceil((size - len(best)) / max(2, tries // 2))
+        while len(best) < size:
+            best = self._grown(best, min(at_once, size - len(best)), best)
+        fitness = self._explained(best)
+        for _ in range(min(_MOST_CHILDREN, tries // 3)):
+            child = self.rng.permutation(best)[
+                self.rng.integers(1, min(_MOST_SWAPPED, size, self.group.units - size) + 1) :
+            ]
+            while len(child) < size:
+                # The first newcomer is a stranger; after it, a unit that has left may return.
+                child = self._grown(child, 1, best if set(child) <= set(best) else child)
+            if (found := self._explained(child)) > fitness:
+                best, fitness = child, found
+        return best
+
+    def _grown(self, units: Integers, count: int, barred: Integers) -> Integers:
+        gains = torch.stack([reader.gains(units) for reader in self.readers.values()]).sum(0).nan_to_num()
+        gains[barred] = -math.inf
+        return np.append(units, gains.topk(count).indices.numpy())
+
+    def _explained(self, units: Integers) -> float:
+        return sum(reader.explained(units) for reader in self.readers.values())
