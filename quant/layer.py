@@ -14,7 +14,7 @@ from ..core.network import FloatParameters, Interval, Parameters
 from .activations import Scale
 from .moments import Moments
 from .rescales import Floats, as_fraction, covering_steps, least_error_steps, on_grid
-from .rounding import descend, nearest, round_in_turn
+from .rounding import descend, nearest, round_in_turn, shifted_for_softmax
 
 # A finer accumulator than this, relative to the output's step, adds width and no accuracy.
 _SMALLEST_RESCALE = 2.0**-16
@@ -90,7 +90,11 @@ class LayerQuantiser:
             steps = on_grid(np.full_like(finest, max(widest, finest.max())))
         if not self.moments or not self.method.compensate:
             return self._finish(self.rows / steps[:, None].astype(np.float32), as_fraction(steps), bits, bias_bits)
-        if bits <= 4:
+        if self._shifts(bits):
+            problems = list(self._problems())
+            trials = on_grid(np.maximum(np.outer(_STEP_TRIALS, steps), finest))
+            steps = min(trials, key=lambda each: sum(shifted_for_softmax(p[2], p[4], each, bits)[1] for p in problems))
+        elif bits <= 4:
             steps = self._best_steps(on_grid(np.maximum(np.outer(_STEP_TRIALS, steps), finest)), bits)
         first = self._finish(self._compensated(steps, bits), as_fraction(steps), bits, bias_bits)
         if bias_bits is None:
@@ -128,6 +132,9 @@ class LayerQuantiser:
         )
         return Rounded(parameters, weights, bias)
 
+    def _shifts(self, bits: int) -> bool:
+        return self.layer.name == self.graph.output and not self.layer.relu and bits <= 4
+
     def _best_steps(self, trials: Floats, bits: int) -> Floats:
         errors = np.zeros_like(trials)
         for outputs, _, weights, _, factor in self._problems():
@@ -140,6 +147,8 @@ class LayerQuantiser:
     def _compensated(self, steps: Floats, bits: int, lacking: Floats | None = None) -> Floats:
         liked = np.zeros_like(self.rows)
         for outputs, operands, weights, hessian, factor in self._problems(lacking):
+            if self._shifts(bits):
+                weights = shifted_for_softmax(weights, factor, steps, bits)[0]
             weights = weights / self._batched(steps[outputs, None])
             whole = round_in_turn(weights, factor, bits)[0]
             fractional = descend(weights, whole, hessian, bits, _SWEEPS)[1] if bits < 6 else whole

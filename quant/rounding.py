@@ -13,6 +13,7 @@ from ..core.network import Interval
 Floats = NDArray[np.floating]
 
 _BLOCK = 64
+_SHIFTS = np.linspace(-1, 1, 17, dtype=np.float32)
 
 
 def nearest(values: Floats, bits: int) -> Floats:
@@ -43,6 +44,23 @@ def round_in_turn(weights: Tensor, factor: Tensor, bits: int) -> tuple[Tensor, T
             .sum(1)
         )
     return (weights - errors).round_(), total
+
+
+def shifted_for_softmax(weights: Tensor, factor: Tensor, steps: Floats, bits: int) -> tuple[Tensor, float]:
+    """What all scores have in common changes no class, so each operand's weights may move together to where they
+    round best. Gives the moved weights, for `round_in_turn`, and the error that it will leave."""
+    diagonal = factor[0].diagonal().numpy()
+    feedback, moved = np.ascontiguousarray((factor[0].numpy() / diagonal).T), weights[0].numpy().copy()
+    errors, total, steps = np.zeros_like(moved), 0.0, steps.astype(np.float32)
+    shifts = _SHIFTS[:, None] * steps.mean()
+    for index in range(len(moved)):
+        wanted = moved[index] + feedback[index, :index] @ errors[:index]
+        found = nearest((wanted + shifts) / steps, bits) * steps
+        spreads = (wanted - found).var(axis=1)
+        best = found[spreads.argmin()]
+        moved[index] += (best - wanted).mean()
+        errors[index], total = moved[index] - best, total + float(spreads.min() * diagonal[index] ** 2)
+    return torch.from_numpy(moved)[None], total
 
 
 def descend(weights: Tensor, whole: Tensor, hessian: Tensor, bits: int, sweeps: int) -> tuple[Tensor, Tensor]:

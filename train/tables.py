@@ -87,12 +87,8 @@ class _Reader:
             raise BadInput(f"{path} has no rows; give a table with a row for each sample")
         filled = [max(place for place, cell in enumerate(row.cells) if cell) + 1 for row in leading]
         self.width = max(filled[len(filled) // 2 :])
-        # A title above the table fills a cell or two.
-        while (
-            len(leading) > 1
-            and 2 * sum(map(bool, leading[0].cells)) <= self.width
-            and not any(map(_is_number, leading[0].cells))
-        ):
+        # A title above the table fills a cell or two, and starts with a word.
+        while leading[1:] and 2 * sum(map(bool, leading[0].cells)) <= self.width and self._is_title(leading[0].cells):
             leading.pop(0)
         self.names = tuple(self._cells(leading.pop(0))) if self._has_header(leading) else ("",) * self.width
         if not leading:
@@ -119,6 +115,9 @@ class _Reader:
                 labels.append(cells[label] or self._refuse(row.line, label, "is empty; fill it in or remove the row"))
         columns = Columns(self.names, -1 if label is None else label, tuple(features))
         return Table(np.array(values), None if label is None else _as_classes(labels), lines, columns)
+
+    def _is_title(self, cells: list[str]) -> bool:
+        return not any(map(_is_number, cells)) or (len(cells) < self.width and not _is_number(cells[0]))
 
     def _cells(self, row: _Row) -> list[str]:
         if any(row.cells[self.width :]):

@@ -146,13 +146,9 @@ def within(front: list[Point], max_loss: float) -> int:
     """The smallest point that loses no more, both as measured and as expected, and whose larger neighbour agrees."""
     limit = _PRUNING_SHARE * max_loss / 100 + 1e-9
     passes = [
-        max(front[0].verdict.accuracy - point.verdict.accuracy, point.verdict.expected_loss * _EXPECTED) <= limit
-        for point in front
+        max(front[0].verdict.accuracy - point.verdict.accuracy, point.verdict.expected_loss) <= limit for point in front
     ]
     return max(index for index in range(len(front)) if passes[index] and passes[max(0, index - 1)])
-
-
-_EXPECTED = 1
 
 
 def _candidates(front: list[Point], goal: Goal, how: Quantisation) -> list[Point]:

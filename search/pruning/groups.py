@@ -120,6 +120,7 @@ def narrowed(graph: Graph, kept_by_layer: Mapping[str, Integers]) -> Graph:
         # With its widest kernels gone the window shrinks. Where that is more than its padding, one kernel stays wide.
         spare = [min((size[axis] - max(each[axis] for each in kernels)) // 2, *padding[axis::2]) for axis in (0, 1)]
         for axis in (0, 1):
+            spare[axis] = min(spare[axis], size[axis] - 1 - max(padding[axis::2]))
             if max(each[axis] for each in kernels) < (side := size[axis] - 2 * spare[axis]):
                 kernels[-1] = (side, kernels[-1][1]) if axis == 0 else (kernels[-1][0], side)
         top, left, bottom, right = (pad - cut for pad, cut in zip(padding, spare * 2, strict=True))

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
+from torch.nn import functional
 
 from ...core.errors import BadInput
 from ...core.layers import Weighted
@@ -14,10 +15,12 @@ from ...quant.moments import Moments
 from .groups import Cut, Group
 
 MOST_OPERANDS = 16_384
-RIDGE = 1e-3  # of each operand's variance; it also keeps the weights small enough for few bits
+RIDGE = 3e-4  # of each operand's variance; it also keeps the weights small enough for few bits
 _MULTS_FOR_SIZE = 6e9
 _MOST_CHILDREN = 120
 _MOST_SWAPPED = 3
+_MOST_COUPLED = 1000  # weights of the last layer that one solve takes together
+_EVEN_WEIGHT = 0.05
 
 
 class _Reader:
@@ -38,8 +41,10 @@ class _Reader:
         self.gram = self.gram[order][:, order] if self.taps > 1 else self.gram
         self.gram.diagonal().mul_(1 + RIDGE).add_(1e-5 * float(self.gram.diagonal().mean()) + 1e-20)
         # Softmax ignores whatever all scores have in common.
-        self.shared = self.weights.mean(1, keepdim=True) if layer.name == graph.output else torch.zeros(1, 1)
-        self.weights = self.weights - self.shared
+        self.score_operands = None
+        if layer.name == graph.output and not layer.relu:
+            self.weights = self.weights - self.weights.mean(1, keepdim=True)
+            self.score_operands = source.flatten(1) - self.mean
         self.cross = self.gram @ self.weights
         self.total = float((self.cross * self.weights).sum()) or 1.0
         self.blocks = (
@@ -83,9 +88,26 @@ class _Reader:
             weights[present[:, None], outputs] = torch.cholesky_solve(
                 self.cross[chosen[present]][:, outputs].double(), factor
             ).float()
-        bias = self.numbers.bias + (self.mean @ self.weights - self.mean[chosen] @ weights).numpy()
+        centre = torch.tensor(self.numbers.bias) + self.mean @ self.weights
+        if self.score_operands is not None and weights.numel() <= _MOST_COUPLED:
+            operands = self.score_operands
+            weights, centre = _for_probabilities(operands[:, chosen], operands @ self.weights + centre, weights, centre)
+        bias = (centre - self.mean[chosen] @ weights).numpy()
         laid_out = weights.reshape(len(units), *self.numbers.weights.shape[1:3], -1).permute(3, 1, 2, 0)
         return FloatParameters(laid_out.numpy(), bias)
+
+
+def _for_probabilities(operands: Tensor, scores: Tensor, weights: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """Least squares again, with each score's error weighted by how much it moves the class probabilities."""
+    rows, start = functional.pad(operands, (0, 1), value=1), torch.cat([weights, bias[None]])
+    shares, errors = scores.softmax(1), scores - rows @ start
+    own = shares + _EVEN_WEIGHT / shares.shape[1]
+    coupled = (shares[:, :, None] * rows[:, None]).flatten(1)
+    normal = torch.block_diag(*(rows.T @ (rows * each[:, None]) for each in own.T)).addmm_(coupled.T, coupled, alpha=-1)
+    normal.diagonal().mul_(1 + RIDGE).add_(1e-6 * float(normal.diagonal().mean()))
+    wanted = (own * errors - shares * (shares * errors).sum(1, keepdim=True)).T @ rows
+    found = start + torch.linalg.solve(normal.double(), wanted.flatten().double()).float().reshape(wanted.shape).T
+    return found[:-1], found[-1]
 
 
 def _whitened(gram: Tensor, values: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ import pytest
 from evo_export import flow
 from evo_export.cli import commands, main
 from evo_export.core import golden
+from evo_export.flow.inputs import Reading, TableOptions
 from networks import as_model, chain, digits_network, random_network, with_changed_weight
 from PIL import Image
 
@@ -36,10 +37,12 @@ def test_the_command_line_and_python_have_the_same_options_and_defaults():
     for command in commands.app.registered_commands:
         name = command.callback.__name__
         ours, theirs = (inspect.signature(function).parameters for function in (command.callback, getattr(flow, name)))
-        python_only = ("progress", "meanwhile")
-        assert {key: p.default for key, p in ours.items() if key != "json"} == {
-            key: p.default for key, p in theirs.items() if key not in python_only
-        }, name
+        defaults = {
+            key: p.default for key, p in theirs.items() if key not in ("progress", "meanwhile", "reading", "table")
+        }
+        shared = Reading if "reading" in theirs else TableOptions if "table" in theirs else None
+        defaults |= dict.fromkeys(shared.__annotations__ if shared else ())
+        assert {key: p.default for key, p in ours.items() if key != "json"} == defaults, name
 
 
 def test_help_loads_nothing_heavy():

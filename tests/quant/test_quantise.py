@@ -1,19 +1,23 @@
 import numpy as np
 import pytest
 import torch
-from evo_export.core import BadInput, FloatNetwork, golden
+from evo_export import flow
+from evo_export.core import BOARDS, BadInput, CheckFailed, FloatNetwork, golden, load_model
 from evo_export.core.mac import parse_macs
 from evo_export.core.network import FloatParameters
 from evo_export.core.vectors import synthetic_images
-from evo_export.quant import Widths, quantise, quantised_model
+from evo_export.quant import LINEAR, Method, Quantisation, Widths, quantise, quantised_model
+from evo_export.quant.calibration import calibrate
 from evo_export.quant.fine_tuning import IntegerClassifier
+from evo_export.rtl import plan
 from evo_export.train import float_scores
 from hypothesis import given, settings
 from networks import seeds, wild_network
 
 
 def correlation(floats, network, images):
-    return np.corrcoef(float_scores(floats, images).ravel(), golden.scores(network, images).ravel())[0, 1]
+    both = float_scores(floats, images), golden.scores(network, images)
+    return np.corrcoef([(scores - scores.mean(axis=1, keepdims=True)).ravel() for scores in both])[0, 1]
 
 
 def changed(network, name, change):
@@ -44,7 +48,7 @@ def test_a_diverged_network_is_refused(trained, digits):
         quantise(changed(trained, "conv3", lambda weights, bias: bias.fill(np.nan)), digits.train.images)
 
 
-@pytest.mark.parametrize("text", ["C9F4", "C8F0", "8", "C8F4 F4"])
+@pytest.mark.parametrize("text", ["C9F4", "C8F0", "8", "C8F4 F4", "W4", "W8B9", "C4F4A1", "C4F4,conv1=9"])
 def test_impossible_widths_are_refused(text):
     with pytest.raises(BadInput, match="CxFy"):
         Widths.parse(text)
@@ -54,16 +58,73 @@ def test_impossible_widths_are_refused(text):
 @given(seeds)
 def test_fine_tuning_starts_from_the_golden_models_arithmetic(seed):
     network = wild_network(seed)
-    images, model = synthetic_images(network.graph.input_shape, 8), IntegerClassifier(network, 1)
+    images, model = synthetic_images(network.graph.input_shape, 8), IntegerClassifier(network, 1, every_layer=True)
     assert (model(torch.tensor(images)).detach().numpy() == golden.scores(network, images)).mean() > 0.7
     assert all(
-        (layer.rounded().weights == network.parameters[name].weights).all() for name, layer in model.layers.items()
+        (layer.result().weights == network.parameters[name].weights).all() for name, layer in model.layers.items()
     )
 
 
 def test_fine_tuning_wins_accuracy_back(trained, digits):
-    harsh = Widths(2, 2), parse_macs("ilm:1", trained.graph)
-    before, after = (
-        quantised_model(trained, digits, 0, *harsh, epochs).origin.validation_accuracy for epochs in (0, 10)
+    harsh = Widths(1, 1), Method(), parse_macs("ilm:1", trained.graph)
+    before, after = (quantised_model(trained, digits, 0, Quantisation(*harsh, epochs)) for epochs in (0, 10))
+    assert after.origin.validation_accuracy > max(before.origin.validation_accuracy + 0.02, 0.85)
+
+
+@pytest.mark.parametrize("text", ["C8F4", "W3B1", "C1F1A4", "C4F2A6,conv1=8,dense5=3A5"])
+def test_widths_are_written_as_they_are_read_and_reach_the_network(trained, digits, text):
+    widths = Widths.parse(text.lower())
+    network = quantised_model(trained, digits, 0, Quantisation(widths, epochs=0.2)).network
+    assert str(widths) == text
+    for layer in list(network.graph.weighted()):
+        numbers = network.parameters[layer.name]
+        assert (numbers.weight_bits, numbers.bias_bits) == (widths.of(layer), widths.bias)
+        assert network.operands(layer).bits == (8 if layer.name == "conv1" else widths.read_by(layer))
+        assert Widths.of_network(network).of(layer) == widths.of(layer)
+
+
+def test_each_part_of_the_default_brings_the_scores_closer(trained, digits):
+    methods = LINEAR, Method(correct_bias=False), Method(compensate=False), Method()
+    networks = (calibrate(trained, digits.train.images, Widths(2, 2), method).network for method in methods)
+    found = [correlation(trained, network, digits.validation.images) for network in networks]
+    assert found == sorted(found) and found[-1] > 0.9
+
+
+def test_the_weights_make_up_for_a_narrow_bias(trained, digits):
+    assert (
+        correlation(trained, quantise(trained, digits.train.images, Widths(8, 8, bias=1)), digits.validation.images)
+        > 0.95
     )
-    assert after > max(before + 0.03, 0.9)
+
+
+def test_narrower_weights_shrink_the_hardware(trained, digits):
+    plans = [
+        plan(quantise(trained, digits.train.images, Widths(bits, bits)), BOARDS["icebreaker"], 20_000)
+        for bits in (8, 4, 1)
+    ]
+    rom_bits = [sum(np.prod(fold.weight_rom_shape) for fold in each.folds.values()) for each in plans]
+    assert rom_bits[0] > 1.7 * rom_bits[1] > 3.4 * rom_bits[2]
+    assert plans[0].resources.luts > plans[1].resources.luts > plans[2].resources.luts
+
+
+def test_the_width_search_stays_within_its_loss_and_is_smaller_for_a_larger_one(trained, digits, tmp_path):
+    model, (images, labels) = quantised_model(trained, digits, 0), digits.validation
+    tight, loose = (flow.quant(model, digits, tmp_path / f"{loss}.pt", max_loss=loss) for loss in (0.5, 8))
+    assert tight["validation_accuracy"] >= golden.accuracy(float_scores(trained, images), labels) - 0.005
+    assert loose["weight_bits"] < tight["weight_bits"] < flow.info(model)["weight_bits"]
+    again = flow.quant(model, digits, tmp_path / "again.pt", bits=loose["bits"])
+    assert load_model(again["model"]).network.ranges == load_model(loose["model"]).network.ranges
+
+
+def test_a_loss_that_no_width_meets_fails(trained, digits, tmp_path, monkeypatch):
+    model = quantised_model(trained, digits, 0)
+    monkeypatch.setattr(golden, "scores", lambda network, images: np.zeros((len(images), 10)))
+    with pytest.raises(CheckFailed, match="even 8 bits"):
+        flow.quant(model, digits, tmp_path / "m.pt", max_loss=1)
+
+
+def test_calibration_data_of_the_wrong_shape_and_an_unknown_layer_are_refused(trained, digits):
+    with pytest.raises(BadInput, match="images of 8x8x1"):
+        quantise(trained, digits.train.images[:, 1:])
+    with pytest.raises(BadInput, match="layers with weights are conv1"):
+        quantise(trained, digits.train.images, Widths.parse("C8F4,conv2=3"))

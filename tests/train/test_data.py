@@ -5,12 +5,13 @@ import http.server
 import lzma
 import tarfile
 import threading
+import zipfile
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from evo_export.core import BadInput, Shape
-from evo_export.train import catalogue, load_dataset, read_image
+from evo_export.train import Wanted, catalogue, load_dataset, read_image
 from PIL import Image
 
 RNG = np.random.default_rng(0)
@@ -69,9 +70,8 @@ def test_labels_may_be_text_or_have_gaps(tmp_path, names):
 @pytest.mark.parametrize(
     ("saved", "message"),
     [
-        ({"x": X / 128 - 1}, "values from -1"),
-        ({"x": X * np.nan}, "values from nan"),
-        ({"x": X.reshape(60, -1)}, "N x H x W"),
+        ({"x": X * np.nan}, "not finite"),
+        ({"x": X[..., None]}, "N x H x W"),
         ({"x": X.astype(object)}, "plain arrays"),
         ({"y_train": Y[1:]}, "one label for each"),
         ({"y": Y * 0}, "1 different labels"),
@@ -83,6 +83,25 @@ def test_labels_may_be_text_or_have_gaps(tmp_path, names):
 def test_unusable_arrays_are_refused_with_the_cause(tmp_path, saved, message):
     with pytest.raises(BadInput, match=message):
         load_npz(tmp_path, **saved)
+
+
+def test_floats_on_any_scale_get_an_input_map_that_a_pixel_model_refuses(tmp_path):
+    dataset = load_npz(tmp_path, x=X / 10 - 9)
+    assert dataset.input_map.decode(dataset.test.images) == pytest.approx(X[::7] / 10 - 9, abs=0.11)
+    with pytest.raises(BadInput, match="values from -9"):
+        load_dataset(tmp_path / "d.npz", wanted=Wanted(dataset.shape))
+
+
+@pytest.mark.parametrize("parts", [[""], ["train", "test"]])
+def test_a_folder_for_each_class_with_images_of_any_size_and_mode(tmp_path, parts):
+    for index, (pixels, label) in enumerate(zip(X, Y, strict=True)):
+        (folder := tmp_path / parts[index % len(parts)] / ("2", "10", "33")[label]).mkdir(parents=True, exist_ok=True)
+        image = Image.fromarray(pixels).resize((5, 6) if index % 5 else (20, 9)).convert("RGB" if index % 3 else "L")
+        image.save(folder / f"{index}.{'PNG' if index % 2 else 'jpg'}")
+        (folder / "Thumbs.db").touch()
+    dataset = load_dataset(tmp_path)
+    assert dataset.classes == ("2", "10", "33") and dataset.shape == (6, 5, 3)
+    assert len(dataset.test.labels) == (12 if len(parts) == 1 else 30)
 
 
 def test_labels_are_matched_to_a_models_classes_by_name(tmp_path):
@@ -158,6 +177,14 @@ def test_an_archive_is_unpacked(tmp_path, publish):
         archive.add(folder, folder.name)
     publish("cifar10")
     assert load_dataset("cifar10").sha256 == load_dataset(folder).sha256
+
+
+def test_leaf_comes_out_of_its_zip_without_the_specimen_number(tmp_path, publish):
+    with zipfile.ZipFile(tmp_path / "leaf.zip", "w") as archive:
+        archive.writestr("leaf.csv", "".join(f"{1 + 21 * label},{n % 20},0.{n},1.5\n" for n, label in enumerate(Y)))
+    publish("leaf")
+    dataset = load_dataset("leaf")
+    assert dataset.classes == ("1", "22", "43") and dataset.shape == (1, 1, 2)
 
 
 def test_image_files_of_any_mode_give_the_same_pixels(tmp_path):

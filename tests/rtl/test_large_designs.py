@@ -1,0 +1,60 @@
+"""What only a large design or a skip connection uses, on small networks."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from evo_export import flow
+from evo_export.core import BOARDS, Add, CheckFailed, Conv, Dense, Graph, Shape
+from evo_export.core.boards import ECP5
+from evo_export.core.tools import tool_path
+from evo_export.rtl import plan, planner, sizes
+from evo_export.rtl.block_ram import initial_values
+from networks import as_model, mixed_graph, random_network
+
+
+def test_fused_pools_and_registered_block_ram_are_bit_exact_in_the_predicted_cycles(monkeypatch):
+    monkeypatch.setattr(planner, "_LARGE_DESIGN", 0)
+    monkeypatch.setattr(planner, "_LUTS_PER_BLOCK", (0,))
+    model = as_model(random_network(mixed_graph(), bits=4))
+    planned = plan(model.network, BOARDS["ulx3s-85f"], 300_000)
+    assert planned.fused_pools and planned.memories.registered and planned.resources.brams > 10
+    assert flow.sim(model, rate=300_000, images=12)["cycles_per_image"] == planned.cycles_per_image
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("depth", "width"), ECP5.bram_shapes)
+def test_a_rom_lies_in_its_block_as_yosys_would_lay_it(tmp_path, depth, width):
+    contents = np.random.default_rng(0).random((depth, width)) < 0.5
+    np.savetxt(tmp_path / "rom.txt", contents[:, ::-1], "%d", delimiter="")
+    (tmp_path / "top.v").write_text(
+        f"module top(input clock, input [{depth.bit_length() - 2}:0] address, output reg [{width - 1}:0] word);"
+        f'(* rom_style = "block" *) reg [{width - 1}:0] rom[0:{depth - 1}]; initial $readmemb("rom.txt", rom);'
+        "always @(posedge clock) word <= rom[address]; endmodule"
+    )
+    subprocess.run([tool_path("yosys"), "-q", "-p", "synth_ecp5 -json top.json", "top.v"], cwd=tmp_path, check=True)
+    cells = json.loads((tmp_path / "top.json").read_text())["modules"]["top"]["cells"].values()
+    (theirs,) = (cell["parameters"] for cell in cells if cell["type"] == "DP16KD")
+    ours = initial_values(contents, width)
+    assert {name: int(theirs[name[2:]].replace("x", "0"), 2) for name in ours} == {
+        name: each.value for name, each in ours.items()
+    }
+
+
+def long_and_short_path():
+    first, second = Conv("first", ("input",), ((5, 5),) * 2), Conv("second", ("first",), ((5, 3),) * 2, relu=False)
+    layers = first, second, Add("both", ("second", "input")), Dense("scores", ("both",), 3, relu=False)
+    return as_model(random_network(Graph(Shape(12, 6, 2), layers)))
+
+
+def test_a_skip_connection_neither_deadlocks_nor_slows_the_core():
+    result = flow.sim(long_and_short_path(), rate=100_000, images=12)
+    assert result["cycles_per_image"] == result["plan"]["cycles_per_image"]
+
+
+@pytest.mark.slow
+def test_a_skip_connection_without_its_fifo_hangs(monkeypatch):
+    monkeypatch.setattr(sizes, "fifo_depths", lambda *arguments: [2, 2])
+    with pytest.raises(CheckFailed, match="first"):
+        flow.sim(long_and_short_path(), rate=100_000, images=2)
