@@ -49,7 +49,7 @@ class Family:
 
 _18_KBIT = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 _4_KBIT = ((256, 16), (512, 8), (1024, 4), (2048, 2))
-ECP5 = Family("ecp5", _18_KBIT, True, 0, 1.02, routable_share=0.75, vco_mhz=(400, 800), pll_dividers=range(1, 129))
+ECP5 = Family("ecp5", _18_KBIT, True, 0, 1.07, routable_share=0.75, vco_mhz=(400, 800), pll_dividers=range(1, 129))
 ICE40 = Family("ice40", _4_KBIT, False, 1, 0.81, routable_share=0.97, vco_mhz=(533, 1066), pll_dividers=(16, 32, 64))
 XC7 = Family("xc7", _18_KBIT, True, 0, 1.02, routable_share=0.75, vco_mhz=(800, 1600), pll_dividers=range(1, 129))
 
@@ -68,10 +68,10 @@ class Board:
     programmer: str
     """The board's name in openFPGALoader."""
     baud: int = 3_000_000
-    top_clock_mhz: float | None = None
-    """What `--rate max` tries first for a small design, if that is higher."""
-    crowded_clocks: tuple[tuple[float, float], ...] = ()
-    """A design that takes more than this share of the LUTs is planned for this lower clock. Ascending shares."""
+    faster_clocks: tuple[float, ...] = ()
+    """Ascending. `--rate max` tries the last first; a named rate takes one rather than crowd the chip."""
+    roomy_share: float = 1
+    """Of the LUTs. A design that takes more may keep the router busy for hours."""
     clock_on_pll_pad: bool = False
     """An iCE40's oscillator pin is the PLL's own."""
     held_high: tuple[str, ...] = ()
@@ -88,8 +88,8 @@ BOARDS = {
             chip="--85k --package CABGA381 --speed 6",
             capacity=Resources(luts=83_640, dsps=156, brams=208),
             clock_mhz=87.5,
-            top_clock_mhz=97,
-            crowded_clocks=((0.35, 81.25), (0.45, 75), (0.57, 68.75), (0.68, 62.5)),
+            faster_clocks=(90.625, 93.75, 96.875),
+            roomy_share=0.5,
             programmer="ulx3s",
             held_high=("L2",),  # the ESP32's GPIO0
         ),
@@ -100,7 +100,7 @@ BOARDS = {
             chip="--up5k --package sg48",
             capacity=Resources(luts=5_280, dsps=8, brams=30, sprams=4),
             clock_mhz=45,
-            top_clock_mhz=48,
+            faster_clocks=(48,),
             programmer="ice40_generic",
             clock_on_pll_pad=True,
         ),

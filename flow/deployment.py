@@ -72,9 +72,7 @@ def bitstream(
 
         progress("Writing Verilog")
         write_project(planned, core)
-        roomy = planned.clock_mhz == chip.clock_mhz
-        clock = (wanted == "max" and roomy and chip.top_clock_mhz) or planned.clock_mhz
-        project = Project(planned, (core / f"{DEFAULT_NAME}.v").read_text(), clock, seed)
+        project = Project(planned, (core / f"{DEFAULT_NAME}.v").read_text(), planned.clock_mhz, seed)
         built = build(project, staging, meanwhile=check, progress=progress)
         if chip.family.name == "ice40":
             progress("Simulating the synthesised netlist")

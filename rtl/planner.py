@@ -27,7 +27,7 @@ DEFAULT_RATE = 10_000
 _QUICK_LUTS = 6_000  # any design this small builds in minutes, whatever share of the chip it is
 _LUTS_PER_BLOCK = (60, 200, 700, 2500, 10**9)  # tried in turn until the block RAM suffices
 _LUTS_PER_MULTIPLIER = 120  # weighs against idle multipliers, even where DSPs are spare
-_SLOWDOWNS = (1.04, 1.08, 1.13, 1.2, 1.3, 1.4)
+_SLOWDOWNS = (1.02, 1.05, 1.1)
 _LARGE_DESIGN = 300  # multipliers, from which pools are fused and long wires get registers of their own
 _WEIGHT_SHARE = 0.55
 _MOST_SHAPES = 16
@@ -43,21 +43,26 @@ def require_rate(rate: Rate) -> None:
 def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     require_rate(rate)
     planner, room = _Planner(network, board), _room(network, board)
+    roomy = replace(room, luts=min(room.luts, int(board.capacity.luts * board.roomy_share)))
+    clocks = board.clock_mhz, *board.faster_clocks
+
+    def most_images() -> Plan:
+        return replace(planner.most_images(roomy if planner.smallest(roomy) else room), clock_mhz=clocks[-1])
+
     if rate == "max":
-        return planner.most_images(room)
+        return most_images()
     cycles = int(board.clock_mhz * 1e6 / (rate or DEFAULT_RATE))
     if rate is None:
         share = min(1, max(1 / 3, _QUICK_LUTS / board.capacity.luts))
         part = replace(room, luts=min(room.luts, int(board.capacity.luts * share)), dsps=int(room.dsps * share))
         return planner.fastest(part if planner.smallest(part) else room, cycles)
-    while found := planner.within(room, cycles):
-        if found.images_per_s >= rate:
-            return found
-        cycles = int(found.clock_mhz * 1e6 / rate)
-    fastest = planner.most_images(room)
+    for space, clock in product((roomy, room), clocks):
+        if found := planner.within(space, int(clock * 1e6 / rate)):
+            return found if clock == found.clock_mhz else replace(found, clock_mhz=clock)
+    offered = int(most_images().images_per_s)
     raise DoesNotFit(
         f"{rate:,.0f} images a second is too many for {board.name}: {planner.obstacle(room, cycles)}. "
-        f"--rate {int(fastest.images_per_s)} fits"
+        f"--rate {offered} fits"
     )
 
 
@@ -182,7 +187,7 @@ class _Planner:
                     sprams += rom.blocks if (rom := folds[-1].loaded_rom) else 0
                 choices.append(self._give_dsps(folds, room.dsps))
             folds = min(choices, key=lambda folds: sum(rough_resources(fold).luts for fold in folds))
-            yield Plan(self.network, self.board, {fold.work.name: fold for fold in folds})
+            yield Plan(self.network, self.board, {fold.work.name: fold for fold in folds}, self.board.clock_mhz)
 
     def _fold(self, *fields: Any) -> Fold:
         """A fold remembers what has been worked out about it, and the search meets the same ones again and again."""

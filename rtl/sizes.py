@@ -34,6 +34,7 @@ class Plan:
     network: Network
     board: Board
     folds: Mapping[str, Fold]
+    clock_mhz: float
 
     @cached_property
     def lanes(self) -> dict[str, int]:
@@ -122,11 +123,6 @@ class Plan:
     def cycles_per_image(self) -> int:
         """Between one image's scores and the next one's, when neither stream stalls."""
         return max(self.beats(INPUT), *(max(fold.cycles, fold.intake_cycles) for fold in self.folds.values()))
-
-    @property
-    def clock_mhz(self) -> float:
-        share = self.resources.luts / self.board.capacity.luts
-        return min([self.board.clock_mhz, *(mhz for above, mhz in self.board.crowded_clocks if share > above)])
 
     @property
     def images_per_s(self) -> float:
