@@ -53,7 +53,8 @@ def leaf(arguments: argparse.Namespace) -> None:
         lost = [100 * (start[1] - row[1]) for start, row in zip(results["unpruned"], rows, strict=True)]
         units, mean = np.mean(rows, axis=0)
         print(
-            f"{name}: {100 - units:.0f}% removed, {mean:.2%}, loses {np.mean(lost):.2f} +- {statistics.stdev(lost) / len(lost) ** 0.5:.2f}"
+            f"{name}: {100 - units:.0f}% removed, {mean:.2%}, loses {np.mean(lost):.2f} +- "
+            f"{statistics.stdev(lost) / len(lost) ** 0.5:.2f}"
         )
 
 
@@ -121,7 +122,8 @@ def lenet(arguments: argparse.Namespace) -> None:
     )
     print(f"float {start:.2%}; front {[(units, round(100 * each, 1)) for units, each in pruned.front]}")
     print(
-        f"ours: {pruned.after}, loses {100 * (start - ours[0]):.2f}, as C8F4 {100 * (start - ours[1]):.2f}; {took:.0f} s, {peak:.1f} GB"
+        f"ours: {pruned.after}, loses {100 * (start - ours[0]):.2f}, as C8F4 {100 * (start - ours[1]):.2f}; "
+        f"{took:.0f} s, {peak:.1f} GB"
     )
     for name, (units, reached) in torch_pruning(floats, dataset).items():
         print(f"Torch-Pruning {name}: {units} units, loses {100 * (start - reached):.2f}")
@@ -134,7 +136,8 @@ def width(arguments: argparse.Namespace) -> None:
         floats, began = fit(graph, dataset, Recipe(0.3), seed=0).network, time.monotonic()
         pruned_front(floats, dataset)
         print(
-            f"{units} units: {time.monotonic() - began:.0f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB"
+            f"{units} units: {time.monotonic() - began:.0f} s, "
+            f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB"
         )
 
 

@@ -14,7 +14,7 @@ from . import options as o
 from .terminal import fail, progress_display, show
 
 app = typer.Typer(
-    help="From a dataset to a verified FPGA bitstream, with open tools.",
+    help="From a dataset or a trained model to a verified FPGA bitstream, with open tools.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

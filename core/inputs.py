@@ -33,7 +33,7 @@ class InputMap:
         return codes
 
     def decode(self, codes: NDArray[np.uint8]) -> NDArray[np.float64]:
-        return codes * np.array(self.step) + np.array(self.low)
+        return codes.astype(np.float64) * np.array(self.step) + np.array(self.low)
 
 
 @dataclass(frozen=True)

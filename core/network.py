@@ -76,9 +76,11 @@ def _frozen(values: Any, dtype: type[np.generic], name: str) -> NDArray[Any]:
 
 @dataclass(frozen=True, eq=False)
 class FloatParameters:
-    weights: NDArray[np.float32]
-    bias: NDArray[np.float32]
-    pad: NDArray[np.float32] | None = None
+    """Whatever is given is kept as float32."""
+
+    weights: NDArray[Any]
+    bias: NDArray[Any]
+    pad: NDArray[Any] | None = None
     """What lies outside the map in each input channel; None is zero."""
 
     def __post_init__(self) -> None:
@@ -89,7 +91,8 @@ class FloatParameters:
 class Parameters:
     """A layer's integers. `bias`, `multiplier` and `shift` have one entry for each output channel."""
 
-    weights: NDArray[np.int8]
+    weights: NDArray[Any]
+    """Kept as int8."""
     bias: Integers
     multiplier: Integers
     shift: Integers

@@ -182,7 +182,8 @@ class Inputs:
             source = importer.read_module(self.given, data.shape)
         else:
             raise BadInput(
-                f"a model is a path, a Model or a torch.nn.Module, not a {type(self.given).__name__}; load a state dict into its module"
+                f"a model is a path, a Model or a torch.nn.Module, not a {type(self.given).__name__}; "
+                "load a state dict into its module"
             )
         self.progress("Importing the model")
         layout = importer.find_layout(source)

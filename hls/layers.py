@@ -231,7 +231,7 @@ class LayerList:
             name, source, shape, values, window, np.full(shape.channels, values.low) if values.signed else None
         )
         geometry = _geometry(window.padded(shape), graph.shapes[layer.name], pool=window.size, stride=window.stride)
-        precision = dict.fromkeys(("result", "accum"), _integer(values))
+        precision = {"result": _integer(values), "accum": _integer(values)}
         self._add("MaxPooling2D", name, [source], precision, n_filt=shape.channels, **geometry)
         if window.size != window.stride:
             self.sliding_pools.append(name)

@@ -1,5 +1,7 @@
 """Bins coded by bisection, from chapter 5 of Wang's thesis. A value's bin is its integer."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,7 +25,7 @@ def boundaries(genes: Genes) -> Genes:
     return edges[1:-1]
 
 
-def binned(values: NDArray[np.floating], genes: Genes) -> NDArray[np.int64]:
+def binned(values: NDArray[np.floating], genes: Genes) -> NDArray[Any]:
     """`values` are in steps of one level, so that genes of 0.5 round them to the nearest."""
     if len(genes) == 1:
         return np.where(values >= 4 * genes[0] - 2, 1, -1)

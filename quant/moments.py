@@ -51,7 +51,7 @@ class Moments:
             for group, covariance in zip(self.groups, self.covariances, strict=True):
                 covariance.baddbmm_(integers[..., group].mT, integers[..., group])
         offset, self.rows = total / rows, rows
-        self.mean, self.drift_mean = offset + centre, self.drift_mean / rows
+        self.mean, self.drift_mean = offset + (0 if centre is None else centre), self.drift_mean / rows
         self.drift_covariance.div_(rows).sub_(offset.mT @ self.drift_mean)
         for group, covariance in zip(self.groups, self.covariances, strict=True):
             covariance.div_(rows).baddbmm_(offset[..., group].mT, offset[..., group], alpha=-1)

@@ -1,4 +1,4 @@
-"""Widths, written as in the thesis: C8F4 is 8 bits in convolutions and 4 in dense layers, W8B4 in weights and biases."""
+"""Widths as the thesis writes them: C8F4 for convolutions and dense layers, W8B4 for weights and biases."""
 
 import re
 from dataclasses import dataclass

@@ -55,7 +55,13 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     if rate is None:
         share = min(1, max(1 / 3, _QUICK_LUTS / board.capacity.luts))
         part = replace(room, luts=min(room.luts, int(board.capacity.luts * share)), dsps=int(room.dsps * share))
-        return planner.fastest(part if planner.smallest(part) else room, cycles)
+        if not planner.smallest(part):
+            # A network that needs more than that at any rate gets only a little more than it needs.
+            least = planner.smallest(room)
+            part = (
+                replace(room, luts=min(room.luts, max(part.luts, int(1.15 * least.resources.luts)))) if least else room
+            )
+        return planner.fastest(part, cycles)
     for space, clock in product((roomy, room), clocks):
         if found := planner.within(space, int(clock * 1e6 / rate)):
             return found if clock == found.clock_mhz else replace(found, clock_mhz=clock)
@@ -206,7 +212,7 @@ class _Planner:
 
 
 def _shapes(work: Workload, cycles: int) -> list[tuple[int, int, int, int]]:
-    """Pixels, outputs, inputs and lanes of arrays that finish in `cycles`, with few more multipliers than the leanest."""
+    """Pixels, outputs, inputs and lanes of the leanest arrays that finish in `cycles`."""
     channels, width, words_taken = work.result.channels, work.result.width, cycles // work.arrivals
     pixels, outputs = np.ix_([count for count in range(1, width + 1) if width % count == 0], work.output_counts)
     words = np.minimum(cycles * pixels // (work.result.pixels * work.block_taps), min(words_taken, work.depth))

@@ -48,7 +48,8 @@ def laid_out(array: NDArray[Any], what: str, wanted: Wanted | None) -> NDArray[A
         array = array[:0]
     if not array.size:
         raise BadInput(
-            f"{what} needs samples as N x features, as N x H x W, or as N x H x W x C or N x C x H x W with at most 4 channels"
+            f"{what} needs samples as N x features, as N x H x W, or as N x H x W x C or N x C x H x W with at most 4 "
+            "channels"
         )
     return array
 

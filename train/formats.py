@@ -65,9 +65,8 @@ def read_arrays(path: Path) -> Source:
             usable = (_ARRAYS, _ARRAYS[:2], _ARRAYS[::2])
             if not any(set(names) == keys.keys() & set(_ARRAYS) for names in usable):
                 raise BadInput(f"{path} lacks {', '.join(name for name in _ARRAYS if name not in keys)}; {advice}")
-            return Source(
-                archive[keys["x_train"]], *(archive[keys[name]] if name in keys else None for name in _ARRAYS[1:])
-            )
+            y_train, x_test, y_test = (archive[keys[name]] if name in keys else None for name in _ARRAYS[1:])
+            return Source(archive[keys["x_train"]], y_train, x_test, y_test)
     except (ValueError, EOFError, BadZipFile) as error:
         raise BadInput(f"{path} is not a whole .npz file of plain arrays; {advice}") from error
 

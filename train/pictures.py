@@ -50,7 +50,7 @@ def read_image(path: Path, shape: Shape) -> Images:
 
 
 def read_folders(folder: Path, shape: Shape | None, progress: Progress) -> Source | None:
-    """A folder for each class, alone or inside `train` and `test`; or images without labels. None if it has no images."""
+    """A folder for each class, alone or inside `train` and `test`; or images without labels. None if it has none."""
     parts = {path.name.lower(): path for path in _entries(folder) if path.is_dir()}
     held = next((parts[name] for name in _TEST_FOLDERS if name in parts and "train" in parts), None)
     train, test = (

@@ -135,7 +135,8 @@ def read_onnx(path: Path) -> SourceModel:
     try:
         if path.stat().st_size > MAX_MODEL_BYTES:
             raise BadInput(
-                f"{path} is larger than {MAX_MODEL_BYTES // 10**6} MB, far more than a small FPGA holds; give a smaller model"
+                f"{path} is larger than {MAX_MODEL_BYTES // 10**6} MB, far more than a small FPGA holds; "
+                "give a smaller model"
             )
         model = onnx.load(path, format="protobuf")
     except OSError as error:

@@ -107,7 +107,8 @@ class Operators:
         if not depthwise:
             member = np.repeat(np.eye(group), len(weights) // group, axis=0)
             spread = (spread[:, :, :, None] * member[:, None, None, :, None]).reshape(*spread.shape[:3], -1)
-        window = _window(x, rim, **sliding | {"kernel_shape": spread.shape[1:3]})
+        sliding["kernel_shape"] = spread.shape[1:3]
+        window = _window(x, rim, **sliding)
         if any(rim) and x.fill:
             raise Unsupported("its padding is not zero")
         (scale, offset), pad = x.by_channel(), None
@@ -186,7 +187,8 @@ class Operators:
         if any(rim) and x.fill:
             x, rim = self._with_rim(x, rim), (0, 0, 0, 0)
         window = _pool_window(x, rim, **sliding)
-        counted = _window(x, rim, **sliding | {"ceil_mode": 0}).padding if count_include_pad else rim
+        sliding["ceil_mode"] = 0
+        counted = _window(x, rim, **sliding).padding if count_include_pad else rim
         if any(side > most for side, most in zip(window.padding, counted, strict=True)):
             raise Unsupported("it divides by fewer values at the border; use count_include_pad and no ceil_mode")
         weights = np.full((x.shape.channels, *window.size, 1), 1 / math.prod(window.size))

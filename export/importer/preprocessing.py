@@ -88,7 +88,8 @@ def _class_names(source: SourceModel, dataset: Dataset, count: int) -> tuple[str
     if set(dataset.classes) <= set(counted):
         return counted
     raise BadInput(
-        f"{source.name} has {count} classes, and {dataset.name} has {len(dataset.classes)}; give the data that it was trained on"
+        f"{source.name} has {count} classes, and {dataset.name} has {len(dataset.classes)}; "
+        "give the data that it was trained on"
     )
 
 
@@ -182,7 +183,8 @@ def _best(source: SourceModel, choices: list[_Choice], dataset: Dataset, progres
     chance = np.bincount(labels).max() / len(labels)
     if accuracy < chance + _ABOVE_CHANCE * (1 - chance):
         raise BadInput(
-            f"{source.name} gets {accuracy:.1%} of {dataset.name} right with the input {best.text}, and guessing gets {chance:.1%}; "
+            f"{source.name} gets {accuracy:.1%} of {dataset.name} right with the input {best.text}, and guessing gets "
+            f"{chance:.1%}; "
             "give the --mean and --std that it was trained with, and data whose classes are in the order of its scores"
         )
     return best
@@ -207,6 +209,7 @@ def _compare(source: SourceModel, choice: _Choice, translated: Translated, datas
         ours, theirs = ours.clip(min=floor), np.log(theirs.clip(min=math.exp(floor)))
     if not (gap := float(abs(np.where(np.isneginf(theirs), 0, ours - theirs)).max())) <= tolerance:
         raise CheckFailed(
-            f"the imported network differs from {source.name} in onnxruntime by {gap:.3g}, where {tolerance:.3g} is allowed; "
+            f"the imported network differs from {source.name} in onnxruntime by {gap:.3g}, where {tolerance:.3g} is "
+            "allowed; "
             "export it again in float32 and in evaluation mode, or report it"
         )

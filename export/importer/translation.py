@@ -1,5 +1,6 @@
 """Walks an ONNX graph and gives the float network, or every reason why it cannot."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -32,12 +33,14 @@ class Translated(NamedTuple):
 
 def find_layout(source: SourceModel) -> Layout:
     """By the first layer that slides over the input; if none does, by the input's shape."""
-    sides = [side for side in source.sides if side > 1] or [1]
-    if len(sides) == 3:
-        is_first = sides[0] <= 4 < sides[2]
-        guess = Layout.channels_first(Shape(*sides[1:], sides[0])) if is_first else Layout.channels_last(Shape(*sides))
-    else:
-        guess = Layout.channels_last(Shape(*sides, 1) if len(sides) == 2 else Shape(1, 1, int(np.prod(sides))))
+    sides = [side for side in source.sides if side > 1]
+    match sides:
+        case [channels, height, width] if channels <= 4 < width:
+            guess = Layout.channels_first(Shape(height, width, channels))
+        case [height, width, *channels] if len(channels) < 2:
+            guess = Layout.channels_last(Shape(height, width, math.prod(channels)))
+        case _:
+            guess = Layout.channels_last(Shape(1, 1, math.prod(sides)))
     try:
         _Walk(source, guess, False).result(np.ones(1), np.zeros(1))
     except FoundLayout as found:
@@ -79,7 +82,7 @@ class _Walk:
             listed = "".join(f"\n  {problem}" for problem in self.problems[:_MOST_LISTED])
             more = f"\n  and {len(self.problems) - _MOST_LISTED} more" * (len(self.problems) > _MOST_LISTED)
             raise BadInput(
-                f"{self.source.name} has nodes that evo-export cannot build; replace them and export it again:{listed}{more}"
+                f"{self.source.name} has nodes that cannot be built; replace them and export again:{listed}{more}"
             )
         assert scores
         return Translated(
@@ -175,7 +178,8 @@ class _Walk:
             sides = self.source.activations.get(name)
             if sides and len(sides) in (2, 3, 4) and sides[0] == self.source.batch:
                 _, channels, *others = sides
-                shape = Shape(*[1, 1, *others][-2:], channels)
+                *_, height, width = 1, 1, *others
+                shape = Shape(height, width, channels)
                 self.operators.drafts.shapes[name] = shape
                 self.operators.drafts.shared.add(name)
                 index = np.moveaxis(np.arange(np.prod(sides)).reshape(sides[0], *others, channels), -1, 1)

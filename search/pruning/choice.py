@@ -133,7 +133,8 @@ def pruned_model(
         lost = 100 * (front[0].verdict.accuracy - model.origin.validation_accuracy)
         raise DoesNotFit(
             f"pruned until it fits {goal.board.name}, the model loses {lost:.1f} points of validation accuracy; "
-            f"accept that with --max-loss {math.ceil(lost + 0.05)}, fine-tune it, or use narrower --bits or a larger board"
+            f"accept that with --max-loss {math.ceil(lost + 0.05)}, fine-tune it, or use narrower --bits or a larger "
+            "board"
         )
     names = [group.name for group in groups]
     before, after = (

@@ -49,11 +49,11 @@ class _Removals:
         directions = (values - self.mean) / np.where(lively, self.spread, np.inf)
         self.cosines, self.alive = directions.T @ directions / len(values), np.ones(len(lively), bool)
         self.steps: list[tuple[list[int], dict[int, float]]] = []
-        for unit in np.flatnonzero(~lively) if extended else ():
+        for unit in np.flatnonzero(~lively).tolist() if extended else ():
             self._remove([unit], {})
         first, second = np.nonzero(np.triu(abs(self.cosines) > math.cos(math.radians(ANGLE)), 1))
         for pair in np.argsort(-abs(self.cosines[first, second]), kind="stable"):
-            one, other = first[pair], second[pair]
+            one, other = int(first[pair]), int(second[pair])
             if self.alive[one] and self.alive[other]:
                 if self.cosines[one, other] > 0:
                     self._remove([other], {one: self.spread[other] / self.spread[one]})
@@ -62,7 +62,7 @@ class _Removals:
                     self._remove([other], {one: -self.spread[other] / self.spread[one]})
                 else:
                     self._remove([one, other], {})
-        for unit in np.flatnonzero(self.alive & lively) if extended else ():
+        for unit in np.flatnonzero(self.alive & lively).tolist() if extended else ():
             if others := self._spanning(unit):
                 self._remove([unit], others)
 

@@ -33,7 +33,8 @@ class _Reader:
         self.taps, rows = self.masks.shape[1], torch.tensor(self.numbers.weights).flatten(1).T
         if len(rows) > MOST_OPERANDS:
             raise BadInput(
-                f"{layer.name} has {len(rows):,} inputs, and a refit takes up to {MOST_OPERANDS:,}; choose other --layers"
+                f"{layer.name} has {len(rows):,} inputs, and a refit takes up to {MOST_OPERANDS:,}; "
+                "choose other --layers"
             )
         moments = Moments(graph, layer, rows[None], (source, source), None, widest=MOST_OPERANDS)
         order = torch.arange(len(rows)).reshape(self.taps, self.units).T.flatten()
