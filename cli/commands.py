@@ -166,7 +166,8 @@ def prune(
         str | None, Option(metavar="NAMES", help="dense (the default), conv, all, or names with commas.")
     ] = None,
     max_loss: Annotated[
-        float | None, Option(metavar="POINTS", help="Leave the fewest units within this loss. By default 0.5.")
+        float | None,
+        Option(metavar="POINTS", help="Leave the fewest units within this loss; 0.5 if nothing else decides."),
     ] = None,
     keep: Annotated[str | None, Option(metavar="N|P%", help="Leave this many units.")] = None,
     board: Annotated[str | None, Option(metavar="NAME", help="Leave the most units that fit this board.")] = None,

@@ -55,6 +55,7 @@ class Origin:
     """Without labels, the share of inputs that get the float network's class."""
     versions: dict[str, str] = field(default_factory=_versions)
     labelled: bool = True
+    fine_tuned: bool = False
     preprocessing: str = ""
     """What an imported model's input was taken to be; it is folded into the first layer."""
     channels_first: bool = False

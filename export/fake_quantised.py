@@ -78,6 +78,8 @@ class _Builder(Nodes, ABC):
             if isinstance(layer, MaxPool):
                 size, stride, padding = graph.window(layer)
                 result = self.node("MaxPool", *sources, kernel_shape=size, strides=stride, pads=padding)
+            elif isinstance(layer, Lookup) and (slope := _slope(self.network, layer)):
+                result = self.node("Mul", *sources, self.real("slope", slope))
             elif isinstance(layer, Lookup):
                 place = self.node("Sub", *sources, self.real("low", self.network.operands(layer).low))
                 result = self.node(
@@ -188,6 +190,19 @@ class _Qonnx(_Builder):
         return self.node(
             "Quant", tensor, *numbers, domain=_QONNX, signed=int(values.signed), narrow=0, rounding_mode="ROUND"
         )
+
+
+def _slope(network: Network, layer: Lookup) -> float | None:
+    """For a table that is only a product and its quantiser's saturation, as ReLU6 is. FINN takes no other."""
+    table, (low, high) = network.tables[layer.name], network.ranges[layer.name]
+    values = np.arange(len(table)) + network.operands(layer).low
+    rising = (values > 0) & (table < high)
+    if not rising.any():
+        return None
+    slope = (
+        ((table - 0.5) / values.clip(min=1))[values > 0].max() + ((table + 0.5) / values.clip(min=1))[rising].min()
+    ) / 2
+    return float(slope) if (np.rint(values * slope).clip(low, high) == table).all() else None
 
 
 def _spelt_out(model: onnx.ModelProto, batch: int | None = None) -> onnx.ModelProto:

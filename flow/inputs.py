@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, TypedDict, Union, Unpack
 import numpy as np
 
 from ..core.errors import BadInput
-from ..core.mac import parse_macs
+from ..core.layers import Shape
+from ..core.mac import Mac, parse_macs
 from ..core.model import Model, load_model
 from ..core.network import FloatNetwork, Images
 from ..core.progress import Progress
@@ -123,8 +124,11 @@ class Inputs:
         if self.is_imported:
             return self._imported[1]
         model, network = self.model, self.model.network
-        wanted = Wanted(network.graph.input_shape, model.origin.channels_first, True, network.input_map, model.columns)
-        dataset = read_data(self._required_data(), self.progress, wanted, model.origin.split_seed, **self.table)
+        shape, origin = network.graph.input_shape, model.origin
+        wanted = Wanted(shape, origin.channels_first, True, network.input_map, model.columns, origin.data_sha256)
+        dataset = read_data(self._required_data(), self.progress, wanted, origin.split_seed, **self.table)
+        if (dataset.shape, dataset.input_map) != (shape, network.input_map):
+            raise BadInput(f"{dataset.name} was loaded with another shape or scaling than the model's; pass its path")
         dataset = replace(dataset, columns=model.columns or dataset.columns)
         return (
             dataset.with_classes(model.classes)
@@ -140,10 +144,22 @@ class Inputs:
     def described(self, model: Model) -> Model:
         """A new model, with what is known of how this one takes its input."""
         if self.is_imported:
-            _, _, preprocessing, channels_first = self._imported
+            facts = {"preprocessing": self._imported[2], "channels_first": self._imported[3]}
         else:
-            preprocessing, channels_first = self.model.origin.preprocessing, self.model.origin.channels_first
-        return replace(model, origin=replace(model.origin, preprocessing=preprocessing, channels_first=channels_first))
+            kept = ["preprocessing", "channels_first", *["data_name", "data_sha256"] * self.dataset.tests_on_all]
+            facts = {key: getattr(self.model.origin, key) for key in kept}
+        return replace(model, origin=replace(model.origin, **facts))
+
+    @property
+    def test_note(self) -> Result:
+        note = "this is not the data that the model was made with, so every sample was tested, any training ones too"
+        return {"note": note} if self.dataset.tests_on_all else {}
+
+    def macs(self) -> dict[str, Mac]:
+        """The model's own, and over them those that the user names."""
+        if self.is_imported:
+            return parse_macs(self.mac, self.floats.graph) if self.mac else {}
+        return {layer.name: self.model.network.parameters[layer.name].mac for layer in self.floats.graph.weighted()}
 
     def to_check(self, count: int | None, default: int | None) -> CheckInputs:
         """`default` applies to real images, where None is all of them."""
@@ -171,15 +187,16 @@ class Inputs:
         from ..train import Wanted
 
         data = self._required_data()
+
+        def open_shape() -> Shape:
+            return read_data(data, self.progress, Wanted(None, settled=False), **self.table).shape
+
         if isinstance(self.given, str | Path):
             source = importer.read_onnx(Path(self.given))
             if source.has_open_sides:
-                data = read_data(data, self.progress, Wanted(None, settled=False), **self.table)
-                source = replace(source, data_shape=data.shape)
+                source = replace(source, data_shape=open_shape())
         elif isinstance(self.given, torch.nn.Module):
-            data = read_data(data, self.progress, Wanted(None, settled=False), **self.table)
-            self.progress("Exporting the module")
-            source = importer.read_module(self.given, data.shape)
+            source = importer.read_module(self.given, open_shape())
         else:
             raise BadInput(
                 f"a model is a path, a Model or a torch.nn.Module, not a {type(self.given).__name__}; "

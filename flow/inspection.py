@@ -42,7 +42,7 @@ def evaluate(
         return {"agreement": golden.accuracy(scores, labels), "images": len(labels)} | preprocessing(loaded)
     float_accuracy = golden.accuracy(float_scores(loaded.float_network, images), labels)
     figures = {"accuracy": golden.accuracy(scores, labels), "float_accuracy": float_accuracy, "images": len(labels)}
-    return figures | preprocessing(loaded)
+    return figures | preprocessing(loaded) | given.test_note
 
 
 def predict(

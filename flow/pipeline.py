@@ -67,7 +67,7 @@ def run(
     else:
         if net or evaluations is not None or max_mults is not None:
             raise BadInput("--net, --evaluations and --max-mults are for a search; leave them out with --model")
-        given = Inputs(model, data, progress, **reading)
+        given = Inputs(model, data, progress, mac, **reading)
         folder = Path(out or Path("runs", given.name))
         require_writable(folder, "run", [_RECORD])
         path, made = prepare(given, folder, chip, bits, max_loss, budget, seed)

@@ -45,6 +45,7 @@ def prepare(
         "data": given.dataset.sha256,
     }
     settings |= {"bits": str(widths), "board": board.name, "max_loss": max_loss, "budget": budget, "seed": seed}
+    settings |= {"mac": given.mac}
     record = read_record(folder / _RECORD)
     if (folder / _MODEL).exists() and record:
         if changed := sorted(key for key in settings if settings[key] != record.get("settings", {}).get(key)):
@@ -52,7 +53,7 @@ def prepare(
             raise BadInput(f"{folder} holds a run with a different {options}; choose another --out, or delete it")
         return folder / _MODEL, record.get("done", {})
     require_writable(folder, "quantised", [_MODEL, _RECORD])
-    how, done = Quantisation(widths, deadline=deadline), {}
+    how, done = Quantisation(widths, macs=given.macs(), deadline=deadline), {}
     if not fits(floats.graph, widths.of, board):
         goal = Goal(_MAX_LOSS if max_loss is None else max_loss, board=board)
         model, done["prune"] = prune_and_report(given, "default", None, goal, how, seed)

@@ -50,16 +50,15 @@ def prune(
         raise BadInput("--fine-tune must be 0 or more epochs")
     if keep is not None and (board or max_loss is not None):
         raise BadInput("--keep settles the size by itself; leave out --max-loss and --board")
-    limit = max_loss if max_loss is not None else _MAX_LOSS if keep is None and not board else 100
+    limit = max_loss if max_loss is not None else _MAX_LOSS if (keep, board, method) == (None, None, "default") else 100
     goal, widths = Goal(limit, keep, board_named(board) if board else None), Widths.parse(bits) if bits else None
     given = Inputs(model, data, progress, **reading)
     path = model_path(out, given.output(None, "-pruned.pt"))
     network = None if given.is_imported else given.model.network
     widths = widths or (Widths.of_network(network) if network else Widths())
     widths.require_layers(given.floats.graph)
-    macs = {layer.name: network.parameters[layer.name].mac for layer in network.graph.weighted()} if network else {}
     made, report = prune_and_report(
-        given, method, layers, goal, Quantisation(widths, macs=macs, epochs=fine_tune), seed
+        given, method, layers, goal, Quantisation(widths, macs=given.macs(), epochs=fine_tune), seed
     )
     return save(made, path) | report
 
@@ -90,9 +89,9 @@ def prune_and_report(
         ("before", float_scores(floats, images)),
         ("after", golden.scores(pruned.model.network, images)),
     ):
-        report[f"accuracy_{when}"] = golden.accuracy(scores, labels)
+        report[f"{'accuracy' if dataset.labelled else 'agreement'}_{when}"] = golden.accuracy(scores, labels)
         report[f"confusion_{when}"] = _confusion(labels, scores.argmax(axis=1), count)
-    return given.described(pruned.model), report
+    return given.described(pruned.model), report | given.test_note
 
 
 def _confusion(labels: Integers, predicted: Integers, classes: int) -> list[list[int]]:

@@ -78,4 +78,8 @@ def quant(
         made = inputs.quantised(inputs.floats, how, seed)
     else:
         made, widths = smallest_model(inputs.floats, inputs.dataset, seed, max_loss, how, progress)
-    return save(inputs.described(made), path) | {"bits": str(widths), "evolved_bins": sorted(made.bins)}
+    return save(inputs.described(made), path) | {
+        "bits": str(widths),
+        "evolved_bins": sorted(made.bins),
+        "fine_tuned": made.origin.fine_tuned,
+    }

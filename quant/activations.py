@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from ..core.graph import Graph
 from ..core.layers import Layer, Lookup, MaxPool, Summing, Weighted
 from ..core.network import FloatNetwork, Integers, Interval
 from ..train.operations import activate
+from .rounding import Floats
 from .widths import Widths
-
-Floats = NDArray[np.floating]
 
 _CLIPS = np.geomspace(1, 0.02, 36)
 _MOST_VALUES = 1 << 17

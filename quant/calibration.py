@@ -22,6 +22,7 @@ from .layer import LARGEST_BIAS, LayerQuantiser, Method, Rounded
 from .moments import WIDEST_GROUP
 from .widths import C8F4, Widths
 
+_MOST_ZEROS = 0.3
 _FEWEST_IMAGES = 2000
 _ROWS_PER_OPERAND = 4
 _STORED_VALUES = 1 << 27
@@ -74,6 +75,10 @@ def calibrate(
             quantiser = LayerQuantiser(graph, layer, floats.parameters[layer.name], inputs, scale, method)
             quantiser.observe(references[0], integers[0])
             bits = (widths.of(layer), widths.of_bias(layer)) if isinstance(layer, Weighted) else (8, None)
+            if bits[0] < fewest_bits(floats, layer):
+                raise BadInput(
+                    f"{layer.name} depends on weights of 0, which 1 bit lacks; add ,{layer.name}=2 to --bits"
+                )
             quantisers[layer.name], rounded[layer.name] = quantiser, quantiser.round(*bits)
             compute = SummingStep(graph, step, rounded[layer.name].parameters)
         scales[step.result] = scale
@@ -83,6 +88,12 @@ def calibrate(
         maps = {name: pair for name, pair in maps.items() if _is_read(name, list(program)[index + 1 :])}
     network = Network(graph, {name: each.parameters for name, each in rounded.items()}, tables)
     return Calibrated(network, quantisers, rounded, float(scales[graph.output].steps[0]))
+
+
+def fewest_bits(floats: FloatNetwork, layer: Summing) -> int:
+    """An imported layer may use zeros for a dilation, for groups, or to pass channels on."""
+    present = floats.parameters[layer.name].weights[floats.graph.taps(layer)]
+    return 2 if (present == 0).mean() > _MOST_ZEROS else 1
 
 
 def _scale(

@@ -13,8 +13,8 @@ from ..core.layers import AveragePool, Summing, Weighted
 from ..core.network import FloatParameters, Interval, Parameters
 from .activations import Scale
 from .moments import Moments
-from .rescales import Floats, as_fraction, covering_steps, least_error_steps, on_grid
-from .rounding import descend, nearest, round_in_turn, shifted_for_softmax
+from .rescales import as_fraction, covering_steps, least_error_steps, on_grid
+from .rounding import Floats, descend, nearest, round_in_turn, shifted_for_softmax
 
 # A finer accumulator than this, relative to the output's step, adds width and no accuracy.
 _SMALLEST_RESCALE = 2.0**-16

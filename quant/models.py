@@ -61,14 +61,15 @@ def quantised_model(
         progress("Validating")
         return golden.accuracy(golden.scores(candidate, dataset.validation.images), dataset.validation.labels)
 
-    began, accuracy = time.monotonic(), validated(network)
+    began, accuracy, kept = time.monotonic(), validated(network), False
     seconds = how.deadline - (now := time.monotonic()) - 1.2 * (now - began)
     if how.fine_tunes and seconds > 0:
         student = IntegerClassifier(network, score_step, every_layer=how.teacher is not None)
         recipe = Recipe(how.epochs or _MOST_EPOCHS, seconds)
         tuned = network.with_parameters(fine_tune(student, how.teacher or floats, dataset, recipe, seed, progress))
         if (better := validated(tuned)) > accuracy:
-            network, accuracy, genome = tuned, better, {}
+            network, accuracy, genome, kept = tuned, better, {}, True
     origin = Origin(dataset.name, dataset.sha256, dataset.split_seed, seed, accuracy, labelled=dataset.labelled)
+    origin = replace(origin, fine_tuned=kept)
     bins = {key: tuple(genes.tolist()) for key, genes in genome.items()}
     return Model(floats, network, dataset.classes, origin, dataset.columns, bins)

@@ -1,12 +1,9 @@
 """The weight steps that hardware can undo cheaply."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..core.network import MULTIPLIER_BITS, Integers, Interval
-from .rounding import nearest
-
-Floats = NDArray[np.floating]
+from .rounding import Floats, nearest
 
 # Weight steps are picked so that each rescale is 5 to 10 times a power of two. That costs no accuracy,
 # and a requantiser then needs one adder where it would need a DSP.

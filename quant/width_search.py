@@ -24,7 +24,7 @@ from ..core.progress import Progress, silent
 from ..train.dataset import Dataset
 from ..train.inference import float_scores
 from ..train.operations import Compute
-from .calibration import calibrate
+from .calibration import calibrate, fewest_bits
 from .held_out import HeldOut
 from .layer import Method
 from .models import Quantisation, quantised_model
@@ -73,7 +73,9 @@ def _predicted_front(floats: FloatNetwork, dataset: Dataset, seed: int, progress
     """Smallest first."""
     graph, layers = floats.graph, list(floats.graph.weighted())
     harm = _harm(floats, dataset, progress)
-    lowest = np.array([(1, 8 if layer.inputs == (INPUT,) else _NARROWEST_ACTIVATIONS) for layer in layers]).ravel()
+    lowest = np.array(
+        [(fewest_bits(floats, layer), 8 if layer.inputs == (INPUT,) else _NARROWEST_ACTIVATIONS) for layer in layers]
+    ).ravel()
 
     def widths(genes: Any) -> Widths:
         pairs = zip(layers, genes.astype(int).reshape(-1, 2).tolist(), strict=True)

@@ -26,6 +26,8 @@ class Wanted:
     """Whether `input_map` is final, as it is unless the model is only now being imported."""
     input_map: InputMap | None = None
     columns: Columns | None = None
+    sha256: str | None = None
+    """Of the data that it was made with."""
 
 
 def laid_out(array: NDArray[Any], what: str, wanted: Wanted | None) -> NDArray[Any]:

@@ -18,6 +18,7 @@ TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.15
 MAX_VALIDATION_IMAGES = 5000
 MAX_CLASSES = 1000
+_FAINTEST_IMAGES = 0.5  # floats that all lie below this are no pixels, and 8 bits of 0 to 1 would flatten them
 
 
 class Samples(NamedTuple):
@@ -44,6 +45,8 @@ class Dataset:
     """How the images were made from a table or from floats."""
     columns: Columns | None = None
     labelled: bool = True
+    tests_on_all: bool = False
+    """For data without a test part, other than a model was made with: `test` is then every sample."""
 
     @property
     def shape(self) -> Shape:
@@ -100,7 +103,9 @@ def build_dataset(name: str, source: Source, split_seed: int, wanted: Wanted | N
     values = np.unique(known.labels)
     if labelled and not 2 - bool(wanted) <= len(values) <= MAX_CLASSES:
         raise BadInput(f"the data has {len(values)} different labels; a classifier needs 2 to {MAX_CLASSES}")
+    whole = None
     if source.x_test is None or (labelled and source.y_test is None):
+        whole = known
         known, test = map(known.take, split_by_class(np.searchsorted(values, known.labels), TEST_SHARE, split_seed))
     else:
         test = _samples(source.x_test, source.y_test if labelled else None, "test", wanted)
@@ -115,18 +120,27 @@ def build_dataset(name: str, source: Source, split_seed: int, wanted: Wanted | N
     labels, test_labels = np.searchsorted(values, known.labels), np.searchsorted(values, test.labels)
     kept, held_out = split_by_class(labels, min(VALIDATION_SHARE, MAX_VALIDATION_IMAGES / len(labels)), split_seed)
     if not len(held_out) or not len(test_labels):
-        raise BadInput(f"{len(kept)} training images are too few to hold some out; give at least 5 of a class")
+        if not (wanted and whole):
+            raise BadInput(f"{len(kept)} training images are too few to hold some out; give at least 5 of a class")
+        held_out, test, test_labels = kept, known, labels
     images, test_images, input_map = _encoded(name, known.images, test.images, wanted)
     digest = hashlib.sha256(str(images.shape).encode())
     for array in (images, labels, test_images, test_labels):
         digest.update(array.data)
+    # The split goes by position, so only the very data that a model was made with has the rows that it never saw.
+    foreign = bool(whole and wanted and wanted.sha256 not in (None, digest.hexdigest())) or test is known
+    if foreign and whole:
+        test_images = (
+            input_map.encode(whole.images) if input_map else _encoded(name, whole.images, whole.images[:1], wanted)[0]
+        )
+        test_labels = np.searchsorted(values, whole.labels)
     classes = tuple(source.names[value] if source.names else str(value) for value in values.tolist())
     parts = (
         Samples(images[kept], labels[kept]),
         Samples(images[held_out], labels[held_out]),
         Samples(test_images, test_labels),
     )
-    facts = digest.hexdigest(), split_seed, source.mirror_keeps_label, input_map, source.columns, labelled
+    facts = digest.hexdigest(), split_seed, source.mirror_keeps_label, input_map, source.columns, labelled, foreign
     return Dataset(name, classes, *parts, *facts)
 
 
@@ -146,7 +160,8 @@ def _encoded(
     if wanted and wanted.shape not in (None, shape) and (wanted.settled or wanted.shape != (1, 1, shape.size)):
         raise BadInput(f"the model takes images of {wanted.shape}, but {name} has {shape}")
     takes_pixels = bool(wanted and wanted.settled and not input_map)
-    if not input_map and (shape.pixels > 1 or takes_pixels):
+    faint = known.dtype.kind == "f" and known.max() < _FAINTEST_IMAGES and ((known[:100] * 255 + 0.01) % 1).max() > 0.02
+    if not input_map and (takes_pixels or (shape.pixels > 1 and not faint)):
         if (pixels := as_pixels(known)) is not None and (test_pixels := as_pixels(test)) is not None:
             return pixels, test_pixels, None
         if takes_pixels:

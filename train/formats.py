@@ -14,6 +14,7 @@ from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
 from ..core.errors import BadInput
+from ..core.inputs import Columns
 from ..core.progress import Progress
 from .arrays import Wanted
 from .dataset import Source
@@ -33,6 +34,7 @@ def read_source(path: Path, choice: ColumnChoice, wanted: Wanted | None, progres
     try:
         if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
             table = read_table(path, choice, wanted and wanted.columns, shape and shape.size)
+            progress(_described(table.columns))
             return Source(table.features, table.labels, None, None, columns=table.columns)
         if path.is_file():
             return read_arrays(path)
@@ -52,15 +54,23 @@ def read_source(path: Path, choice: ColumnChoice, wanted: Wanted | None, progres
     )
 
 
+def _described(columns: Columns) -> str:
+    unused = [str(place + 1) for place in range(len(columns.names)) if place not in (columns.label, *columns.features)]
+    label = f"the class in column {columns.label + 1}" if columns.label >= 0 else "no class"
+    return f"The table has {len(columns.features)} features, and {label}" + f"; left out: {', '.join(unused)}" * bool(
+        unused
+    )
+
+
 def read_arrays(path: Path) -> Source:
-    advice = f"save it with numpy.savez, with {', '.join(_ARRAYS)} as arrays of numbers or text"
+    advice = f"save it with numpy.savez, with {', '.join(_ARRAYS)} as plain arrays, or give an unpacked .csv"
     try:
         archive = np.load(path, allow_pickle=False)
         if not isinstance(archive, NpzFile):
             return Source(archive, None, None, None)
         with archive:
             keys = {key.lower(): key for key in archive.files}
-            if len(keys) == 1:
+            if len(keys) == 1 and isinstance(archive[archive.files[0]], np.ndarray):
                 return Source(archive[archive.files[0]], None, None, None)
             usable = (_ARRAYS, _ARRAYS[:2], _ARRAYS[::2])
             if not any(set(names) == keys.keys() & set(_ARRAYS) for names in usable):

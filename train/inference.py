@@ -12,7 +12,7 @@ from torch import Tensor
 from ..core.graph import INPUT, Graph
 from ..core.layers import Lookup, MaxPool
 from ..core.network import FloatNetwork, Images
-from .operations import Compute, Step, Values, as_maps, multiply, run, steps, without_weights
+from .operations import Compute, Step, as_maps, multiply, run, steps, without_weights
 
 _VALUES_IN_BATCH = 1 << 22
 
@@ -27,11 +27,6 @@ def tensor_or_none(array: NDArray[Any] | None) -> Tensor | None:
 
 def float_program(network: FloatNetwork) -> dict[Step, Compute]:
     return {step: _compute(network, step) for step in steps(network.graph)}
-
-
-def float_trace(network: FloatNetwork, images: Images) -> Values:
-    """The input and each step's result."""
-    return run(float_program(network), {INPUT: as_maps(images)})
 
 
 def float_scores(network: FloatNetwork, images: Images) -> NDArray[np.float32]:

@@ -1,5 +1,6 @@
 """A user's image files as a model's inputs."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from .dataset import Source
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
-_TEST_FOLDERS = ("test", "val", "valid", "validation")
+_SPLITS = ("train(ing)?",), ("test(ing)?", "val(id|idation)?")
 _LARGEST_KEPT, _SHRUNK_SIDE = 64, 32
 MAX_IMAGE_FILES = 1_000_000
 
@@ -51,12 +52,29 @@ def read_image(path: Path, shape: Shape) -> Images:
 
 def read_folders(folder: Path, shape: Shape | None, progress: Progress) -> Source | None:
     """A folder for each class, alone or inside `train` and `test`; or images without labels. None if it has none."""
-    parts = {path.name.lower(): path for path in _entries(folder) if path.is_dir()}
-    held = next((parts[name] for name in _TEST_FOLDERS if name in parts and "train" in parts), None)
-    train, test = (
-        _labelled_files(parts.get("train", folder) if held or len(parts) == 1 else folder),
-        _labelled_files(held) if held else {},
+    parts = [path for path in _entries(folder) if path.is_dir()]
+    trained, held = (
+        next(
+            (
+                path
+                for name in names
+                for path in parts
+                if re.fullmatch(rf"(.*[_ -])?{name}([_ -].*)?", path.name.lower())
+            ),
+            None,
+        )
+        for names in _SPLITS
     )
+    if not (trained and (held or len(parts) == 1)):
+        trained, held = folder, None
+        inner = {
+            frozenset(each.name for each in _entries(path)) for path in parts if all(map(Path.is_dir, _entries(path)))
+        }
+        if len(parts) > 1 and len(inner) == 1 and len(min(inner)) > 1:
+            raise BadInput(
+                f"{folder} seems to hold splits, each with the same classes; give one, or name them train and test"
+            )
+    train, test = _labelled_files(trained), _labelled_files(held) if held else {}
     if not train:
         return None
     if len(train) + len(test) > MAX_IMAGE_FILES:

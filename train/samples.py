@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from ..core.errors import BadInput
 from ..core.model import Model
 from ..core.network import Images
@@ -18,6 +20,7 @@ def read_samples(path: Path, model: Model, choice: ColumnChoice) -> tuple[Images
         raise BadInput(f"cannot read {path}: it is no file; give an image, CSV or .npy file")
     if suffix in TABLE_SUFFIXES:
         values, _, rows, _ = read_table(path, choice, model.columns, shape.size, labelled=False)
+        values = values if input_map or (values % 1).any() else values.astype(np.int64)
     elif suffix in (".npy", ".npz"):
         values = read_arrays(path).x_train
         values = values[None] if values.size == shape.size else values

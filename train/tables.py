@@ -17,6 +17,8 @@ from ..core.inputs import Columns
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 MAX_TABLE_BYTES = 1 << 30
 _LABEL_NAMES = ("label", "class", "target", "y", "species", "category")
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")
+_WHOLE = re.compile(r"-?\d*([.,]0)?")
 _LEADING_ROWS = 200
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -54,7 +56,7 @@ def read_table(
             file.seek(0)
             reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
             rows = (_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-            return _Reader(path, (row for row in rows if any(row.cells))).table(choice, known, width, labelled)
+            return _Reader(path, (row for row in rows if any(row.cells)), known).table(choice, known, width, labelled)
     except UnicodeError as error:
         raise BadInput(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
     except csv.Error as error:
@@ -75,13 +77,13 @@ def _separator(lines: list[str]) -> str:
 
 def _is_number(cell: str) -> bool:
     try:
-        return bool(np.isfinite(float(cell.replace(",", "."))))
+        return "_" not in cell and bool(np.isfinite(float(cell.replace(",", "."))))
     except ValueError:
         return False
 
 
 class _Reader:
-    def __init__(self, path: Path, rows: Iterator[_Row]) -> None:
+    def __init__(self, path: Path, rows: Iterator[_Row], known: Columns | None) -> None:
         self.path, leading = path, list(islice(rows, _LEADING_ROWS))
         if not leading:
             raise BadInput(f"{path} has no rows; give a table with a row for each sample")
@@ -90,7 +92,11 @@ class _Reader:
         # A title above the table fills a cell or two, and starts with a word.
         while leading[1:] and 2 * sum(map(bool, leading[0].cells)) <= self.width and self._is_title(leading[0].cells):
             leading.pop(0)
-        self.names = tuple(self._cells(leading.pop(0))) if self._has_header(leading) else ("",) * self.width
+        if not any(map(_is_number, leading[0].cells)):  # a header may name last columns that are empty
+            self.width = max(self.width, filled[-len(leading)])
+        if self.width < 2 and len(leading[-1].cells[0].split()) > 1:
+            raise BadInput(f"{path} has one column; separate its cells with commas, semicolons or tabs")
+        self.names = tuple(self._cells(leading.pop(0))) if self._has_header(leading, known) else ("",) * self.width
         if not leading:
             raise BadInput(f"{path} has a header but no rows; give a table with a row for each sample")
         self.sample, self.rows = list(zip(*map(self._cells, leading), strict=True)), chain(leading, rows)
@@ -99,8 +105,9 @@ class _Reader:
         self.decimal_comma = not all(map(_THOUSANDS.fullmatch, commas)) and not any("." in cell for cell in numbers)
 
     def table(self, choice: ColumnChoice, known: Columns | None, width: int | None, labelled: bool) -> Table:
-        label, features = self._known_layout(known) if known and choice.label is None else self._layout(choice, width)
-        if known and any(known.names) and any(self.names) and choice.label is not None:
+        as_known = choice.label is None and (not choice.ignored or self.width == len(known.names if known else ()))
+        label, features = self._known_layout(known) if known and as_known else self._layout(choice, width)
+        if known and any(known.names) and any(self.names) and not as_known:
             features = self._known_layout(known)[1]
         if not features or (width and len(features) != width):
             wanted = f"the model takes {width}" if width else "a classifier needs at least one"
@@ -113,6 +120,10 @@ class _Reader:
             lines.append(row.line)
             if label is not None:
                 labels.append(cells[label] or self._refuse(row.line, label, "is empty; fill it in or remove the row"))
+        if label is not None and all(map(_is_number, {each for each in labels if each.casefold() not in _MISSING})):
+            for line, text in zip(lines, labels, strict=True):
+                if not _is_number(text):
+                    self._refuse(line, label, f"holds {text!r} in place of a class; fill it in or remove the row")
         columns = Columns(self.names, -1 if label is None else label, tuple(features))
         return Table(np.array(values), None if label is None else _as_classes(labels), lines, columns)
 
@@ -126,19 +137,26 @@ class _Reader:
             )
         return row.cells[: self.width] + [""] * (self.width - len(row.cells))
 
-    def _has_header(self, leading: list[_Row]) -> bool:
+    def _has_header(self, leading: list[_Row], known: Columns | None) -> bool:
         first, *others = map(self._cells, leading)
         numeric = [place for place in range(self.width) if all(_is_number(row[place]) for row in others[:5])]
-        texts = [place for place in numeric if not _is_number(first[place])]
-        numbers = [cell for cell in first if _is_number(cell)]
-        counts = len(numbers) > 2 and any(
-            numbers == list(map(str, range(start, start + len(numbers)))) for start in (0, 1)
-        )
-        return (
-            2 * len(texts) > len(numeric)
-            or counts
-            or any(cell.casefold() in _LABEL_NAMES for cell in first if cell != "y")
-        )
+        words = [place for place, cell in enumerate(first) if not _is_number(cell) and cell.casefold() not in _MISSING]
+        if 2 * len(set(words) & set(numeric)) > len(numeric):
+            return True
+        if known and not any(known.names):
+            return False
+        # Numbers can be names too: positions, or wavelengths above a word that no other row has.
+        numbers = [float(cell.replace(",", ".")) for cell in first if _is_number(cell)]
+        counts = len(numbers) > 2 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+        rising = len(numbers) > 2 and bool((np.diff(numbers) > 0).all())
+        lone = [
+            place
+            for place in words
+            if len(others) > 5
+            and first[place] not in (values := {row[place] for row in others})
+            and 3 * len(values) <= len(others)
+        ]
+        return counts or any(rising or first[place].casefold() in _LABEL_NAMES for place in lone)
 
     def _known_layout(self, known: Columns) -> tuple[int | None, list[int]]:
         ours, theirs = ([name.casefold() for name in names] for names in (self.names, known.names))
@@ -179,31 +197,21 @@ class _Reader:
         )
 
     def _counts_rows(self, place: int) -> bool:
-        column = self.sample[place]
-        counted = len(column) > 9 and any(column == tuple(map(str, range(n, n + len(column)))) for n in (0, 1))
-        return (
-            counted
-            or self.names[place].casefold() in ("id", "index")
-            or (any(self.names) and not self.names[place] and not place)
-        )
+        column, name = self.sample[place], self.names[place].casefold()
+        start = int(column[0]) if column[0].isdecimal() else 0
+        counted = len(column) > 9 and column == tuple(map(str, range(start, start + len(column))))
+        named = name in ("id", "index") or (any(self.names) and not name and not place)
+        return counted or (named and len(set(column)) == len(column))
 
     def _guess_label(self, places: list[int]) -> int:
-        named = [place for place in places if self.names[place].casefold() in _LABEL_NAMES]
         texts = [place for place in places if 2 * sum(map(_is_number, self.sample[place])) < len(self.sample[place])]
-        whole = [
-            place
-            for place in {*places[:1], *places[-1:]}
-            if all(re.fullmatch(r"-?\d*([.,]0)?", cell) for cell in self.sample[place])
-        ]
-        named = [
-            place
-            for place in named
-            if place in texts or all(re.fullmatch(r"-?\d*([.,]0)?", cell) for cell in self.sample[place])
-        ]
-        candidates = named or texts or whole
-        if len(candidates) != 1:
+        whole = [place for place in places if all(map(_WHOLE.fullmatch, self.sample[place]))]
+        named = {place for place in texts + whole if self.names[place].casefold() in _LABEL_NAMES}
+        outer = {place for place in whole if place in (places[0], places[-1])}
+        repeating = {place for place in outer if 2 * len(set(self.sample[place])) <= len(self.sample[place])}
+        if len(candidates := named or {*texts, *repeating} or outer) != 1:
             raise BadInput(f"cannot tell which column of {self.path} holds the class; name it with --label-column")
-        return candidates[0]
+        return candidates.pop()
 
     def _numbers(self, line: int, cells: list[str], features: list[int]) -> NDArray[np.float64]:
         texts = [cells[place].replace(",", ".") if self.decimal_comma else cells[place] for place in features]

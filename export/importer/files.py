@@ -161,7 +161,7 @@ def read_module(module: torch.nn.Module, shape: Shape) -> SourceModel:
             if example.numel() == shape.size:
                 module(example)
                 break
-        except (RuntimeError, ValueError, IndexError) as error:
+        except Exception as error:  # the user's own code
             causes.append(_last_line(error))
     else:
         raise BadInput(

@@ -74,7 +74,9 @@ class View:
     def by_channel(self) -> tuple[Floats, Floats]:
         scale, offset = (values.reshape(-1, self.shape.channels) for values in (self.scale, self.offset))
         if (scale != scale[0]).any() or (offset != offset[0]).any():
-            raise Unsupported("a scale or an offset ahead of it varies from pixel to pixel")
+            raise Unsupported(
+                "only a dense layer can follow a scale for each pixel, or an average that skips its padding"
+            )
         return scale[0], offset[0]
 
     def unpadded_planes(self) -> tuple[Integers, Padding]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,35 +21,39 @@ class FoundLayout(Exception):
         self.layout = layout
 
 
+class Parts(tuple[View, ...]):
+    """Flattened maps of different sizes, side by side."""
+
+
 class Operators:
     """Each operator takes ONNX's inputs in order and its attributes by name. A constant input is an array."""
 
     def __init__(self, shape: Shape, batch: int, layout_is_known: bool) -> None:
         self.drafts, self.batch, self.layout_is_known = Drafts(shape), batch, layout_is_known
 
-    def table(self) -> dict[str, Callable[..., View]]:
+    def table(self) -> dict[str, Callable[..., View | Parts]]:
         return {
             "Add": self.add,
-            "Sum": self.add,
+            "Sum": lambda first, *more: self.add(first, *more) if more else first,
             "Sub": lambda a, b: self.add(a, b.affine(-1, 0) if isinstance(b, View) else -b),
             "Neg": lambda x: x.affine(-1, 0),
             "Mul": self.multiply,
             "Div": lambda a, b: self.multiply(a, 1 / _constant(b, "divisor")),
             "BatchNormalization": self.batch_norm,
-            "Conv": self.conv,
+            "Conv": partial(self.sliding, self.conv),
             "Gemm": self.gemm,
             "MatMul": self.gemm,
             "Concat": self.concat,
             "Pad": self.pad,
-            "MaxPool": self.max_pool,
-            "AveragePool": self.average_pool,
-            "GlobalMaxPool": lambda x: self.max_pool(x, kernel_shape=x.index.shape[2:]),
-            "GlobalAveragePool": lambda x: self.average_pool(x, kernel_shape=x.index.shape[2:]),
+            "MaxPool": partial(self.sliding, self.max_pool),
+            "AveragePool": partial(self.sliding, self.average_pool),
+            "GlobalMaxPool": lambda x: self.sliding(self.max_pool, x, kernel_shape=x.index.shape[2:]),
+            "GlobalAveragePool": lambda x: self.sliding(self.average_pool, x, kernel_shape=x.index.shape[2:]),
             "ReduceMax": lambda *inputs, **attributes: self.reduce(self.max_pool, *inputs, **attributes),
             "ReduceMean": lambda *inputs, **attributes: self.reduce(self.average_pool, *inputs, **attributes),
             "Relu": lambda x: self.clip(x, 0),
             "Clip": self.clip,
-            "Max": lambda *inputs: self.clip(*_view_first(*inputs)),
+            "Max": self.maximum,
             "Min": lambda *inputs: self.clip((pair := _view_first(*inputs))[0], None, pair[1]),
             "HardSigmoid": lambda x, alpha=0.2, beta=0.5: self.clip(x.affine(alpha, beta), 0, 1),
             "LeakyRelu": lambda x, alpha=0.01: self.lookup(x, "leaky_relu", alpha),
@@ -62,13 +67,37 @@ class Operators:
         name = self.drafts.scaled(x.source, *x.by_channel())
         return replace(View.of(name, x.shape, x.index), fill=x.fill)
 
+    def sliding(self, operator: Callable[..., View], x: View, *numbers: Any, **attributes: Any) -> View:
+        """Also takes a map that is transposed, as Keras has its 1-D ones, or thinned out."""
+        try:
+            return operator(x, *numbers, **attributes)
+        except Rearranged:
+            if x.index.ndim != 4 or x.index.shape[:1:-1] != x.shape[:2] or x.index.shape[2:] == x.shape[:2]:
+                return operator(self._selected(x), *numbers, **attributes)
+        turned = {
+            name: attributes[name][::-1] for name in ("kernel_shape", "strides", "dilations") if name in attributes
+        }
+        turned |= {"pads": [attributes["pads"][side] for side in (1, 0, 3, 2)]} if "pads" in attributes else {}
+        numbers = tuple(each.swapaxes(2, 3) if np.ndim(each) == 4 else each for each in numbers)
+        result = operator(replace(x, index=x.index.swapaxes(2, 3)), *numbers, **attributes | turned)
+        return replace(result, index=result.index.swapaxes(2, 3))
+
+    def maximum(self, *inputs: Any) -> View:
+        x, other = _view_first(*inputs)
+        if isinstance(other, View) and x.source == other.source and not (x.offset.any() or other.offset.any()):
+            x, other = (x, other) if abs(x.scale).sum() >= abs(other.scale).sum() else (other, x)
+            return self.lookup(x, "leaky_relu", _single(other.scale / x.scale, "slope"))
+        return self.clip(x, other)
+
     def add(self, first: Any, second: Any, *more: Any) -> View:
         a, b = _view_first(first, second)
         if not isinstance(b, View):
             total = a.affine(1, b)
-        elif a.shape != b.shape or not np.array_equal(a.index, b.index):
-            raise Rearranged("its inputs are not two maps of one shape")
         else:
+            if a.shape != b.shape or not np.array_equal(a.index, b.index):
+                a, b = self._selected(a), self._selected(b)
+            if a.shape != b.shape:
+                raise Rearranged("its inputs are not two maps of one shape")
             a.require_unpadded()
             scales, offsets = zip(a.by_channel(), b.by_channel(), strict=True)
             weights = np.stack(scales, axis=1)[:, None, :, None]
@@ -137,6 +166,11 @@ class Operators:
         matrix = alpha * _constant(matrix, "second operand")
         matrix, index = matrix.T if transB else matrix, x.index.T if transA else x.index
         x.require_unpadded()
+        pixels = np.arange(self.batch * x.shape.size)
+        if x.shape.pixels > 1 and matrix.shape[:-1] == (x.shape.channels,) and np.array_equal(index.ravel(), pixels):
+            result = self.conv(replace(x, index=planes(x.shape, self.batch)), matrix.T[:, :, None, None])
+            result = replace(result, index=np.arange(result.index.size).reshape(*index.shape[:-1], -1))
+            return result if bias is None else result.affine(1, beta * _constant(bias, "bias"))
         if matrix.ndim != 2 or index.size != self.batch * len(matrix):
             raise Unsupported("it does not multiply one row of each input by one matrix")
         row, weights = index.reshape(self.batch, -1)[0], np.zeros((x.shape.size, matrix.shape[1]))
@@ -152,7 +186,15 @@ class Operators:
             else self.add(result, bias.affine(beta, 0) if isinstance(bias, View) else beta * bias)
         )
 
-    def concat(self, *parts: Any, axis: int) -> View:
+    def gemm_of_parts(self, parts: Parts, matrix: Any, bias: Any = None, *, transB: int = 0, **factors: Any) -> View:
+        blocks = np.split(matrix.T if transB else matrix, np.cumsum([part.index.shape[1] for part in parts])[:-1])
+        biases = [bias] + [None] * (len(parts) - 1)
+        return self.add(*(self.gemm(*operands, **factors) for operands in zip(parts, blocks, biases, strict=True)))
+
+    def concat(self, *parts: Any, axis: int) -> View | Parts:
+        flat = all(isinstance(part, View) and part.index.ndim == 2 for part in parts)
+        if flat and axis and len({part.shape[:2] for part in parts}) > 1:
+            return Parts(parts)
         if not all(isinstance(part, View) for part in parts) or len({part.shape[:2] for part in parts}) > 1:
             raise Unsupported("it does not join the channels of maps of one size")
         views = [self.settled(part) for part in parts]
@@ -189,20 +231,30 @@ class Operators:
         window = _pool_window(x, rim, **sliding)
         sliding["ceil_mode"] = 0
         counted = _window(x, rim, **sliding).padding if count_include_pad else rim
-        if any(side > most for side, most in zip(window.padding, counted, strict=True)):
-            raise Unsupported("it divides by fewer values at the border; use count_include_pad and no ceil_mode")
         weights = np.full((x.shape.channels, *window.size, 1), 1 / math.prod(window.size))
         layer = AveragePool("", (x.source,), *window, relu=self.drafts.is_non_negative(x.source))
-        return self._planes(self.drafts.add(layer, weights, np.zeros(len(weights))), x)
+        result = self._planes(self.drafts.add(layer, weights, np.zeros(len(weights))), x)
+        # Where the border divides by fewer values, a dense layer behind it can make up for that.
+        starts = (np.arange(result.shape[axis]) * window.stride[axis] - window.padding[axis] for axis in (0, 1))
+        rows, columns = (
+            np.minimum(start + window.size[axis], x.shape[axis] + counted[axis + 2]) - np.maximum(start, -counted[axis])
+            for axis, start in enumerate(starts)
+        )
+        return replace(result, scale=np.repeat(math.prod(window.size) / np.outer(rows, columns), result.shape.channels))
 
     def reduce(self, pool: Callable[..., View], x: View, axes: Any = None, *, keepdims: int = 1, **_: Any) -> View:
         axes = tuple(range(x.index.ndim)) if axes is None else tuple(axes.tolist())
-        image, channel = x.index // x.shape.size, x.index % x.shape.channels
-        target = image * x.shape.channels + channel
-        index = target.min(axes, keepdims=bool(keepdims))
-        if x.index.size != index.size * x.shape.pixels or (target.max(axes, keepdims=bool(keepdims)) != index).any():
-            raise Rearranged("it does not reduce each channel over the whole map")
-        return replace(pool(replace(x, index=planes(x.shape, self.batch)), kernel_shape=x.shape[:2]), index=index)
+        image, row, column, channel = np.unravel_index(x.index, (self.batch, *x.shape))
+        for size in (x.shape[:2], (x.shape.height, 1), (1, x.shape.width)):
+            left = self.batch, x.shape.height // size[0], x.shape.width // size[1], x.shape.channels
+            target = np.ravel_multi_index((image, row // size[0], column // size[1], channel), left)
+            index = target.min(axes, keepdims=bool(keepdims))
+            if (
+                x.index.size == index.size * math.prod(size)
+                and (target.max(axes, keepdims=bool(keepdims)) == index).all()
+            ):
+                return replace(pool(replace(x, index=planes(x.shape, self.batch)), kernel_shape=size), index=index)
+        raise Rearranged("it does not reduce each channel over whole rows or columns")
 
     def clip(self, x: View, low: Any = None, high: Any = None) -> View:
         low, high = (
@@ -228,6 +280,22 @@ class Operators:
         if not np.array_equal(index, planes(x.shape, self.batch)):
             raise Rearranged("its input is a map that has been cut or rearranged")
         return rim
+
+    def _selected(self, x: View) -> View:
+        """Some channels of every n-th pixel, perhaps beside zeros, as the 1x1 convolution that picks them."""
+        whole = planes(x.shape, self.batch)
+        if np.array_equal(x.index, whole):
+            return x
+        if x.index.ndim == 4 and not x.fill and (real := x.index[0, :, 0, 0] != PADDED).any():
+            channels, places = x.index[0, :, 0, 0] % x.shape.channels, x.index[0, real.argmax()] // x.shape.channels
+            down = int(places[1, 0]) // x.shape.width if len(places) > 1 else x.shape.height
+            across = int(places[0, 1]) if places.shape[1] > 1 else x.shape.width
+            if min(down, across) > 0:
+                picked = np.where(real[:, None, None], whole[:, channels, ::down, ::across], PADDED)
+                if np.array_equal(picked, x.index):
+                    picks = np.eye(x.shape.channels)[channels] * real[:, None]
+                    return self.conv(replace(x, index=whole), picks[:, :, None, None], strides=(down, across))
+        raise Rearranged("its input is a map that has been cut or rearranged")
 
     def _planes(self, name: str, like: View) -> View:
         shape = self.drafts.shapes[name]

@@ -178,9 +178,11 @@ def _best(source: SourceModel, choices: list[_Choice], dataset: Dataset, progres
         and all(isinstance(each, Conv | Dense) and not each.depthwise for each in readers)
     ):
         other = best._replace(text=f"{best.text}, as BGR", reverses=True)
-        if (other_accuracy := judged(other)[0]) > accuracy + max(_CLEARLY_BETTER, 1 / math.sqrt(len(labels))):
-            best, accuracy = other, other_accuracy
-    chance = np.bincount(labels).max() / len(labels)
+        if judged(other)[0] > accuracy + max(_CLEARLY_BETTER, 1 / math.sqrt(len(labels))):
+            best = other
+    # By class, because on unbalanced data guessing is hard to beat.
+    right, present = float_scores(_translated(source, best).network, images).argmax(axis=1) == labels, np.unique(labels)
+    accuracy, chance = np.mean([right[labels == label].mean() for label in present]), 1 / max(2, len(present))
     if accuracy < chance + _ABOVE_CHANCE * (1 - chance):
         raise BadInput(
             f"{source.name} gets {accuracy:.1%} of {dataset.name} right with the input {best.text}, and guessing gets "
@@ -200,6 +202,12 @@ def _compare(source: SourceModel, choice: _Choice, translated: Translated, datas
     )
     halves = theirs.dtype == np.float16 or any(tensor.data_type == 10 for tensor in source.original.graph.initializer)
     tolerance = (0.03 if halves else 0.002) * max(float(abs(ours).max()), 1e-3)
+    if "ArgMax" in translated.endings:
+        ours, theirs = (
+            np.take_along_axis(ours - ours.max(axis=1, keepdims=True), theirs.astype(np.int64), 1) / 2,
+            0 * theirs,
+        )
+        ours, translated = np.hstack([ours, ours]), translated._replace(endings=())
     ours, theirs = ours[:, 1:] * 2 if theirs.shape[1] == 1 else ours, theirs.astype(np.float64)
     if ending := translated.endings[:1]:
         ours = log_expit(ours) if ending == ("Sigmoid",) else log_softmax(ours, axis=1)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,12 @@ from ...core.layers import Dense, Shape
 from ...core.network import FloatNetwork
 from .files import SourceModel
 from .layout import Floats, Layout, Rearranged, Unsupported, View
-from .operators import FoundLayout, Operators
+from .operators import FoundLayout, Operators, Parts
 
-_MOVES = ("Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Gather", "Split")
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+_MOVES = (*_RESHAPES, "Transpose", "Slice", "Gather", "Split")
 _PASSES = ("Identity", "Dropout", "Cast", "CastLike")
-_ENDINGS = ("Softmax", "LogSoftmax", "Sigmoid", "Log")
+_ENDINGS = ("Softmax", "LogSoftmax", "Sigmoid", "Log", "ArgMax")
 _MOST_LISTED = 30
 
 
@@ -67,10 +69,8 @@ class _Walk:
         self.values[self.source.input_name] = View(
             INPUT, shape, index, np.resize(scale, shape.size), np.resize(offset, shape.size)
         )
-        nodes, output, endings = _needed(graph.node, self.source.output_name), self.source.output_name, []
-        while nodes and nodes[-1].op_type in (*_ENDINGS, *_PASSES) and nodes[-1].output[0] == output:
-            endings.insert(0, nodes[-1].op_type)
-            output = nodes.pop().input[0]
+        output, endings = _before_endings(graph.node, self.source.output_name)
+        nodes = _needed(graph.node, output)
         self.readers = Counter(name for node in nodes if node.op_type != "Shape" for name in node.input)
         self._run(graph.initializer, nodes)
         scores = self.values.get(output)
@@ -85,12 +85,12 @@ class _Walk:
                 f"{self.source.name} has nodes that cannot be built; replace them and export again:{listed}{more}"
             )
         assert scores
-        return Translated(
-            self.operators.drafts.network(self._as_scores(scores)), tuple(each for each in endings if each in _ENDINGS)
-        )
+        return Translated(self.operators.drafts.network(self._as_scores(scores)), endings)
 
     def _as_scores(self, scores: View) -> str:
         drafts, count = self.operators.drafts, scores.index.size // self.source.batch
+        if count == 1 and drafts.is_non_negative(scores.source) and (scores.offset >= 0).all():
+            raise BadInput(f"{self.source.name} gives one score that is never negative; end it in a logit or a Sigmoid")
         if scores.shape == (1, 1, count) and (scores.index.ravel()[:count] == np.arange(count)).all():
             scores = self.operators.settled(scores)
         else:
@@ -109,7 +109,10 @@ class _Walk:
         return self.operators.gemm(replace(view, index=view.index.reshape(self.source.batch, -1)), matrix)
 
     def _run(self, initializers: Iterable[onnx.TensorProto], nodes: Iterable[onnx.NodeProto]) -> None:
-        self.values |= {tensor.name: numpy_helper.to_array(tensor) for tensor in initializers}
+        for tensor in initializers:
+            values = self.values[tensor.name] = numpy_helper.to_array(tensor)
+            if values.dtype.kind == "f" and np.isnan(values).any():
+                self.problems.append(f"{tensor.name}: it holds values that are not numbers")
         for node in nodes:
             try:
                 if all(name in self.values for name in node.input):
@@ -118,7 +121,7 @@ class _Walk:
                     continue
                 if node.op_type not in (*self.table, *_MOVES, *_PASSES) and node.output[0] in self.source.activations:
                     raise Unsupported("the operator is not supported")
-            except Unsupported as cause:
+            except (Unsupported, ValueError, TypeError, IndexError) as cause:
                 # After the first problem the order of a tensor's axes is only a guess.
                 if not (self.problems and isinstance(cause, Rearranged)):
                     self.problems.append(f"{node.name or node.output[0]} ({node.op_type}): {cause}")
@@ -131,6 +134,10 @@ class _Walk:
             branch = attributes["then_branch" if inputs[0].all() else "else_branch"]
             self._run(branch.initializer, branch.node)
             return [self.values.get(output.name) for output in branch.output]
+        if any(isinstance(value, Parts) for value in inputs):
+            if node.op_type not in ("Gemm", "MatMul", *_PASSES):
+                raise Unsupported("only a dense layer can follow a Concat of maps of different sizes")
+            return [inputs[0] if node.op_type in _PASSES else self.operators.gemm_of_parts(*inputs, **attributes)]
         views = [value for value in inputs if isinstance(value, View)]
         if node.domain not in ("", "ai.onnx") or node.op_type in ("Loop", "Scan"):
             raise Unsupported("the operator is not supported")
@@ -186,11 +193,30 @@ class _Walk:
                 self.values[name] = View.of(name, shape, index)
 
 
+def _before_endings(nodes: Iterable[onnx.NodeProto], output: str) -> tuple[str, tuple[str, ...]]:
+    """The scores, and the operators after them that change no class. Exporters wrap those in reshapes."""
+    producers, endings, name = {name: node for node in nodes for name in node.output}, list[str](), output
+    while (node := producers.pop(name, None)) and node.op_type in (*_ENDINGS, *_PASSES, *_RESHAPES):
+        name = node.input[0]
+        if node.op_type in _ENDINGS:
+            output, endings = name, [node.op_type, *endings]
+    return output, tuple(endings)
+
+
 def _needed(nodes: Iterable[onnx.NodeProto], output: str) -> list[onnx.NodeProto]:
-    wanted, kept = {output}, []
-    for node in reversed(list(nodes)):
-        if wanted & set(node.output):
-            inner = [each for attribute in node.attribute for each in attribute.g.node]
-            wanted |= {name for each in (node, *inner) for name in each.input if name}
-            kept.append(node)
-    return kept[::-1]
+    """In the file's order, as far as that is one in which they can run."""
+    listed = list(nodes)
+    producers = {name: index for index, node in enumerate(listed) for name in node.output if name}
+    needs, waiting = dict[int, set[int]](), [producers[output]] if output in producers else []
+    while waiting:
+        if (index := waiting.pop()) not in needs:
+            inner = [each for attribute in listed[index].attribute for each in attribute.g.node]
+            needs[index] = {
+                producers[name] for each in (listed[index], *inner) for name in each.input if name in producers
+            }
+            waiting += needs[index]
+    in_order = all(earlier < index for index, all_earlier in needs.items() for earlier in all_earlier)
+    try:
+        return [listed[index] for index in (sorted(needs) if in_order else TopologicalSorter(needs).static_order())]
+    except CycleError as error:
+        raise BadInput("the model's nodes form a loop; export it again") from error

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.boards import Board
-from ...core.errors import BadInput, DoesNotFit
+from ...core.errors import BadInput, CheckFailed, DoesNotFit
 from ...core.graph import Graph
 from ...core.model import Model
 from ...core.network import FloatNetwork
@@ -123,19 +123,21 @@ def pruned_model(
         pruned_front(floats, dataset, method, layers, goal, seed, progress),
     )
     how = replace(how, method=Method(evolve=False), teacher=floats)
-    floor, model = front[0].verdict.accuracy - goal.max_loss / 100 - 1e-9, None
+    # One sample more or less is chance.
+    floor, model = front[0].verdict.accuracy - goal.max_loss / 100 - 1.01 / len(dataset.validation.labels), None
     for point in _candidates(front, goal, how):
         model = quantised_model(point.network(), dataset, seed, how, progress)
         if model.origin.validation_accuracy >= floor:
             break
     assert model
-    if goal.board and model.origin.validation_accuracy < floor:
+    if model.origin.validation_accuracy < floor:
         lost = 100 * (front[0].verdict.accuracy - model.origin.validation_accuracy)
-        raise DoesNotFit(
-            f"pruned until it fits {goal.board.name}, the model loses {lost:.1f} points of validation accuracy; "
-            f"accept that with --max-loss {math.ceil(lost + 0.05)}, fine-tune it, or use narrower --bits or a larger "
-            "board"
+        verdict = (
+            f"loses {lost:.1f} points of validation accuracy; accept that with --max-loss {math.ceil(lost + 0.05)}"
         )
+        if goal.board:
+            raise DoesNotFit(f"pruned until it fits {goal.board.name}, the model {verdict}, or use narrower --bits")
+        raise CheckFailed(f"as integers, the pruned model {verdict}, or use wider --bits or --fine-tune")
     names = [group.name for group in groups]
     before, after = (
         dict(zip(names, _sizes(each.graph, groups), strict=True)) for each in (floats, model.float_network)

@@ -1,6 +1,7 @@
 """Each kind of model either gives onnxruntime's result, as floats and as integers, or is refused with its cause."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -57,7 +58,31 @@ def signed(n):
     return n.Add(n.conv(n.x, 4, 3, 1, 1), -1.0)
 
 
+def thinned_shortcut(n):
+    x = n.Relu(n.conv(n.x, 2, 3, 3, 3, **SAME))
+    short = n.Pad(n.Slice(x, [0, 0], [99, 99], [2, 3], [2, 2]), [0, 1, 0, 0, 0, 1, 0, 0])
+    return n.head(n.Add(n.conv(x, 4, 2, 3, 3, strides=[2, 2], **SAME), short), 48)
+
+
+def flattened_branches(n):
+    parts = (n.Flatten(n.Relu(n.conv(n.x, 2, 3, side, side))) for side in (3, 5))
+    return n.Gemm(n.Concat(*parts, axis=1), n.weights(4, 52), n.weights(1, 4)[0], transB=1)
+
+
 CASES = {
+    "thinned shortcut": thinned_shortcut,
+    "flattened branches": flattened_branches,
+    "transposed map": lambda n: n.head(
+        n.MaxPool(n.Transpose(signed(n), perm=[0, 1, 3, 2]), kernel_shape=[3, 1], strides=[2, 1]), 72
+    ),
+    "mean of means": lambda n: n.head(n.ReduceMean(n.ReduceMean(signed(n), axes=[3], keepdims=0), axes=[2]), 4),
+    "dense on each pixel": lambda n: n.head(
+        n.Relu(n.MatMul(n.Transpose(n.x, perm=[0, 2, 3, 1]), n.weights(2, 3).T)), 84
+    ),
+    "Max as leaky ReLU": lambda n: n.head(n.Max((x := signed(n)), n.Mul(x, 0.1)), 168),
+    "average without its padding": lambda n: n.head(
+        n.AveragePool(signed(n), kernel_shape=[3, 3], strides=[2, 2], **SAME), 48
+    ),
     "flatten": lambda n: n.head(n.conv(n.x, 3, 3, 3, 3), 60),
     "flatten channels last": lambda n: n.head(n.Transpose(n.conv(n.x, 3, 3, 3, 3), perm=[0, 2, 3, 1]), 60),
     "even kernel, same upper": lambda n: n.head(n.conv(n.x, 2, 3, 2, 4, auto_pad="SAME_UPPER"), 84),
@@ -199,9 +224,29 @@ def test_a_1d_model_on_float_arrays_without_labels_reports_its_agreement(tmp_pat
     assert flow.onnx(tmp_path / "m.pt", tmp_path / "out.onnx", data=tmp_path / "x.npy")["mismatches"] == 0
 
 
+def test_a_softmax_that_an_old_opset_wraps_in_reshapes_is_dropped(tmp_path):
+    net = Net("N", 3, 6, 7, opset=11)
+    net.Softmax(net.GlobalAveragePool(net.conv(net.x, 4, 3, 3, 3)))
+    assert imported(tmp_path, net).floats.graph.classes == 4
+
+
+def test_faint_floats_keep_their_resolution_and_one_bit_refuses_a_dilation(tmp_path):
+    given = imported(tmp_path, built("dilation"), images=IMAGES / 50_000)
+    assert len(np.unique(given.dataset.train.images)) > 200
+    with pytest.raises(BadInput, match="conv1=2"):
+        flow.quant(given.given, given.dataset, tmp_path / "m.pt", bits="C1F8")
+
+
+def test_relu6_is_no_table_in_qonnx(tmp_path):
+    result = flow.onnx(imported(tmp_path, built("depthwise")).model, tmp_path / "q.onnx", format="qonnx")
+    assert result["agreement"] > 0.9 and "Gather" not in {
+        node.op_type for node in onnx.load(tmp_path / "q.onnx").graph.node
+    }
+
+
 def test_one_sigmoid_output_becomes_two_classes(tmp_path):
     net = Net("N", 3, 6, 7)
-    net.Sigmoid(net.Gemm(net.Flatten(net.x), net.weights(1, 126), transB=1))
+    net.Reshape(net.Sigmoid(net.Gemm(net.Flatten(net.x), net.weights(1, 126), transB=1)), [-1, 1])
     given, inputs = imported(tmp_path, net), ((IMAGES / 255 - MEAN) / STD).transpose(0, 3, 1, 2).astype(np.float32)
     theirs = onnxruntime.InferenceSession(given.given).run(None, {"x": inputs})[0][:, 0] > 0.5
     assert (float_scores(given.floats, IMAGES).argmax(1) == theirs).all()
@@ -210,13 +255,13 @@ def test_one_sigmoid_output_becomes_two_classes(tmp_path):
 def test_everything_unsupported_is_listed_at_once(tmp_path):
     net = Net("N", 3, 6, 7)
     x = net.Erf(net.conv(net.x, 2, 3, 3, 3))
-    x = net.AveragePool(net.Mul(x, x), kernel_shape=[3, 3], **SAME)
+    x = net.MaxPool(net.Mul(x, x), kernel_shape=[2, 2], dilations=[2, 2], **SAME)
     net.head(net.conv(net.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1], mode="reflect"), 1, 2, 3, 3), 20)
     with pytest.raises(BadInput) as refusal:
         imported(tmp_path, net).floats  # noqa: B018
     listed = [line.strip() for line in str(refusal.value).splitlines()[1:]]
-    assert [line.split()[0] for line in listed] == ["erf_1", "mul_2", "averagepool_3", "pad_4"]
-    assert "two activations" in listed[1] and "count_include_pad" in listed[2]
+    assert [line.split()[0] for line in listed] == ["erf_1", "mul_2", "maxpool_3", "pad_4"]
+    assert "two activations" in listed[1] and "dilated" in listed[2]
 
 
 def test_a_wrong_import_fails_against_onnxruntime(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from evo_export import flow
-from evo_export.core import BOARDS, BadInput, DoesNotFit, FloatNetwork, load_model
+from evo_export.core import BOARDS, BadInput, CheckFailed, DoesNotFit, FloatNetwork, load_model
 from evo_export.core.network import FloatParameters
 from evo_export.core.vectors import synthetic_images
 from evo_export.quant import quantised_model
@@ -76,11 +76,17 @@ def test_distinctiveness_finds_constant_duplicate_opposite_and_dependent_units(d
     assert last.sizes == (5,) and last.verdict.divergence < 1e-5
 
 
+def test_a_loss_that_the_integers_miss_fails(model, digits, tmp_path):
+    with pytest.raises(CheckFailed, match="accept that with --max-loss"):
+        flow.prune(model, digits, tmp_path / "m.pt", bits="C1F1A2")
+
+
 def test_fine_tuning_follows(model, digits, tmp_path):
     plain, tuned = (flow.prune(model, digits, tmp_path / f"{n}.pt", keep=4, fine_tune=n) for n in (0, 3))
     assert tuned["validation_accuracy"] > plain["validation_accuracy"]
 
 
+@pytest.mark.slow
 def test_a_model_is_pruned_until_it_fits_a_board(digits, tmp_path):
     floats = fit(chain((8, 8, 1), [(3, 3)] * 16, 400, 10), digits, Recipe(1), seed=0).network
     large = quantised_model(floats, digits, 0)

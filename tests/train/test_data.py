@@ -92,7 +92,7 @@ def test_floats_on_any_scale_get_an_input_map_that_a_pixel_model_refuses(tmp_pat
         load_dataset(tmp_path / "d.npz", wanted=Wanted(dataset.shape))
 
 
-@pytest.mark.parametrize("parts", [[""], ["train", "test"]])
+@pytest.mark.parametrize("parts", [[""], ["train", "test"], ["Training", "seg_test"]])
 def test_a_folder_for_each_class_with_images_of_any_size_and_mode(tmp_path, parts):
     for index, (pixels, label) in enumerate(zip(X, Y, strict=True)):
         (folder := tmp_path / parts[index % len(parts)] / ("2", "10", "33")[label]).mkdir(parents=True, exist_ok=True)

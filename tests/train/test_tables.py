@@ -38,6 +38,8 @@ def with_cell(text, row=5, column=1):
         {"rows": [[row[3], *row[:3]] for row in ROWS]},
         {"rows": [["" if not number else str(number - 1), *row] for number, row in enumerate(ROWS)]},
         {"rows": with_cell("ASH ", column=3)},
+        {"rows": [["400", "410", "420", "variety"], *ROWS[1:]]},
+        {"rows": [[str(1000 + number) if number else "sample", *row] for number, row in enumerate(ROWS)]},
     ],
 )
 def test_a_table_as_people_save_it_gives_the_same_dataset(tmp_path, saved):
@@ -63,6 +65,9 @@ def test_columns_by_name_or_number_and_numeric_labels_with_gaps(tmp_path):
         ({"rows": with_cell("1,234"), "separator": ";"}, "thousands or decimals"),
         ({"rows": with_cell("1,2")}, "row 5 has more"),
         ({"rows": [row[:3] for row in ROWS]}, "--label-column"),
+        ({"rows": [[row[3], *row[:2], str(number % 3)] for number, row in enumerate(ROWS[1:])]}, "--label-column"),
+        ({"rows": [["", "NA", "1", "ash"], *ROWS[1:]]}, "row 1, column 1 is empty"),
+        ({"separator": " "}, "one column"),
         ({"rows": ROWS[:1]}, "no rows"),
         ({"rows": []}, "no rows"),
         ({"encoding": "utf-16"}, "UTF-8"),
@@ -82,6 +87,10 @@ def test_a_model_keeps_its_tables_scaling_and_columns(tmp_path):
     path = flow.train(write(tmp_path), tmp_path / "m.pt", epochs=10, ignore_column="depth")["model"]
     assert flow.evaluate(path, write(tmp_path))["accuracy"] > 0.9
     assert flow.onnx(path, tmp_path / "m.onnx", data=write(tmp_path))["mismatches"] == 0
+    assert "note" not in flow.evaluate(path, write(tmp_path))
+    for rows in (ROWS[:-1], ROWS[:4]):
+        changed = flow.evaluate(path, write(tmp_path, rows))
+        assert changed["images"] == len(rows) - 1 and "note" in changed
     expected = golden.scores(load_model(path).network, VALUES[:3, [0, 2]]).tolist()
     for rows in (ROWS[:4], [row[2::-1] for row in ROWS[:4]], [row[0:3:2] for row in ROWS[1:4]]):
         assert [each["scores"] for each in flow.predict(path, [write(tmp_path, rows)])["predictions"]] == expected
