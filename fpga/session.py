@@ -56,14 +56,9 @@ class Session(Block):
             m.d.sync += feeding.eq(0)
         stored = self.memories.build_rom(m, contents, beat.value)
         from_host = gather.o.valid & queue.has_room & self.tested
-        arrives = reads
-        for _ in range(
-            self.memories.rom_latency(*contents.shape)
-        ):  # a restart lasts one cycle, so each needs its reset
-            arrives = delay(m, arrives, reset=True)
         m.d.comb += [
             queue.reserve.eq(reads | from_host),
-            queue.write.eq(from_host | arrives),
+            queue.write.eq(from_host | delay(m, reads, self.memories.rom_latency(*contents.shape), reset=True)),
             queue.payload.eq(Mux(self.tested, gather.o.payload.as_value(), stored)),
         ]
 

@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from .folding import Fold
-from .logic import Block, Counter, Credits, beats, delay, index_shape, select, select_latency
+from .logic import Block, Counter, Credits, beats, delay, delay_control, index_shape, select, select_latency
 from .requantiser import Requantiser
 from .streams import Queue
 
@@ -71,6 +71,6 @@ class Drain(Block):
         word = fold.memories.build_rom(m, table, delay(m, beat.value, max(0, time - table_latency)))
         m.d.comb += sums.eq(delay(m, chosen, max(0, table_latency - time)))
         values, latency = requantiser.build(m, list(sums), word)
-        m.d.comb += queue.write.eq(delay(m, go, max(time, table_latency) + latency, reset=True))
+        m.d.comb += queue.write.eq(delay_control(m, go, max(time, table_latency) + latency))
         m.d.comb += queue.payload.eq(Cat(values))
         return m

@@ -42,12 +42,17 @@ def wire(m: Module, value: Value, shape: Any = None) -> Signal:
 
 
 def delay(m: Module, value: Any, cycles: int = 1, *, reset: bool = False) -> Any:
-    """Only control signals need `reset`, and only in the first register: a reset lasts until the rest have emptied."""
-    for cycle in range(cycles):
-        register = Signal(value.shape(), reset_less=not reset or cycle > 0, name="r")
+    """Only control signals need `reset`; data without it places and routes more easily."""
+    for _ in range(cycles):
+        register = Signal(value.shape(), reset_less=not reset, name="r")
         m.d.sync += register.eq(value)
         value = register
     return value
+
+
+def delay_control(m: Module, value: Any, cycles: int) -> Any:
+    """Only the first register has a reset. That is enough in a stage, whose reset lasts until the rest have emptied."""
+    return delay(m, delay(m, value, min(cycles, 1), reset=True), cycles - 1)
 
 
 def lookup(table: Sequence[int], index: Value) -> Value:

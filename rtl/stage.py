@@ -9,7 +9,7 @@ from .drain import Drain
 from .folding import Fold
 from .line_buffer import LineBuffer
 from .loaded import LOAD
-from .logic import Block, Credits, beats, delay
+from .logic import Block, Credits, beats, delay, delay_control
 from .mac_array import MacArray
 from .sequencer import READ_LATENCY, Sequencer
 from .streams import Regroup, Regrouping, Skid, chain
@@ -44,7 +44,7 @@ class MacStage(Block):
             weights = fold.loaded_rom.build(m, weight_address, self.load, fold.first_spram or 0)
         else:
             weights = fold.memories.build_rom(m, weight_rom(fold), weight_address)
-        step = delay(m, sequencer.step, latency, reset=True)
+        step = delay_control(m, sequencer.step, latency)
         free_slots = Credits(m, most=fold.slots, start=fold.slots, name="free_slots")
         m.d.comb += [
             sequencer.row_ready.eq(lines.row_ready),
@@ -59,7 +59,7 @@ class MacStage(Block):
             sequencer.slot_ready.eq(free_slots.available),
             free_slots.take.eq(sequencer.takes_slot),
             free_slots.give.eq(drain.slot_freed),
-            drain.slot_filled.eq(delay(m, step.ends_slot, fold.array_latency - 1, reset=True)),
+            drain.slot_filled.eq(delay_control(m, step.ends_slot, fold.array_latency - 1)),
             drain.sums.eq(array.sums),
             array.read_slot.eq(drain.read_slot),
         ]
