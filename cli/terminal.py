@@ -1,5 +1,6 @@
 """Progress and errors go to stderr, results to stdout."""
 
+import io
 import json
 import sys
 import time
@@ -50,6 +51,8 @@ def show(result: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(result))
     else:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # class names may be in any script
         console = Console(markup=False, highlight=False, emoji=False)
         console.width = console.width if console.is_terminal else 200
         _show(console, result, "")

@@ -1,4 +1,4 @@
-"""The network as hls4ml's layer list. Every precision is stated: hls4ml's own guesses change the numbers."""
+"""The network as hls4ml's layer list."""
 
 from itertools import groupby
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 
 from ..core.graph import INPUT
 from ..core.layers import (
-    NO_PADDING,
     Add,
     AveragePool,
     Conv,
@@ -15,15 +14,12 @@ from ..core.layers import (
     Kernel,
     Lookup,
     MaxPool,
-    Padding,
-    Shape,
     Summing,
     Window,
 )
-from ..core.network import Integers, Interval, Network
+from ..core.network import Interval, Network
+from .nodes import NodeList, geometry_of, integer_type
 from .sizing import Pace, branch_depth, skip_depths, values_per_beat
-
-_MOST_READERS = 7  # of one stream, in hls4ml
 
 
 def node_name(layer: str) -> str:
@@ -31,13 +27,10 @@ def node_name(layer: str) -> str:
     return f"l_{layer}"
 
 
-class LayerList:
+class LayerList(NodeList):
     def __init__(self, network: Network, pace: Pace) -> None:
         self.network, self.pace = network, pace
-        self.layers: list[dict[str, Any]] = []
-        self.settings: dict[str, dict[str, Any]] = {}
-        self.depths: dict[str, int] = {}
-        """Of each stream's FIFO."""
+        super().__init__()
         self.beat_values: dict[str, int] = {}
         """The values in each beat that a dense layer's nodes give."""
         self.ilm_stages: dict[str, int] = {}
@@ -45,7 +38,7 @@ class LayerList:
         """Those whose stride is not their size."""
         self.multipliers = 0
 
-        graph, pixel = network.graph, _integer(network.ranges[INPUT])
+        graph, pixel = network.graph, integer_type(network.ranges[INPUT])
         self._add("InputLayer", node_name(INPUT), [], {"result": pixel}, input_shape=list(graph.input_shape))
         streams = {INPUT: self._for_readers(INPUT)}
         for layer in graph.layers:
@@ -69,18 +62,10 @@ class LayerList:
             node_name(name), max(1, len(graph.readers(name))), graph.shapes[name], self.network.ranges[name], 2
         )
 
-    def _add(self, kind: str, name: str, inputs: list[str], precision: dict[str, str], **attributes: Any) -> str:
-        self.layers.append(
-            {"class_name": kind, "name": name, "inputs": inputs, "data_format": "channels_last"} | attributes
-        )
-        self.settings[name] = {"Precision": precision}
-        self.depths[name] = 2
-        return name
-
     def _multiply(self, kind: str, layer: Summing, name: str, source: str, reuse: int, **attributes: Any) -> str:
         numbers, sums = self.network.parameters[layer.name], self._sums(layer)
         # hls4ml takes ap_int<2> for ternary weights, and would read -2 as 1.
-        weight = _integer(Interval.of_weights(numbers.weight_bits))
+        weight = integer_type(Interval.of_weights(numbers.weight_bits))
         self._add(kind, name, [source], {"weight": weight, "bias": sums, "accum": sums, "result": sums}, **attributes)
         self.settings[name]["ReuseFactor"] = reuse
         self.multipliers += attributes["weight_data"].size // reuse * (not isinstance(layer, AveragePool))
@@ -136,43 +121,8 @@ class LayerList:
             bias_data=numbers.bias[channels].astype(np.float64),
             n_chan=shape.channels,
             n_filt=len(weights),
-            **_geometry(window.padded(shape), result, filt=size, stride=window.stride),
+            **geometry_of(window.padded(shape), result, filt=size, stride=window.stride),
         )
-
-    def _padded(
-        self, name: str, source: str, shape: Shape, values: Interval, window: Window, pad: Integers | None
-    ) -> str:
-        """hls4ml pads only with zeros, so another value is taken off before and put back after."""
-        if not any(window.padding):
-            return source
-        padded, kind = window.padded(shape), values if pad is None else Interval(-256, 255)
-        if pad is not None:
-            source = self._affine(f"{name}_less_pad", source, shape, kind, np.ones_like(pad), -pad)
-        geometry = _geometry(shape, padded, window.padding)
-        source = self._add(
-            "ZeroPadding2D", f"{name}_pad", [source], {"result": _integer(kind)}, n_chan=shape.channels, **geometry
-        )
-        return source if pad is None else self._affine(f"{name}_padded", source, padded, values, np.ones_like(pad), pad)
-
-    def _affine(self, name: str, source: str, shape: Shape, result: Interval, scale: Integers, offset: Integers) -> str:
-        """The half, which the result drops again, keeps hls4ml from taking this for nothing and removing it."""
-        bits = Interval(min(int(offset.min()), -1), int(offset.max())).bits
-        precision = {"scale": "ap_fixed<8,8>", "bias": f"ap_fixed<{bits + 1},{bits}>", "result": _integer(result)}
-        numbers = {"scale_data": scale.astype(np.float64), "bias_data": offset + 0.5}
-        return self._add("ApplyAlpha", name, [source], precision, n_in=shape.size, n_filt=shape.channels, **numbers)
-
-    def _deepen(self, stream: str, depth: int) -> None:
-        self.depths[stream] = max(depth, self.depths.get(stream, 2))
-
-    def _copies(self, source: str, count: int, shape: Shape, values: Interval, depth: int) -> list[str]:
-        if count == 1:
-            return [source]
-        shares, name = [len(part) for part in np.array_split(range(count), min(count, _MOST_READERS))], f"{source}_copy"
-        outputs = [f"{name}{index}" for index in range(len(shares))]
-        self._add("Clone", name, [source], {"result": _integer(values)}, size=shape.size, outputs=outputs)
-        self.depths |= dict.fromkeys(outputs, depth)
-        nested = (self._copies(output, n, shape, values, depth) for output, n in zip(outputs, shares, strict=True))
-        return [copy for copies in nested for copy in copies]
 
     def _sum_of_two(self, layer: Add, sources: list[str]) -> str:
         numbers, name, shape = (
@@ -189,7 +139,7 @@ class LayerList:
 
     def _lookup(self, layer: Lookup, source: str) -> None:
         """hls4ml indexes the table by the input's bits, so negative inputs come last."""
-        table, values = self.network.tables[layer.name], _integer(self.network.ranges[layer.name])
+        table, values = self.network.tables[layer.name], integer_type(self.network.ranges[layer.name])
         entries = np.roll(table, self.network.operands(layer).low).astype(np.float64)
         precision = {"result": values, "table": values}
         self._add("UnaryLUT", node_name(layer.name), [source], precision, table_data=entries, activation="unary_lut")
@@ -200,7 +150,7 @@ class LayerList:
         reuse = self.pace.dense_reuse(shape, layer.units)
         beats = shape.channels // self.beat_values.get(source, shape.channels)
         self._deepen(source, beats * self.pace.depth_while_busy(shape, reuse))
-        precision = {"result": _integer(self.network.ranges[layer.inputs[0]])}
+        precision = {"result": integer_type(self.network.ranges[layer.inputs[0]])}
         flat = self._add("Reshape", f"{name}_flat", [source], precision, target_shape=[shape.size])
         weights, bias = numbers.weights.reshape(layer.units, -1).T.astype(np.float64), numbers.bias.astype(np.float64)
         sizes = {"n_in": shape.size, "n_out": layer.units}
@@ -230,8 +180,8 @@ class LayerList:
         source = self._padded(
             name, source, shape, values, window, np.full(shape.channels, values.low) if values.signed else None
         )
-        geometry = _geometry(window.padded(shape), graph.shapes[layer.name], pool=window.size, stride=window.stride)
-        precision = {"result": _integer(values), "accum": _integer(values)}
+        geometry = geometry_of(window.padded(shape), graph.shapes[layer.name], pool=window.size, stride=window.stride)
+        precision = {"result": integer_type(values), "accum": integer_type(values)}
         self._add("MaxPooling2D", name, [source], precision, n_filt=shape.channels, **geometry)
         if window.size != window.stride:
             self.sliding_pools.append(name)
@@ -242,15 +192,3 @@ class LayerList:
 
     def _sums(self, layer: Summing) -> str:
         return f"ap_int<{self._sum_bits(layer)}>"
-
-
-def _integer(values: Interval) -> str:
-    return f"ap_{'' if values.signed else 'u'}fixed<{values.bits},{values.bits}>"
-
-
-def _geometry(source: Shape, result: Shape, padding: Padding = NO_PADDING, **more: Kernel) -> dict[str, int]:
-    sizes = {"in": source[:2], "out": result[:2], **more}
-    named = {
-        f"{role}_{axis}": size[index] for role, size in sizes.items() for index, axis in enumerate(("height", "width"))
-    }
-    return named | dict(zip(("pad_top", "pad_left", "pad_bottom", "pad_right"), padding, strict=True))

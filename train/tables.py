@@ -55,7 +55,7 @@ def read_table(
             separator = _separator(list(islice(filter(str.strip, file), _LEADING_ROWS)))
             file.seek(0)
             reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
-            rows = (_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+            rows = (_Row(reader.line_num, [" ".join(cell.split()) for cell in cells]) for cells in reader)
             return _Reader(path, (row for row in rows if any(row.cells)), known).table(choice, known, width, labelled)
     except UnicodeError as error:
         raise BadInput(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error

@@ -18,7 +18,8 @@ from ...core.layers import Dense, Shape
 from ...core.network import FloatNetwork
 from .files import SourceModel
 from .layout import Floats, Layout, Rearranged, Unsupported, View
-from .operators import FoundLayout, Operators, Parts
+from .operators import Operators, Parts
+from .spatial import FoundLayout
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _MOVES = (*_RESHAPES, "Transpose", "Slice", "Gather", "Split")

@@ -25,6 +25,15 @@ def test_saving_and_loading_changes_nothing(tmp_path, seed):
     )
 
 
+def test_a_file_of_format_version_2_opens_whole():
+    """It has every kind of layer, pad values, an input map, columns and bins. Never write it anew."""
+    model = load_model(Path(__file__).parent / "format-2.pt")
+    assert network_hash(model.network)[:16] == "2bf7a2789935859d"
+    first = stored_vectors(model.network.graph.input_shape)[:1]
+    assert golden.scores(model.network, first).tolist() == [[240, -442, -849, 1854]]
+    assert (model.columns.features, model.bins) == ((0,), {"scores.weights": (0.25,)})
+
+
 def test_a_file_of_format_version_1_opens_whole():
     """Users keep such files, and bitstreams that carry this hash. Never write the file or these figures anew."""
     model = load_model(Path(__file__).parent / "format-1.pt")

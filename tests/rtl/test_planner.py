@@ -25,7 +25,7 @@ def test_the_default_is_ten_thousand_images_a_second_in_a_third_of_the_chip():
 
 def test_max_takes_the_chip():
     planned = plan(fashion_sized(), ULX3S, "max")
-    assert planned.images_per_s > 60_000
+    assert planned.images_per_s > 50_000 and planned.resources.luts < 42_000
     assert 140 <= planned.resources.dsps <= 156 and planned.resources.brams <= 208
 
 

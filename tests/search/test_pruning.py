@@ -6,6 +6,8 @@ from evo_export import flow
 from evo_export.core import BOARDS, BadInput, CheckFailed, DoesNotFit, FloatNetwork, load_model
 from evo_export.core.network import FloatParameters
 from evo_export.core.vectors import synthetic_images
+from evo_export.flow.inputs import Inputs
+from evo_export.flow.preparing import prepare
 from evo_export.quant import quantised_model
 from evo_export.rtl import plan
 from evo_export.search.pruning import pruned_front
@@ -92,8 +94,10 @@ def test_a_model_is_pruned_until_it_fits_a_board(digits, tmp_path):
     large = quantised_model(floats, digits, 0)
     with pytest.raises(DoesNotFit):
         plan(large.network, BOARDS["icebreaker"])
-    result = flow.prune(large, digits, tmp_path / "m.pt", board="icebreaker")
-    assert result["units_after"] > 30 and plan(load_model(tmp_path / "m.pt").network, BOARDS["icebreaker"])
+    options = tmp_path, BOARDS["icebreaker"], None, 5, None, 0
+    path, done = prepare(Inputs(large, digits, lambda *_: None), *options)
+    assert done["prune"]["units_after"] > 30 and plan(load_model(path).network, BOARDS["icebreaker"])
+    assert prepare(Inputs(large, digits, lambda *_: None), *options) == (path, done)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,199 @@
+"""ONNX's operators that slide over a map."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...core.graph import INPUT
+from ...core.layers import AveragePool, MaxPool, Padding, Shape, Window
+from .drafts import Drafts
+from .layout import PADDED, Floats, Layout, Rearranged, Unsupported, View, planes
+
+
+class FoundLayout(Exception):
+    """The first layer that slides over the input has shown which of its axes is which."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+
+
+class SpatialOperators:
+    """Each takes ONNX's inputs in order and its attributes by name. A constant input is an array."""
+
+    def __init__(self, shape: Shape, batch: int, layout_is_known: bool) -> None:
+        self.drafts, self.batch, self.layout_is_known = Drafts(shape), batch, layout_is_known
+
+    def settled(self, x: View) -> View:
+        """The same values, as a layer's plain output."""
+        name = self.drafts.scaled(x.source, *x.by_channel())
+        return replace(View.of(name, x.shape, x.index), fill=x.fill)
+
+    def sliding(self, operator: Callable[..., View], x: View, *numbers: Any, **attributes: Any) -> View:
+        """Also takes a map that is transposed, as Keras has its 1-D ones, or thinned out."""
+        try:
+            return operator(x, *numbers, **attributes)
+        except Rearranged:
+            if x.index.ndim != 4 or x.index.shape[:1:-1] != x.shape[:2] or x.index.shape[2:] == x.shape[:2]:
+                return operator(self.selected(x), *numbers, **attributes)
+        turned = {
+            name: attributes[name][::-1] for name in ("kernel_shape", "strides", "dilations") if name in attributes
+        }
+        turned |= {"pads": [attributes["pads"][side] for side in (1, 0, 3, 2)]} if "pads" in attributes else {}
+        numbers = tuple(each.swapaxes(2, 3) if np.ndim(each) == 4 else each for each in numbers)
+        result = operator(replace(x, index=x.index.swapaxes(2, 3)), *numbers, **attributes | turned)
+        return replace(result, index=result.index.swapaxes(2, 3))
+
+    def conv(
+        self, x: View, weights: Any, bias: Any = None, *, group: int = 1, dilations: Any = (1, 1), **sliding: Any
+    ) -> View:
+        rim, weights = self._map(x), constant(weights, "weights")
+        weights = np.moveaxis(weights if weights.ndim == 4 else weights[:, :, None], 1, 3)
+        bias = np.zeros(len(weights)) if bias is None else constant(bias, "bias").ravel()
+        down, across = _pair(dilations, 1)
+        spread = np.zeros(
+            (len(weights), (weights.shape[1] - 1) * down + 1, (weights.shape[2] - 1) * across + 1, weights.shape[3])
+        )
+        spread[:, ::down, ::across] = weights
+        depthwise = 1 < group == len(weights) == x.shape.channels
+        if not depthwise:
+            member = np.repeat(np.eye(group), len(weights) // group, axis=0)
+            spread = (spread[:, :, :, None] * member[:, None, None, :, None]).reshape(*spread.shape[:3], -1)
+        sliding["kernel_shape"] = spread.shape[1:3]
+        window = _window(x, rim, **sliding)
+        if any(rim) and x.fill:
+            raise Unsupported("its padding is not zero")
+        (scale, offset), pad = x.by_channel(), None
+        if any(window.padding) and offset.any():
+            # The model pads with its own zero, which is some other value of the input.
+            pad = -offset / np.where(scale, scale, np.nan)
+            if x.source != INPUT or not (abs(pad - 127.5) < 128).all():
+                x, pad = self.settled(x), None
+                scale, offset = x.by_channel()
+        if depthwise:
+            scale, offset = scale[:, None, None, None], offset[:, None, None, None]
+        folded = spread * scale, bias + (spread * offset).sum(axis=(1, 2, 3))
+        return self._planes(self.drafts.conv(x.source, *folded, window.stride, window.padding, depthwise, pad), x)
+
+    def max_pool(self, x: View, **sliding: Any) -> View:
+        rim, x = self._map(x), self.settled(x)
+        if any(rim) and x.fill > (0 if self.drafts.is_non_negative(x.source) else -1e4):
+            x, rim = self._with_rim(x, rim), (0, 0, 0, 0)
+        return self._planes(self.drafts.add(MaxPool("", (x.source,), *_pool_window(x, rim, **sliding))), x)
+
+    def average_pool(self, x: View, *, count_include_pad: int = 0, **sliding: Any) -> View:
+        rim, x = self._map(x), self.settled(x)
+        if any(rim) and x.fill:
+            x, rim = self._with_rim(x, rim), (0, 0, 0, 0)
+        window = _pool_window(x, rim, **sliding)
+        sliding["ceil_mode"] = 0
+        counted = _window(x, rim, **sliding).padding if count_include_pad else rim
+        weights = np.full((x.shape.channels, *window.size, 1), 1 / math.prod(window.size))
+        layer = AveragePool("", (x.source,), *window, relu=self.drafts.is_non_negative(x.source))
+        result = self._planes(self.drafts.add(layer, weights, np.zeros(len(weights))), x)
+        # Where the border divides by fewer values, a dense layer behind it can make up for that.
+        starts = (np.arange(result.shape[axis]) * window.stride[axis] - window.padding[axis] for axis in (0, 1))
+        rows, columns = (
+            np.minimum(start + window.size[axis], x.shape[axis] + counted[axis + 2]) - np.maximum(start, -counted[axis])
+            for axis, start in enumerate(starts)
+        )
+        return replace(result, scale=np.repeat(math.prod(window.size) / np.outer(rows, columns), result.shape.channels))
+
+    def reduce(self, pool: Callable[..., View], x: View, axes: Any = None, *, keepdims: int = 1, **_: Any) -> View:
+        axes = tuple(range(x.index.ndim)) if axes is None else tuple(axes.tolist())
+        image, row, column, channel = np.unravel_index(x.index, (self.batch, *x.shape))
+        for size in (x.shape[:2], (x.shape.height, 1), (1, x.shape.width)):
+            left = self.batch, x.shape.height // size[0], x.shape.width // size[1], x.shape.channels
+            target = np.ravel_multi_index((image, row // size[0], column // size[1], channel), left)
+            index = target.min(axes, keepdims=bool(keepdims))
+            if (
+                x.index.size == index.size * math.prod(size)
+                and (target.max(axes, keepdims=bool(keepdims)) == index).all()
+            ):
+                return replace(pool(replace(x, index=planes(x.shape, self.batch)), kernel_shape=size), index=index)
+        raise Rearranged("it does not reduce each channel over whole rows or columns")
+
+    def _map(self, x: View) -> Padding:
+        """Checks that the tensor is its source's whole map, and gives the padding that a Pad has put around it."""
+        index, rim = x.unpadded_planes()
+        if x.source == INPUT and not self.layout_is_known and index.size == self.batch * x.shape.size:
+            shape = Shape(index.shape[2], index.shape[3], index.shape[1])
+            raise FoundLayout(Layout(shape, np.argsort(index[0].transpose(1, 2, 0).ravel())))
+        if not np.array_equal(index, planes(x.shape, self.batch)):
+            raise Rearranged("its input is a map that has been cut or rearranged")
+        return rim
+
+    def selected(self, x: View) -> View:
+        """Some channels of every n-th pixel, perhaps beside zeros, as the 1x1 convolution that picks them."""
+        whole = planes(x.shape, self.batch)
+        if np.array_equal(x.index, whole):
+            return x
+        if x.index.ndim == 4 and not x.fill and (real := x.index[0, :, 0, 0] != PADDED).any():
+            channels, places = x.index[0, :, 0, 0] % x.shape.channels, x.index[0, real.argmax()] // x.shape.channels
+            down = int(places[1, 0]) // x.shape.width if len(places) > 1 else x.shape.height
+            across = int(places[0, 1]) if places.shape[1] > 1 else x.shape.width
+            if min(down, across) > 0:
+                picked = np.where(real[:, None, None], whole[:, channels, ::down, ::across], PADDED)
+                if np.array_equal(picked, x.index):
+                    picks = np.eye(x.shape.channels)[channels] * real[:, None]
+                    return self.conv(replace(x, index=whole), picks[:, :, None, None], strides=(down, across))
+        raise Rearranged("its input is a map that has been cut or rearranged")
+
+    def _planes(self, name: str, like: View) -> View:
+        shape = self.drafts.shapes[name]
+        index = planes(shape, self.batch)
+        return View.of(name, shape, index if like.index.ndim == 4 else index[:, :, 0])
+
+    def _with_rim(self, x: View, rim: Padding) -> View:
+        """The padded map as a layer of its own, for a pool to which the rim's value matters."""
+        ones, about_fill = np.ones(x.shape.channels), self.settled(replace(x, offset=x.offset - x.fill))
+        return self._planes(
+            self.drafts.conv(about_fill.source, ones.reshape(-1, 1, 1, 1), x.fill * ones, (1, 1), rim, True), x
+        )
+
+
+def _window(
+    x: View,
+    rim: Padding,
+    kernel_shape: Any,
+    strides: Any = (1, 1),
+    pads: Any = (0,) * 4,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    **_: Any,
+) -> Window:
+    size, stride, sides = (
+        np.array(_pair(kernel_shape, 1)),
+        np.array(_pair(strides, 1)),
+        np.array(x.shape[:2]) + rim[:2] + rim[2:],
+    )
+    before, after = (np.array(_pair(part, 0)) for part in np.split(np.array(pads), 2))
+    if auto_pad.startswith("SAME"):
+        total = ((-(-sides // stride) - 1) * stride + size - sides).clip(min=0)
+        before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+        after = total - before
+    steps = (sides + before + after - size + (stride - 1) * ceil_mode) // stride
+    steps -= ceil_mode & (steps * stride >= sides + before)  # no window starts in the padding
+    before, after = before + rim[:2], (steps * stride + size - sides - before + rim[2:]).clip(min=0)
+    return Window(tuple(size.tolist()), tuple(stride.tolist()), (*before.tolist(), *after.tolist()))
+
+
+def _pool_window(x: View, rim: Padding, dilations: Any = (1,), **sliding: Any) -> Window:
+    window = _window(x, rim, **sliding)
+    if max(dilations) > 1 or not window.usable:
+        raise Unsupported("a pool cannot be dilated, or padded by its whole size")
+    return window
+
+
+def _pair(values: Any, missing: int) -> tuple[int, int]:
+    """A 1-D map is one row."""
+    *_, height, width = missing, *map(int, values)
+    return height, width
+
+
+def constant(value: Any, role: str) -> Floats:
+    if isinstance(value, View):
+        raise Unsupported(f"its {role} must be constant")
+    return np.asarray(value, np.float64)
