@@ -43,7 +43,7 @@ class Branch:
     values: Interval
     regrouping: Regrouping
     depth: int
-    """Of the FIFO in which its beats wait for the other input's."""
+    """Of the FIFO in which its words wait for the other input's."""
 
 
 class Join(Block):
@@ -58,21 +58,23 @@ class Join(Block):
         m = Module()
         turn = Counter(m, 2, Counter(m, self.fold.words_per_pixel, fires(self.o), "word").wraps, "turn")
         for index, (branch, source) in enumerate(zip(self.branches, (self.i0, self.i1), strict=True)):
-            queue = Queue(beats(branch.values, branch.regrouping.lanes_in), branch.depth, self.fold.memories)
-            regroup = Regroup(branch.values, branch.regrouping)
-            m.submodules[f"queue{index}"], m.submodules[f"regroup{index}"] = queue, regroup
-            m.d.comb += [source.ready.eq(queue.has_room), queue.payload.eq(source.payload)]
-            m.d.comb += [queue.reserve.eq(fires(source)), queue.write.eq(fires(source))]
-            skid = Skid(beats(branch.values, branch.regrouping.lanes_in))
-            chain(m, queue.o, {f"skid{index}": skid} if self.fold.memories.registered else {}, regroup.i)
+            # Words are made ahead of the FIFO: behind it, one input would stand still while the other makes its own.
+            words = beats(branch.values, self.fold.word_lanes)
+            regroup, queue = Regroup(branch.values, branch.regrouping), Queue(words, branch.depth, self.fold.memories)
+            m.submodules[f"queue{index}"], waiting = queue, words.create(path=(f"waiting{index}",))
+            arriving = words.create(path=(f"arriving{index}",))
+            chain(m, source, {f"regroup{index}": regroup}, arriving)
+            m.d.comb += [arriving.ready.eq(queue.has_room), queue.payload.eq(arriving.payload)]
+            m.d.comb += [queue.reserve.eq(fires(arriving)), queue.write.eq(fires(arriving))]
+            chain(m, queue.o, {f"skid{index}": Skid(words)} if self.fold.memories.registered else {}, waiting)
             with m.If(turn.value == index):
-                m.d.comb += [self.o.valid.eq(regroup.o.valid), regroup.o.ready.eq(self.o.ready)]
-                m.d.comb += [wide.eq(value) for wide, value in zip(self.o.payload, regroup.o.payload, strict=True)]
+                m.d.comb += [self.o.valid.eq(waiting.valid), waiting.ready.eq(self.o.ready)]
+                m.d.comb += [wide.eq(value) for wide, value in zip(self.o.payload, waiting.payload, strict=True)]
         return m
 
 
-def fifo_depths(graph: Graph, add: Add, folds: Mapping[str, Fold], cycles: int, beats: list[int]) -> list[int]:
-    """For each input, the beats that can arrive before the other input catches up. Fewer could deadlock."""
+def fifo_depths(graph: Graph, add: Add, folds: Mapping[str, Fold], cycles: int) -> list[int]:
+    """For each input, the words that can arrive before the other input catches up. Fewer could deadlock."""
 
     def delay(layer: Layer) -> float:
         """In images."""
@@ -82,4 +84,5 @@ def fifo_depths(graph: Graph, add: Add, folds: Mapping[str, Fold], cycles: int, 
             return float(ahead.max()) + 1 / rows + (2 * fold.latency + fold.block_cycles) / cycles
         return 2 * graph.window(layer).size[0] / graph.source_shape(layer).height
 
-    return [math.ceil(lag * count) + 8 for lag, count in zip(reversed(graph.lags(add, delay)), beats, strict=True)]
+    words, pixels = folds[add.name].words_per_pixel, graph.shapes[add.name].pixels
+    return [math.ceil((lag * pixels + 1) * words) + 8 for lag in reversed(graph.lags(add, delay))]

@@ -79,7 +79,7 @@ def table_resources(table: Table) -> Resources:
 def branch_resources(branch: Branch, memories: Memories) -> Resources:
     bits, regrouping = branch.values.bits, branch.regrouping
     joining = Resources(_regroup_luts(regrouping, bits, memories.family) + regrouping.lanes_out * bits + 20)
-    return _scaled(_queue(branch.depth, regrouping.lanes_in * bits, memories) + joining, memories.family)
+    return _scaled(_queue(branch.depth, regrouping.lanes_out * bits, memories) + joining, memories.family)
 
 
 def _queue(depth: int, width: int, memories: Memories) -> Resources:

@@ -79,9 +79,7 @@ class Plan:
 
     def branches(self, layer: Add) -> list[Branch]:
         graph, branches = self.network.graph, []
-        depths = fifo_depths(
-            graph, layer, self.folds, self.cycles_per_image, [self.beats(name) for name in layer.inputs]
-        )
+        depths = fifo_depths(graph, layer, self.folds, self.cycles_per_image)
         for name, depth in zip(layer.inputs, depths, strict=True):
             regrouping = Regrouping(graph.shapes[name].channels, self.lanes[name], self.lanes_in(layer))
             branches.append(Branch(self.network.ranges[name], regrouping, depth))

@@ -53,6 +53,13 @@ def test_a_skip_connection_neither_deadlocks_nor_slows_the_core():
     assert result["cycles_per_image"] == result["plan"]["cycles_per_image"]
 
 
+def test_an_add_keeps_up_with_two_inputs_that_each_give_a_value_every_cycle():
+    first, second = (Conv(name, ("input",), ((1, 1),) * 16, relu=False) for name in ("first", "second"))
+    layers = first, second, Add("both", ("first", "second")), Dense("scores", ("both",), 2, relu=False)
+    result = flow.sim(as_model(random_network(Graph(Shape(6, 4, 1), layers))), rate=87.5e6 / 400, images=12)
+    assert result["cycles_per_image"] == result["plan"]["cycles_per_image"] == 384
+
+
 @pytest.mark.slow
 def test_a_skip_connection_without_its_fifo_hangs(monkeypatch):
     monkeypatch.setattr(sizes, "fifo_depths", lambda *arguments: [2, 2])
