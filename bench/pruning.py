@@ -86,7 +86,7 @@ def torch_pruning(floats: FloatNetwork, dataset: Dataset) -> dict[str, tuple[int
     found, units, floor = {}, head[0].out_features, score(head, validation) - MAX_LOSS
     for name, criterion in criteria.items():
         head.zero_grad()
-        for x, y in zip(train[0][:512], train[1], strict=False) if name == "Hessian" else [train]:
+        for x, y in zip(train[0][:128].split(1), train[1].split(1), strict=False) if name == "Hessian" else [train]:
             torch.nn.functional.cross_entropy(head(x), y).backward()
             if name == "Hessian":
                 criterion.accumulate_grad(head)
@@ -113,9 +113,9 @@ def torch_pruning(floats: FloatNetwork, dataset: Dataset) -> dict[str, tuple[int
 
 def lenet(arguments: argparse.Namespace) -> None:
     floats, dataset = load_model(arguments.model).float_network, load_dataset(arguments.data)
-    start, began = float_accuracy(floats, dataset.test), time.monotonic()
+    start, began = float_accuracy(floats, dataset.test), time.process_time()
     pruned = pruned_model(floats, dataset, "default", None, Goal(100 * MAX_LOSS), Quantisation(), 0)
-    took, peak = time.monotonic() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    took, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     ours = (
         float_accuracy(pruned.model.float_network, dataset.test),
         accuracy(scores(pruned.model.network, dataset.test.images), dataset.test.labels),
@@ -123,7 +123,7 @@ def lenet(arguments: argparse.Namespace) -> None:
     print(f"float {start:.2%}; front {[(units, round(100 * each, 1)) for units, each in pruned.front]}")
     print(
         f"ours: {pruned.after}, loses {100 * (start - ours[0]):.2f}, as C8F4 {100 * (start - ours[1]):.2f}; "
-        f"{took:.0f} s, {peak:.1f} GB"
+        f"{took:.0f} CPU s, {peak:.1f} GB"
     )
     for name, (units, reached) in torch_pruning(floats, dataset).items():
         print(f"Torch-Pruning {name}: {units} units, loses {100 * (start - reached):.2f}")
@@ -133,10 +133,10 @@ def width(arguments: argparse.Namespace) -> None:
     dataset = load_dataset(arguments.data)
     for units in (512, 5120):
         graph = TEMPLATES["lenet"].variant(dataset.shape, len(dataset.classes), [[(3, 3)] * 8] * 2, [units])
-        floats, began = fit(graph, dataset, Recipe(0.3), seed=0).network, time.monotonic()
+        floats, began = fit(graph, dataset, Recipe(0.3), seed=0).network, time.process_time()
         pruned_front(floats, dataset)
         print(
-            f"{units} units: {time.monotonic() - began:.0f} s, "
+            f"{units} units: {time.process_time() - began:.0f} CPU s, "
             f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB"
         )
 
