@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from evo_export import flow
-from evo_export.core import BadInput, DoesNotFit, Mismatch
+from evo_export.core import BadInput, DoesNotFit, Mac, Mismatch
 from evo_export.core.costs import costs
 from evo_export.core.vectors import stored_vectors
 from evo_export.hls import Target, check_hls, to_hls4ml, write_project
@@ -17,8 +17,7 @@ def multiplying(model):
 
 @pytest.mark.parametrize("backend", ["Vitis", "Vivado"])
 def test_all_nine_shapes_and_the_ilm_are_bit_exact(tmp_path, backend):
-    network = random_network(mixed_graph(), seed=1, wild=True)
-    assert {bool(numbers.mac.stages) for numbers in network.parameters.values()} == {True, False}
+    network = random_network(mixed_graph(), seed=1, wild=True).with_macs({"conv1": Mac(2), "conv3": Mac()})
     write_project(network, tmp_path, Target(backend))
     assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
 
