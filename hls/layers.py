@@ -106,9 +106,12 @@ class LayerList(NodeList):
         )
         top, left, bottom, right = window.padding
         size = window.size[0] - 2 * down, window.size[1] - 2 * across
+        weights = numbers.weights[channels, down : down + size[0], across : across + size[1]].astype(np.float64)
+        if size[0] == 1 < window.stride[0] and (size[1] > 1 or layer.depthwise):
+            # hls4ml ignores the stride between rows for a kernel of one row, so this one gets a row of zeros.
+            weights, size, bottom = np.pad(weights, [(0, 0), (0, 1), (0, 0), (0, 0)]), (2, size[1]), bottom + 1
         window = Window(size, window.stride, (top - down, left - across, bottom - down, right - across))
         source = self._padded(name, source, shape, self.network.operands(layer), window, numbers.pad)
-        weights = numbers.weights[channels, down : down + size[0], across : across + size[1]].astype(np.float64)
         laid_out = weights.transpose(1, 2, 0, 3) if layer.depthwise else weights.transpose(1, 2, 3, 0)
         return self._multiply(
             "DepthwiseConv2D" if layer.depthwise else "Conv2D",

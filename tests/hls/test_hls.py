@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from evo_export import flow
-from evo_export.core import BadInput, DoesNotFit, Mac, Mismatch
+from evo_export.core import BadInput, Conv, Dense, DoesNotFit, Graph, Mac, Mismatch, Shape
 from evo_export.core.costs import costs
 from evo_export.core.vectors import stored_vectors
 from evo_export.hls import Target, check_hls, to_hls4ml, write_project
@@ -19,6 +19,17 @@ def multiplying(model):
 def test_all_nine_shapes_and_the_ilm_are_bit_exact(tmp_path, backend):
     network = random_network(mixed_graph(), seed=1, wild=True).with_macs({"conv1": Mac(2), "conv3": Mac()})
     write_project(network, tmp_path, Target(backend))
+    assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
+
+
+def test_a_kernel_of_one_row_keeps_its_stride_between_rows(tmp_path):
+    layers = (
+        Conv("first", ("input",), ((1, 3), (3, 3)), stride=(2, 2)),
+        Conv("second", ("first",), ((1, 1),) * 2, stride=(2, 1), depthwise=True),
+        Dense("scores", ("second",), 3, relu=False),
+    )
+    network = random_network(Graph(Shape(7, 5, 2), layers))
+    write_project(network, tmp_path, Target())
     assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
 
 
