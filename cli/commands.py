@@ -89,7 +89,7 @@ def run(
         str | None, Option("--model", metavar="FILE", help="Start from this .onnx or .pt model, not a search.")
     ] = None,
     board: o.Board = _BOARD,
-    net: o.Net = None,
+    net: o.SearchedNet = None,
     budget: Annotated[
         str | None, Option(metavar="TIME", help="For the search, by default 30m; with --model, for fine-tuning.")
     ] = None,
@@ -101,20 +101,34 @@ def run(
     ] = None,
     rate: o.Rate = None,
     mac: o.Mac = None,
+    scheduler: o.Scheduler = None,
     seed: o.Seed = 0,
 ) -> None:
     """Search or import, then export, check and build the result."""
 
 
-@_command(o.TABLE)
+@_command(o.READING)
 def search(
     data: o.Data,
     out: o.RunFolder = None,
-    net: o.Net = None,
-    budget: o.Budget = "30m",
+    net: o.SearchedNet = None,
+    model: Annotated[
+        str | None, Option("--model", metavar="FILE", help="Evolve this .onnx or .pt model, from its weights.")
+    ] = None,
+    method: Annotated[str, Option(metavar="NAME", help="default, or published for the thesis's.")] = "default",
+    budget: Annotated[
+        str | None,
+        Option(metavar="TIME", help="The most wall time, such as 90s or 2h. By default 30m; none if published."),
+    ] = None,
     evaluations: o.Evaluations = None,
     max_mults: o.MaxMults = None,
-    board: Annotated[str | None, Option(metavar="NAME", help="Keep the weights within this board's memory.")] = None,
+    board: Annotated[str | None, Option(metavar="NAME", help="Every result fits this board.")] = None,
+    rate: Annotated[str | None, Option(metavar="N", help="And classifies this many images a second on it.")] = None,
+    objectives: Annotated[int | None, Option(metavar="2|3", help="For the published method. By default 2.")] = None,
+    population: Annotated[int | None, Option(metavar="N", help="For the published method. By default 25.")] = None,
+    generations: Annotated[int | None, Option(metavar="N", help="For the published method. By default 100.")] = None,
+    epochs: Annotated[float | None, Option(metavar="N", help="For the published method. By default 30.")] = None,
+    scheduler: o.Scheduler = None,
     seed: o.Seed = 0,
 ) -> None:
     """Find small networks, and write the best three."""

@@ -30,7 +30,11 @@ Net = Annotated[
     str | None,
     Option(metavar="NAME", help="lenet (the default), five-layer, six-layer, vgg11, or leaf-mlp (for tables)."),
 ]
-Budget = Annotated[str, Option(metavar="TIME", help="The most wall time for the search, such as 90s, 20m or 2h.")]
+SearchedNet = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Keep to a template's layers: lenet, five-layer, six-layer, vgg11 or leaf-mlp."),
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Search on this Dask cluster, not on this machine.")]
 Evaluations = Annotated[int | None, Option(metavar="N", help="Try N candidates, repeatably, in place of --budget.")]
 MaxMults = Annotated[int | None, Option(metavar="N", help="The most multiplications for one image, in all layers.")]
 Seed = Annotated[int, Option(metavar="N", help="Seeds every random choice.")]

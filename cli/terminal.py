@@ -18,6 +18,8 @@ _SECONDS_BETWEEN_LINES = 30
 @contextmanager
 def progress_display() -> Iterator[Callable[..., None]]:
     """A live bar on a terminal; in a log, a line for each step. What libraries print stays off stdout."""
+    from ..core.progress import DETAIL
+
     console, started = Console(stderr=True, markup=False, highlight=False), time.monotonic()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
@@ -25,16 +27,17 @@ def progress_display() -> Iterator[Callable[..., None]]:
 
     def update(step: str, done: float | None = None) -> None:
         nonlocal current, printed
-        now, is_new = time.monotonic() - started, step != current
+        now, name = time.monotonic() - started, step.partition(DETAIL)[0]
+        is_new = name != current
         if is_new:
             for task in bar.task_ids:
                 bar.remove_task(task)
             bar.add_task(step, total=None if done is None else 1)
-        bar.update(bar.task_ids[0], completed=done)
+        bar.update(bar.task_ids[0], completed=done, description=step)
         if is_new or (not console.is_terminal and now - printed > _SECONDS_BETWEEN_LINES):
-            share = f" {done:.0%}" if done and not is_new else ""
+            share = f" {done:.0%}" if done and not is_new and name == step else ""
             console.print(f"[{int(now) // 60:2}:{int(now) % 60:02}] {step}{share}", soft_wrap=True)
-            current, printed = step, now
+            current, printed = name, now
 
     with redirect_stdout(sys.stderr), bar.live if console.is_terminal else nullcontext():
         yield update

@@ -1,5 +1,6 @@
 """What a network costs. Only taps that exist are counted, and no add, average or rescale."""
 
+import math
 from dataclasses import dataclass
 
 from .graph import Graph
@@ -18,7 +19,8 @@ class Costs:
 
 
 def weight_count(graph: Graph, layer: Weighted) -> int:
-    return int(graph.taps(layer).sum()) * graph.weight_shape(layer)[3]
+    outputs, height, width, depth = graph.weight_shape(layer)
+    return depth * (sum(map(math.prod, layer.kernels)) if isinstance(layer, Conv) else outputs * height * width)
 
 
 def layer_mults(graph: Graph, layer: Weighted) -> int:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +45,12 @@ def require_writable(folder: Path, kind: str, names: Iterable[str] = ()) -> None
             raise BadInput(f"{path} exists and is not as evo-export wrote it; move it away or choose another --out")
         if entry.kind != kind:
             raise BadInput(f"{path} holds other output ({entry.kind}); move it away or choose another --out")
+
+
+def require_same_settings(folder: Path, what: str, earlier: Mapping[str, object], wanted: Mapping[str, object]) -> None:
+    if changed := sorted(key for key in {*earlier, *wanted} if earlier.get(key) != wanted.get(key)):
+        options = ", ".join(f"--{key.replace('_', '-')}" for key in changed)
+        raise BadInput(f"{folder} holds {what} with a different {options}; choose another --out, or delete it")
 
 
 def fingerprint(folder: Path, kind: str) -> str:

@@ -122,7 +122,14 @@ def write_input_map(network: Network, folder: Path) -> None:
 
 
 def load_model(path: str | Path) -> Model:
-    content = _read(Path(path))
+    return _model(_read(Path(path), Path(path)), path)
+
+
+def model_from_bytes(stored: bytes) -> Model:
+    return _model(_read(io.BytesIO(stored), "a stored model"), "a stored model")
+
+
+def _model(content: Any, path: str | Path) -> Model:
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise BadInput(f"{path} is not an evo-export model. If it is a state dict, {_CONVERSION.format(_FROM_STATE)}")
     if content.get("version") not in range(1, FORMAT_VERSION + 1):
@@ -144,16 +151,18 @@ def load_model(path: str | Path) -> Model:
         raise BadInput(f"{path} is damaged ({error}); copy it or make it again") from error
 
 
-def _read(path: Path) -> Any:
+def _read(source: Path | io.BytesIO, path: str | Path) -> Any:
     try:
         # torch does not look at the archive's checksums, and a changed byte would be a changed weight.
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(source) as archive:
             if damaged := archive.testzip():
                 raise zipfile.BadZipFile(damaged)
         import torch
 
+        if isinstance(source, io.BytesIO):
+            source.seek(0)
         with warnings.catch_warnings(action="ignore"):
-            return torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(source, map_location="cpu", weights_only=True)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}; give the path of a .pt model") from error
     except pickle.UnpicklingError as error:

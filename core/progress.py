@@ -2,6 +2,9 @@
 
 from typing import Protocol
 
+DETAIL = " | "
+"""Parts a step's name from what changes while it runs."""
+
 
 class Progress(Protocol):
     def __call__(self, step: str, done: float | None = None, /) -> None:

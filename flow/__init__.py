@@ -4,10 +4,11 @@ from .deployment import bitstream, infer
 from .exports import hls, onnx
 from .hardware import rtl, sim
 from .inspection import evaluate, info, predict
-from .models import search, train
+from .models import train
 from .pipeline import run
 from .pruning import prune
 from .quantising import quant
+from .searching import search
 from .toolchain import doctor
 
 __all__ = [

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,16 @@ def seconds(budget: str | float) -> float:
     except ValueError:
         pass
     raise BadInput(f"cannot use --budget {budget!r}; write a time with its unit, such as 90s, 20m or 1h30m")
+
+
+def deadline_of(budget: str | float | None) -> float:
+    """As a `time.monotonic()`."""
+    return math.inf if budget is None else time.monotonic() + seconds(budget)
+
+
+def require_epochs(fine_tune: float) -> None:
+    if not 0 <= fine_tune < math.inf:
+        raise BadInput("--fine-tune must be 0 or more epochs")
 
 
 def parse_rate(rate: str | float | None) -> Rate:

@@ -1,5 +1,6 @@
 """A command's model and data, each read once and fitted to the other."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.mac import Mac, parse_macs
-from ..core.model import Model, load_model
+from ..core.model import Model, load_model, network_hash
 from ..core.network import FloatNetwork, Images
 from ..core.progress import Progress
 from ..core.vectors import stored_vectors, synthetic_images
@@ -20,7 +21,7 @@ from .arguments import Location, Result, numbers
 if TYPE_CHECKING:
     import torch
 
-    from ..quant import Quantisation
+    from ..quant import Quantisation, Widths
     from ..train import ColumnChoice, Dataset, Wanted
 
 AnyModel = Union[Location, Model, "torch.nn.Module"]
@@ -54,6 +55,13 @@ def read_data(
     if isinstance(data, Dataset):
         return data
     return load_dataset(data, split_seed=split_seed, columns=column_choice(options), wanted=wanted, progress=progress)
+
+
+def without_preprocessing(reading: Reading) -> TableOptions:
+    table = reading.copy()
+    if [value for value in (table.pop("mean", None), table.pop("std", None)) if value is not None]:
+        raise BadInput("--mean and --std are for a --model of your own; leave them out")
+    return table
 
 
 def column_choice(options: TableOptions) -> "ColumnChoice":
@@ -154,6 +162,21 @@ class Inputs:
     def test_note(self) -> Result:
         note = "this is not the data that the model was made with, so every sample was tested, any training ones too"
         return {"note": note} if self.dataset.tests_on_all else {}
+
+    @property
+    def fingerprint(self) -> str:
+        if not self.is_imported:
+            return network_hash(self.model.network)
+        parameters = self.floats.parameters.values()
+        return hashlib.sha256(b"".join(each.weights.tobytes() + each.bias.tobytes() for each in parameters)).hexdigest()
+
+    def widths(self, bits: str | None) -> "Widths":
+        """Those that the user names, or else the model's own; an imported model's are C8F4."""
+        from ..quant import Widths
+
+        widths = Widths.parse(bits or "C8F4") if bits or self.is_imported else Widths.of_network(self.model.network)
+        widths.require_layers(self.floats.graph)
+        return widths
 
     def macs(self) -> dict[str, Mac]:
         """The model's own, and over them those that the user names."""

@@ -16,10 +16,12 @@ from .arguments import Location, Result, parse_rate, read_record, require_seed
 from .deployment import bitstream, require_board_tools
 from .exports import hls, onnx
 from .hardware import rtl
-from .inputs import AnyModel, Data, Inputs, Reading, read_data
+from .inputs import AnyModel, Data, Inputs, Reading, read_data, without_preprocessing
 from .inspection import evaluate
-from .models import search, summary
+from .models import summary
 from .preparing import prepare
+from .searching import RECORD as SEARCH_RECORD
+from .searching import search
 
 _RECORD = "run.json"
 
@@ -38,6 +40,7 @@ def run(
     max_loss: float | None = None,
     rate: str | float | None = None,
     mac: str | None = None,
+    scheduler: str | None = None,
     seed: int = 0,
     progress: Progress = silent,
     **reading: Unpack[Reading],
@@ -49,24 +52,21 @@ def run(
     require_seed(seed)
     require_board_tools(chip)
     if model is None:
-        if (
-            bits
-            or max_loss is not None
-            or reading.pop("mean", None) is not None
-            or reading.pop("std", None) is not None
-        ):
-            raise BadInput(
-                "--bits, --max-loss, --mean and --std are for a --model of your own; leave them out of a search"
-            )
-        dataset = read_data(data, progress, **reading)
+        if bits or max_loss is not None:
+            raise BadInput("--bits and --max-loss are for a --model of your own; leave them out of a search")
+        dataset = read_data(data, progress, **without_preprocessing(reading))
         folder = Path(out or Path("runs", dataset.name))
         require_writable(folder, "run", [_RECORD])
-        limits = {"budget": "30m" if budget is None else budget, "evaluations": evaluations, "max_mults": max_mults}
-        found = search(dataset, folder, net=net, board=chip.name, seed=seed, progress=progress, **limits)
+        limits = {"budget": budget, "evaluations": evaluations, "max_mults": max_mults}
+        # Of a finished search only Ref2 has to fit, which the steps below find out.
+        limits |= {} if (folder / SEARCH_RECORD).exists() else {"board": chip.name, "rate": wanted}
+        found = search(dataset, folder, net=net, scheduler=scheduler, seed=seed, progress=progress, **limits)
         path, made = Path(found["ref2"]["model"]), {"search": found}
     else:
-        if net or evaluations is not None or max_mults is not None:
-            raise BadInput("--net, --evaluations and --max-mults are for a search; leave them out with --model")
+        if net or scheduler or evaluations is not None or max_mults is not None:
+            raise BadInput(
+                "--net, --evaluations, --max-mults and --scheduler are for a search; leave them out with --model"
+            )
         given = Inputs(model, data, progress, mac, **reading)
         folder = Path(out or Path("runs", given.name))
         require_writable(folder, "run", [_RECORD])

@@ -1,6 +1,5 @@
 """The command that removes units."""
 
-import math
 import time
 from typing import TYPE_CHECKING, Unpack
 
@@ -12,7 +11,7 @@ from ..core.errors import BadInput
 from ..core.model import Model
 from ..core.network import Integers
 from ..core.progress import Progress, silent
-from .arguments import Location, Result, require_choice, require_points, require_seed
+from .arguments import Location, Result, require_choice, require_epochs, require_points, require_seed
 from .inputs import AnyModel, Data, Inputs, Reading
 from .models import model_path, save
 
@@ -40,25 +39,21 @@ def prune(
     **reading: Unpack[Reading],
 ) -> Result:
     """Leaves the fewest units within `max_loss` points, or `keep` of them, or the most that fit `board`."""
-    from ..quant import Quantisation, Widths
+    from ..quant import Quantisation
     from ..search.pruning import METHODS, Goal
 
     require_seed(seed)
     require_points(max_loss)
     method = require_choice(method, METHODS, "--method")
-    if not 0 <= fine_tune < math.inf:
-        raise BadInput("--fine-tune must be 0 or more epochs")
+    require_epochs(fine_tune)
     if keep is not None and (board or max_loss is not None):
         raise BadInput("--keep settles the size by itself; leave out --max-loss and --board")
     limit = max_loss if max_loss is not None else _MAX_LOSS if (keep, board, method) == (None, None, "default") else 100
-    goal, widths = Goal(limit, keep, board_named(board) if board else None), Widths.parse(bits) if bits else None
+    goal = Goal(limit, keep, board_named(board) if board else None)
     given = Inputs(model, data, progress, **reading)
     path = model_path(out, given.output(None, "-pruned.pt"))
-    network = None if given.is_imported else given.model.network
-    widths = widths or (Widths.of_network(network) if network else Widths())
-    widths.require_layers(given.floats.graph)
     made, report = prune_and_report(
-        given, method, layers, goal, Quantisation(widths, macs=given.macs(), epochs=fine_tune), seed
+        given, method, layers, goal, Quantisation(given.widths(bits), macs=given.macs(), epochs=fine_tune), seed
     )
     return save(made, path) | report
 

@@ -1,14 +1,12 @@
 """The command that makes a model's integers."""
 
-import math
-import time
 from typing import Unpack
 
 from ..core.errors import BadInput
 from ..core.mac import parse_macs
 from ..core.model import load_model
 from ..core.progress import Progress, silent
-from .arguments import Location, Result, require_choice, require_points, require_seed, seconds
+from .arguments import Location, Result, deadline_of, require_choice, require_epochs, require_points, require_seed
 from .inputs import AnyModel, Data, Inputs, Reading
 from .models import model_path, save
 
@@ -37,14 +35,13 @@ def quant(
 
     `fine_tune` is in epochs. What `budget` leaves is spent on fine-tuning, or with the thesis's method on generations.
     """
-    deadline = math.inf if budget is None else time.monotonic() + seconds(budget)
+    deadline = deadline_of(budget)
     from ..quant import LINEAR, Method, Quantisation, Strategy, Widths, smallest_model
 
     require_seed(seed)
     method, widths = require_choice(method, _METHODS, "--method"), Widths.parse(bits or "C8F4")
     require_points(max_loss)
-    if not 0 <= fine_tune < math.inf:
-        raise BadInput("--fine-tune must be 0 or more epochs")
+    require_epochs(fine_tune)
     if max_loss is not None and (bits or method != "default"):
         raise BadInput("--max-loss chooses the widths with the default method; leave out --bits and --method")
     settings = {
@@ -78,7 +75,8 @@ def quant(
         made = inputs.quantised(inputs.floats, how, seed)
     else:
         made, widths = smallest_model(inputs.floats, inputs.dataset, seed, max_loss, how, progress)
-    return save(inputs.described(made), path) | {
+        made = inputs.described(made)
+    return save(made, path) | {
         "bits": str(widths),
         "evolved_bins": sorted(made.bins),
         "fine_tuned": made.origin.fine_tuned,

@@ -12,7 +12,7 @@ from ..core.mac import EXACT
 from ..core.network import FloatNetwork, Interval, Network, Parameters
 from ..core.progress import Progress
 from ..train.dataset import Dataset
-from ..train.inference import float_program, float_scores
+from ..train.inference import float_scores, teaching
 from ..train.loop import Recipe, optimise
 from ..train.operations import as_maps, run
 from .integer_steps import SummingStep, integer_program, rounded
@@ -25,17 +25,12 @@ def fine_tune(
     model: "IntegerClassifier", floats: FloatNetwork, dataset: Dataset, recipe: Recipe, seed: int, progress: Progress
 ) -> dict[str, Parameters]:
     """Weights and biases change; widths, multipliers and rescales stay."""
-    program, output = float_program(floats), floats.graph.output
-
-    def teacher(pixels: Tensor) -> Tensor:
-        return run(program, {INPUT: as_maps(pixels)})[output].flatten(1)
-
     recipe = replace(
         recipe, batch=64, learning_rate=_LEARNING_RATE, weight_decay=0, label_smoothing=_smoothing(floats, dataset)
     )
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        optimise(model, dataset, recipe, lambda done: progress("Fine-tuning", done), teacher)
+        optimise(model, dataset, recipe, lambda done: progress("Fine-tuning", done), teaching(floats))
     return {name: layer.result() for name, layer in model.layers.items()}
 
 

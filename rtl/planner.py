@@ -72,8 +72,8 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     )
 
 
-def fits(graph: Graph, weight_bits: Callable[[Weighted], int], board: Board) -> bool:
-    """At any rate, before there are weights: random ones stand in, whose sums are wider than trained ones."""
+def fits(graph: Graph, weight_bits: Callable[[Weighted], int], board: Board, rate: Rate = None) -> bool:
+    """At `rate`, if that is a number. Random weights stand in, whose sums are wider than trained ones."""
     rng, parameters = np.random.default_rng(0), {}
     for layer in graph.summing():
         shape, bits = graph.weight_shape(layer), weight_bits(layer) if isinstance(layer, Weighted) else 8
@@ -83,7 +83,9 @@ def fits(graph: Graph, weight_bits: Callable[[Weighted], int], board: Board) -> 
         parameters[layer.name] = Parameters(weights, bias, multiplier, shift, bits, output_bits=8)
     tables = {layer.name: rng.integers(0, 256, 256) for layer in graph.layers if isinstance(layer, Lookup)}
     network = Network(graph, parameters, tables)
-    return _Planner(network, board).smallest(_room(network, board)) is not None
+    planner, fastest_clock = _Planner(network, board), max([board.clock_mhz, *board.faster_clocks])
+    cycles = planner.slowest if rate is None or rate == "max" else int(fastest_clock * 1e6 / rate)
+    return planner.within(_room(network, board), cycles) is not None
 
 
 def weight_room(board: Board) -> float:

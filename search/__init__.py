@@ -1,6 +1,7 @@
-"""The search for kernel shapes and dense units."""
+"""The search for small networks."""
 
 from .evolution import SearchResult, evolve
+from .published import Published
 from .table import front_csv, trials_csv
 
-__all__ = ["SearchResult", "evolve", "front_csv", "trials_csv"]
+__all__ = ["Published", "SearchResult", "evolve", "front_csv", "trials_csv"]

@@ -1,47 +1,32 @@
-"""pymoo's NSGA-II over the genome, with mutation only, against the surrogate's loss and the multiplications."""
+"""NSGA-II with mutation only, as in the thesis: each parent has one child, and pymoo picks the survivors."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.random import Generator
-from pymoo.algorithms.moo.nsga2 import NSGA2
-from pymoo.core.crossover import Crossover
-from pymoo.core.mutation import Mutation
+from numpy.typing import ArrayLike
+from pymoo.core.population import Population
 from pymoo.core.problem import Problem
+from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
 
-from ..core.costs import costs
-from .genome import Genome, Space
-from .surrogate import Surrogate
+from .genome import Genome
 
 POPULATION = 25
 
 
-class _Clone(Crossover):
-    """pymoo's NoCrossover hands on the parents themselves, and mutation would then change them in place."""
-
-    def _do(self, problem: Problem, X: Any, *args: Any, **kwargs: Any) -> Any:
-        return X.copy()
-
-
-def predicted_front(
-    space: Space, surrogate: Surrogate, start: Sequence[Genome], rng: Generator, *, generations: int, caution: float
-) -> list[Genome]:
-    """The genomes that no other beats on both objectives, cheapest first."""
-
-    class Objectives(Problem):
-        def _evaluate(self, x: Any, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-            graphs = [space.graph(genome) for genome in x.astype(np.int64)]
-            out["F"] = np.column_stack([[costs(graph).mults for graph in graphs], surrogate.loss(graphs, caution)])
-
-    class Redraw(Mutation):
-        def _do(self, problem: Problem, X: Any, *args: Any, **kwargs: Any) -> Any:
-            return np.array([space.repair(space.mutate(genome, rng), rng) for genome in X.astype(np.int64)])
-
-    operators: dict[str, Any] = {"sampling": np.array(start), "crossover": _Clone(1, 1, prob=1.0), "mutation": Redraw()}
-    algorithm = NSGA2(POPULATION, eliminate_duplicates=False, **operators)
-    problem = Objectives(n_var=len(start[0]), n_obj=2)
-    algorithm.setup(problem, termination=("n_gen", generations), seed=int(rng.integers(1 << 31)))
-    result = algorithm.run()
-    _, cheapest_first = np.unique(result.F[:, 0], return_index=True)
-    return list(result.X[cheapest_first].astype(np.int64))
+def generations(
+    start: Sequence[Genome],
+    objectives: Callable[[Sequence[Genome]], ArrayLike],
+    mutate: Callable[[Genome], Genome],
+    rng: Generator,
+    size: int = POPULATION,
+) -> Iterator[list[Genome]]:
+    """Yields the survivors of `start`, and then of each generation, without end. Every objective is minimised."""
+    genomes, scores = list(start), np.array(objectives(start), float)
+    while True:
+        everyone = Population.new(F=scores, number=np.arange(len(genomes)))
+        survivors = RankAndCrowding().do(Problem(), everyone, n_survive=size, random_state=rng).get("number")
+        genomes, scores = [genomes[number] for number in survivors], scores[survivors]
+        yield genomes
+        children = [mutate(parent) for parent in genomes]
+        genomes, scores = genomes + children, np.vstack([scores, np.array(objectives(children), float)])

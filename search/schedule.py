@@ -1,32 +1,32 @@
-"""How a search spends its time: a quarter on short trials, the rest on a few finalists."""
+"""How a search spends its time: on many short trials, a few semi-finalists and the finalists."""
 
 import math
 import time
 from dataclasses import dataclass, field
 
-from ..train.loop import default_epochs
+from ..train.loop import default_epochs, training_device
 
-_TRIAL_SHARE = 0.25
-_TRIALS_PER_CORE_MINUTE = 1
-_FEWEST_TRIALS = 40
-_TRIAL_IMAGES_WITHOUT_BUDGET = 30_000
+TRIALS_END = 0.25
+SEMI_FINALS_END = 0.42
+_MOST_TRIALS_PER_WORKER = 80
+_TRIAL_IMAGES_WITHOUT_BUDGET = 60_000
 _MOST_TRIAL_EPOCHS = 4
+_MOST_FINALIST_EPOCHS = 150
+_MULTS_PER_SECOND = {"cpu": 5e9, "cuda": 2e11}  # of the forward pass, while training; an estimate
+_FEWEST_USEFUL_EPOCHS = 8
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """With infinite `seconds`, nothing depends on the clock or the cores, so a search repeats exactly."""
+    """With infinite `seconds`, nothing depends on the clock or the workers, so a search repeats exactly."""
 
     seconds: float
-    trials: int
+    evaluations: int | None
     workers: int
     training_images: int
     started: float = field(default_factory=time.monotonic)
-
-    @classmethod
-    def for_budget(cls, seconds: float, workers: int, training_images: int, started: float) -> "Schedule":
-        trials = max(_FEWEST_TRIALS, round(_TRIALS_PER_CORE_MINUTE * workers * seconds / 60))
-        return cls(seconds, min(trials, 400), workers, training_images, started)
+    setup: float = 0
+    """The seconds that went by before the first trial. Shares are of the rest."""
 
     @property
     def timed(self) -> bool:
@@ -36,21 +36,34 @@ class Schedule:
     def elapsed(self) -> float:
         return time.monotonic() - self.started
 
+    def left_until(self, share: float) -> float:
+        return self.setup + share * (self.seconds - self.setup) - self.elapsed
+
     @property
-    def trials_per_round(self) -> int:
+    def trials(self) -> int:
+        """More time buys both more trials and longer ones."""
+        if self.evaluations:
+            return self.evaluations
+        count = round(3.6 * math.sqrt(TRIALS_END * (self.seconds - self.setup) * self.workers))
+        return min(count, _MOST_TRIALS_PER_WORKER * self.workers, 600)
+
+    @property
+    def trials_per_batch(self) -> int:
         return max(8, self.workers) if self.timed else 8
 
     @property
     def trial_seconds(self) -> float:
-        return _TRIAL_SHARE * self.seconds * self.workers / self.trials
+        return 0.9 * TRIALS_END * (self.seconds - self.setup) * self.workers / self.trials
 
     @property
     def trial_epochs(self) -> float:
-        most = math.inf if self.timed else _TRIAL_IMAGES_WITHOUT_BUDGET / self.training_images
-        return min(most, _MOST_TRIAL_EPOCHS)
+        return min(math.inf if self.timed else _TRIAL_IMAGES_WITHOUT_BUDGET / self.training_images, _MOST_TRIAL_EPOCHS)
 
-    def trials_done(self, count: int) -> float:
-        return max(count / self.trials, self.elapsed / (_TRIAL_SHARE * self.seconds))
+    @property
+    def semi_finalists(self) -> int:
+        """Whole turns of the workers, but never more than a fifth of the trials."""
+        count = min(self.trials // 5, max(8, min(self.workers, 24)) if self.timed else 8)
+        return max(2, count - count % self.workers if self.timed and count > self.workers else count)
 
     @property
     def finalists(self) -> int:
@@ -59,8 +72,10 @@ class Schedule:
     @property
     def finalist_epochs(self) -> float:
         """Small datasets stop here, long before the budget is spent."""
-        return 100 if self.timed else default_epochs(self.training_images)
+        return _MOST_FINALIST_EPOCHS if self.timed else default_epochs(self.training_images)
 
-    def finalist_seconds(self, waiting: int) -> float:
-        turns = math.ceil(waiting / self.workers)
-        return max(0.01, 0.98 * (self.seconds - self.elapsed) / turns - 1)
+    @property
+    def affordable_mults(self) -> float:
+        """A larger net would hardly be trained by the end."""
+        seconds, device = (self.seconds, training_device().type) if self.timed else (1800, "cpu")
+        return seconds / 3 * _MULTS_PER_SECOND[device] / (_FEWEST_USEFUL_EPOCHS * self.training_images)

@@ -1,4 +1,4 @@
-"""The cheap fitness: a Gaussian process that predicts a short training's loss from a network's kernel counts."""
+"""The cheap fitness: a Gaussian process that predicts a short training's loss from how a net spends its work."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,32 +7,72 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern, WhiteKernel
 
+from ..core.costs import costs, layer_mults
 from ..core.graph import Graph
-from ..core.layers import Conv
+from ..core.layers import Conv, Dense, MaxPool
+
+Features = NDArray[np.float64]
+
+_LEVELS = 4
+_WORST_SHARE = 0.1
 
 
 class Surrogate:
-    def __init__(self, graphs: Sequence[Graph], losses: Sequence[float]) -> None:
-        kernel = ConstantKernel(4, (0.1, 100)) * RBF(4, (2, 30)) + WhiteKernel(0.1, (0.003, 1))
-        self._process = GaussianProcessRegressor(kernel, normalize_y=True)
+    def __init__(self, nets: Sequence[Features], losses: Sequence[float]) -> None:
+        """A few very bad nets, or failed ones with an infinite loss, must not bend the fit among the good ones."""
+        known = np.log(np.clip(losses, 1e-6, 1e3))
+        known = known.clip(max=np.quantile(known, 1 - _WORST_SHARE, method="lower") + 0.1)
+        kernel = (
+            ConstantKernel(0.5, (0.02, 20)) * Matern(4, (2, 20), nu=2.5)
+            + ConstantKernel(0.02, (1e-3, 0.2)) * DotProduct(1, "fixed")
+            + WhiteKernel(0.1, (0.003, 1))
+        )
+        self._centre, self._process = np.mean(nets, 0), GaussianProcessRegressor(kernel, normalize_y=True)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self._process.fit([_features(graph) for graph in graphs], np.log(losses))
+            self._process.fit(nets - self._centre, known)
 
-    def loss(self, graphs: Sequence[Graph], caution: float) -> NDArray[np.float64]:
+    def loss(self, nets: Sequence[Features], caution: float = 0) -> NDArray[np.float64]:
         """The predicted loss, `caution` standard deviations on the bad side."""
-        mean, spread = self._process.predict([_features(graph) for graph in graphs], return_std=True)
+        mean, spread = self._process.predict(nets - self._centre, return_std=True)
         return np.exp(mean + caution * spread)
 
 
-def _features(graph: Graph) -> list[float]:
-    """A net trained from scratch does not depend on the order of its kernels."""
-    features: list[float] = []
-    for layer in graph.weighted():
-        features.append(np.log(graph.shapes[layer.name].channels))
+def features(graph: Graph) -> Features:
+    """Equally many for any depth: convolutions count by level, which is how often the map has been halved."""
+    cost, shapes = costs(graph), graph.shapes
+    channels, layers, work, taps, tall, wide, depthwise, strided = levels = np.zeros((8, _LEVELS))
+    reach, step = np.ones(2), np.ones(2)
+    for layer in graph.layers:
+        if not isinstance(layer, Conv | MaxPool):
+            continue
+        level, window = min(int(np.log2(step.max())), _LEVELS - 1), graph.window(layer)
+        sides = np.array(layer.kernels if isinstance(layer, Conv) else [window.size])
+        reach, step = reach + (sides.mean(0) - 1) * step, step * window.stride
         if isinstance(layer, Conv):
-            sides = np.array(layer.kernels)
-            features.append(np.log(sides.prod(axis=1).mean()))
-            features.extend([*(sides > 1).mean(axis=0), *(sides > 3).mean(axis=0) / 2])
-    return features
+            layers[level] += 1
+            work[level] += 2 * layer_mults(graph, layer) / cost.mults
+            depthwise[level] += 0.7 * layer.depthwise
+            strided[level] += layer.stride != (1, 1)
+            if not layer.depthwise:
+                channels[level], taps[level] = np.log(len(sides)), 0.7 * np.log(sides.prod(1).mean())
+                tall[level], wide[level] = 0.7 * (sides > 1).mean(0)
+    # A level without layers of its own passes the earlier channels on.
+    for level in range(1, _LEVELS):
+        channels[level] = channels[level] or channels[level - 1]
+    dense = [layer for layer in graph.layers if isinstance(layer, Dense)]
+    flat = shapes[dense[0].inputs[0]]
+    narrowest = min(shapes[layer.name].channels for layer in graph.layers[:-1]) if graph.layers[:-1] else 1
+    sizes = [
+        cost.mults**2,
+        cost.conv_mults + 1,
+        cost.dense_mults,
+        flat.size,
+        flat.pixels**0.5,
+        dense[0].units,
+        narrowest,
+    ]
+    return np.concatenate(
+        [np.log(np.array(sizes, float)), np.log(reach), [len(dense), layers.sum() / 2], levels.ravel()]
+    )

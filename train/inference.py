@@ -1,6 +1,6 @@
 """Runs a folded float network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,12 @@ def float_scores(network: FloatNetwork, images: Images) -> NDArray[np.float32]:
     program, size = float_program(network), batch_size(network.graph)
     batches = (run(program, {INPUT: as_maps(images[start : start + size])}) for start in range(0, len(images), size))
     return torch.cat([batch[network.graph.output].flatten(1) for batch in batches]).numpy()
+
+
+def teaching(network: FloatNetwork) -> Callable[[Tensor], Tensor]:
+    """From a batch of pixels, on any device, to the network's scores."""
+    program = float_program(network)
+    return lambda pixels: run(program, {INPUT: as_maps(pixels.cpu())})[network.graph.output].flatten(1)
 
 
 def _compute(network: FloatNetwork, step: Step) -> Compute:

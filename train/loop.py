@@ -1,23 +1,36 @@
-"""The one training loop: AdamW, one cycle, label smoothing, small shifts."""
+"""The one training loop: AdamW or Muon, one cycle, label smoothing, small shifts."""
 
 import math
+import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..core.errors import CheckFailed
 from ..core.graph import Graph
 from ..core.network import FloatNetwork
 from .dataset import Dataset
-from .modules import Classifier
+from .lanes import LANES
+from .modules import Classifier, Start
+from .muon import Muon
 
 _WARM_UP = 0.15
 _UNSHIFTED_FROM = 0.85  # the last steps see images as the test will, which also settles batch norm
 _MIN_STEPS_PER_EPOCH = 32
+_SHIFTS_PER_BATCH = 8
 _TEMPERATURE = 2
+
+
+class Diverged(CheckFailed):
+    """The loss is no longer a number."""
+
+
+def one_cycle(done: float) -> float:
+    return 0.05 + 0.95 * done / _WARM_UP if done < _WARM_UP else (1 - done) / (1 - _WARM_UP)
 
 
 @dataclass(frozen=True)
@@ -27,8 +40,14 @@ class Recipe:
     epochs: float
     seconds: float = math.inf
     augment: bool = True
+    mirror: bool = False
+    """Whether to mirror data that is not known to allow it."""
     batch: int = 128
     learning_rate: float = 1.5e-2
+    schedule: Callable[[float], float] = one_cycle
+    """From the share that is done to a factor on the learning rate."""
+    muon: bool = False
+    """For the convolutions that mix channels; all else has AdamW."""
     weight_decay: float = 0.15
     dropout: float = 0.05
     label_smoothing: float = 0.1
@@ -42,13 +61,36 @@ class Trained:
 
 Report = Callable[[float], None]
 """Gets the share that is done after each step."""
+Teacher = Callable[[Tensor], Tensor]
+"""From a batch's pixels to scores."""
 
 
-def fit(graph: Graph, dataset: Dataset, recipe: Recipe, *, seed: int, report: Report = lambda done: None) -> Trained:
-    with torch.random.fork_rng():
+def training_device() -> torch.device:
+    """Processes spread over the GPUs by their numbers."""
+    return (
+        torch.device("cuda", os.getpid() % torch.cuda.device_count())
+        if torch.cuda.is_available()
+        else torch.device("cpu")
+    )
+
+
+def fit(
+    graph: Graph,
+    dataset: Dataset,
+    recipe: Recipe,
+    *,
+    seed: int,
+    report: Report = lambda done: None,
+    start: Start | None = None,
+    teacher: Teacher | None = None,
+) -> Trained:
+    device = training_device()
+    # TF32 would train a slightly different function from the one that is then quantised.
+    exactly = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+    with torch.random.fork_rng([device] * (device.type == "cuda")), exactly:
         torch.manual_seed(seed)
-        model = Classifier(graph, recipe.dropout)
-        epochs = optimise(model, dataset, recipe, report)
+        model = Classifier(graph, recipe.dropout, start).to(device)
+        epochs = optimise(model, dataset, recipe, report, teacher, model.mixing_kernels() if recipe.muon else ())
     return Trained(model.fold(), epochs)
 
 
@@ -57,58 +99,69 @@ def optimise(
     dataset: Dataset,
     recipe: Recipe,
     report: Report,
-    teacher: Callable[[Tensor], Tensor] | None = None,
+    teacher: Teacher | None = None,
+    for_muon: Sequence[Tensor] = (),
 ) -> float:
     """Trains any module from pixels to scores, on torch's current random state. Returns the epochs that it ran.
 
     A teacher's scores count beside the labels.
     """
-    images, labels = map(torch.from_numpy, dataset.train)
-    batch = min(recipe.batch, max(2, len(labels) // _MIN_STEPS_PER_EPOCH))
+    rest = [p for p in model.parameters() if p.requires_grad and not any(p is other for other in for_muon)]
+    device = rest[0].device
+    images, labels = (torch.as_tensor(array, device=device) for array in dataset.train)
+    batch, mirror = _batch_size(recipe, dataset), recipe.mirror or dataset.mirror_keeps_label
     groups = [
-        {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0.0},
+        {"params": [p for p in rest if p.ndim > 1], "weight_decay": recipe.weight_decay},
+        {"params": [p for p in rest if p.ndim == 1], "weight_decay": 0.0},
     ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-    batches, seen, done, started = _batches(len(labels), batch), 0, 0.0, time.monotonic()
+    adam, muon = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True), Muon(for_muon, recipe.weight_decay)
+    batches, seen, done, started = _batches(len(labels), batch, device), 0, 0.0, time.monotonic()
     while done < 1:
-        for group in optimiser.param_groups:
-            group["lr"] = recipe.learning_rate * _one_cycle(done)
-        indices = next(batches)
-        pixels = images[indices]
+        rate, indices = recipe.learning_rate * recipe.schedule(done), next(batches)
+        pixels = images.index_select(0, indices)
         if recipe.augment and done < _UNSHIFTED_FROM:
-            pixels = _augment(pixels, dataset.mirror_keeps_label)
+            pixels = _augment(pixels, mirror)
         scores = model(pixels)
         loss = functional.cross_entropy(scores, labels[indices], label_smoothing=recipe.label_smoothing)
         if teacher:
-            taught = functional.cross_entropy(scores / _TEMPERATURE, (teacher(pixels) / _TEMPERATURE).softmax(1))
-            loss = loss * dataset.labelled + _TEMPERATURE * taught
-        optimiser.zero_grad()
+            wanted = (teacher(pixels).to(device) / _TEMPERATURE).softmax(1)
+            loss = loss * dataset.labelled + _TEMPERATURE * functional.cross_entropy(scores / _TEMPERATURE, wanted)
         loss.backward()
-        optimiser.step()
+        for group in adam.param_groups:
+            group["lr"] = rate
+        adam.step()
+        adam.zero_grad()
+        muon.step(rate)
         seen += batch
         done = max(seen / (recipe.epochs * len(labels)), (time.monotonic() - started) / recipe.seconds)
+        # Reading the loss makes a GPU wait, so not at every step.
+        if (done >= 1 or seen // batch % 64 == 0) and not loss.isfinite():
+            raise Diverged("training diverged; try another --seed")
         report(min(done, 1))
     return seen / len(labels)
 
 
-def _batches(count: int, size: int) -> Iterator[Tensor]:
+def _batch_size(recipe: Recipe, dataset: Dataset) -> int:
+    count = len(dataset.train.labels)
+    size = min(recipe.batch, max(2, count // _MIN_STEPS_PER_EPOCH))
+    return max(LANES, size - size % LANES) if dataset.shape.pixels > 1 and count >= 2 * LANES else size
+
+
+def _batches(count: int, size: int, device: torch.device) -> Iterator[Tensor]:
     while True:
-        yield from torch.randperm(count)[: count - count % size].split(size)
-
-
-def _one_cycle(done: float) -> float:
-    return 0.05 + 0.95 * done / _WARM_UP if done < _WARM_UP else (1 - done) / (1 - _WARM_UP)
+        yield from torch.randperm(count)[: count - count % size].to(device).split(size)
 
 
 def _augment(pixels: Tensor, mirror: bool) -> Tensor:
+    """A batch is in random order, so its images can share a few shifts and half of them be the mirrored ones."""
     count, height, width, _ = pixels.shape
     if mirror:
-        pixels = torch.where(torch.rand(count, 1, 1, 1) < 0.5, pixels, pixels.flip(2))
+        pixels = torch.cat([pixels[: count // 2].flip(2), pixels[count // 2 :]])
     down, across = height // 16, width // 16
-    crops = functional.pad(pixels, (0, 0, across, across, down, down)).unfold(1, height, 1).unfold(2, width, 1)
-    rows, columns = torch.randint(2 * down + 1, (count,)), torch.randint(2 * across + 1, (count,))
-    return crops.permute(0, 1, 2, 4, 5, 3)[torch.arange(count), rows, columns].contiguous()
+    parts = functional.pad(pixels, (0, 0, across, across, down, down)).chunk(_SHIFTS_PER_BATCH)
+    rows, columns = (torch.randint(2 * reach + 1, (len(parts),)).tolist() for reach in (down, across))
+    crops = zip(parts, rows, columns, strict=True)
+    return torch.cat([part[:, row : row + height, column : column + width] for part, row, column in crops])
 
 
 def default_epochs(training_images: int) -> int:

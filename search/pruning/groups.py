@@ -1,6 +1,6 @@
 """Which units can go, and the network without them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...core.errors import BadInput
 from ...core.graph import INPUT, Graph
-from ...core.layers import Conv, Dense, Layer, Weighted
+from ...core.layers import Conv, Dense, Kernel, Layer, Weighted
 from ...core.network import FloatNetwork, FloatParameters, Integers
 
 
@@ -38,7 +38,7 @@ def mixes(layer: Layer) -> bool:
 
 def groups_named(graph: Graph, layers: str | None) -> list[Group]:
     """`dense`, `conv`, `all`, or names with commas. By default the dense layers, or all if there is none."""
-    groups = _groups(graph)
+    groups = all_groups(graph)
     kinds = {"dense": Dense, "conv": Conv, "all": Weighted}
     wanted = [name.strip().lower() for name in (layers or "dense").split(",")]
     known = [layer.name for group in groups for layer in group.members if mixes(layer)]
@@ -61,7 +61,7 @@ def groups_named(graph: Graph, layers: str | None) -> list[Group]:
     return chosen or groups
 
 
-def _groups(graph: Graph) -> list[Group]:
+def all_groups(graph: Graph) -> list[Group]:
     leaders = {INPUT: INPUT}
     for layer in graph.layers:
         joined = [] if mixes(layer) else [leaders[name] for name in layer.inputs]
@@ -101,11 +101,8 @@ def without(network: FloatNetwork, cuts: Mapping[Group, Cut]) -> FloatNetwork:
             parameters[name] = replace(numbers, weights=numbers.weights[kept], bias=numbers.bias[kept])
     graph = narrowed(network.graph, kept_by_layer)
     for layer in graph.weighted():
-        if isinstance(layer, Conv) and (weights := parameters[layer.name].weights).shape != graph.weight_shape(layer):
-            down, across = ((weights.shape[axis] - graph.weight_shape(layer)[axis]) // 2 for axis in (1, 2))
-            parameters[layer.name] = replace(
-                parameters[layer.name], weights=weights[:, down : -down or None, across : -across or None]
-            )
+        numbers = parameters[layer.name]
+        parameters[layer.name] = replace(numbers, weights=centred(numbers.weights, graph.window(layer).size))
     return FloatNetwork(graph, parameters)
 
 
@@ -116,14 +113,24 @@ def narrowed(graph: Graph, kept_by_layer: Mapping[str, Integers]) -> Graph:
             return layer
         if isinstance(layer, Dense):
             return replace(layer, units=len(kept))
-        kernels, (size, _, padding) = [layer.kernels[index] for index in kept], graph.window(layer)
-        # With its widest kernels gone the window shrinks. Where that is more than its padding, one kernel stays wide.
-        spare = [min((size[axis] - max(each[axis] for each in kernels)) // 2, *padding[axis::2]) for axis in (0, 1)]
-        for axis in (0, 1):
-            spare[axis] = min(spare[axis], size[axis] - 1 - max(padding[axis::2]))
-            if max(each[axis] for each in kernels) < (side := size[axis] - 2 * spare[axis]):
-                kernels[-1] = (side, kernels[-1][1]) if axis == 0 else (kernels[-1][0], side)
-        top, left, bottom, right = (pad - cut for pad, cut in zip(padding, spare * 2, strict=True))
-        return replace(layer, kernels=tuple(kernels), padding=layer.padding and (top, left, bottom, right))
+        return with_kernels(graph, layer, [layer.kernels[index] for index in kept])
 
     return Graph(graph.input_shape, tuple(map(narrow, graph.layers)))
+
+
+def with_kernels(graph: Graph, layer: Conv, wanted: Sequence[Kernel]) -> Conv:
+    """With its widest kernels gone the window shrinks. Where that is more than its padding, one kernel stays wide."""
+    kernels, (size, _, padding) = list(wanted), graph.window(layer)
+    spare = [min((size[axis] - max(each[axis] for each in kernels)) // 2, *padding[axis::2]) for axis in (0, 1)]
+    for axis in (0, 1):
+        spare[axis] = min(spare[axis], size[axis] - 1 - max(padding[axis::2]))
+        if max(each[axis] for each in kernels) < (side := size[axis] - 2 * spare[axis]):
+            kernels[-1] = (side, kernels[-1][1]) if axis == 0 else (kernels[-1][0], side)
+    top, left, bottom, right = (pad - cut for pad, cut in zip(padding, spare * 2, strict=True))
+    return replace(layer, kernels=tuple(kernels), padding=layer.padding and (top, left, bottom, right))
+
+
+def centred(weights: NDArray[np.floating], size: Kernel) -> NDArray[np.floating]:
+    """The middle of each channel's window."""
+    down, across = ((weights.shape[1 + axis] - size[axis]) // 2 for axis in (0, 1))
+    return weights[:, down : down + size[0], across : across + size[1]]

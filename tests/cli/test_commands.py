@@ -150,7 +150,7 @@ def test_a_stopped_search_leaves_no_process_and_no_file(tmp_path):
     with subprocess.Popen(
         [COMMAND, "search", "--data", "digits"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
     ) as process:
-        while "Trying" not in process.stderr.readline():
+        while "Starting" not in process.stderr.readline():
             assert process.poll() is None
         time.sleep(2)
         children = psutil.Process(process.pid).children(recursive=True)

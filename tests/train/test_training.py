@@ -31,8 +31,8 @@ def test_folding_batch_norm_keeps_the_function(seed):
     torch.manual_seed(seed)
     model = Classifier(random_graph(seed), dropout=0).eval()
     for block in model.blocks[:-1]:
-        block.gain.data.normal_(), block.bias.data.normal_(), block.norm.running_mean.normal_(0, 0.1)
-        block.norm.running_var.uniform_()[0] = 0
+        block.gain.data.normal_(), block.bias.data.normal_(), block.mean.normal_(0, 0.1)
+        block.variance.uniform_()[0] = 0
     images = synthetic_images(model.graph.input_shape, 4)
     expected = model(torch.tensor(images)).detach().numpy()
     np.testing.assert_allclose(float_scores(model.fold(), images), expected, atol=1e-4 * (1 + abs(expected).max()))
@@ -53,6 +53,8 @@ def test_the_seed_decides_the_weights(digits):
 def test_images_shift_by_a_sixteenth_and_mirror_only_when_allowed():
     pixels = torch.zeros(200, 16, 32, 1, dtype=torch.uint8)
     pixels[:, 8, 4] = 255
-    places = {tuple(place) for place in _augment(pixels, mirror=False).nonzero()[:, 1:3].tolist()}
+    torch.manual_seed(0)
+    shifted = torch.cat([_augment(pixels, mirror=False) for _ in range(20)])
+    places = {tuple(place) for place in shifted.nonzero()[:, 1:3].tolist()}
     assert places == {(row, column) for row in range(7, 10) for column in range(2, 7)}
     assert _augment(pixels, mirror=True)[:, :, 16:].any()

@@ -1,0 +1,140 @@
+"""Our front beside other searches', at equal time on the same workers and with the same final recipe.
+
+python bench/search_fronts.py fashion-mnist 60000 SECONDS [--seeds 0 1 2] [--only NAME...] [--log FILE]
+
+Hypervolume is the area above the front of test error against multiplications, with the cost on a log scale from a
+tenth of the limit to the limit and the error from 0 to `--worst`, as a share of that box. A run that is in the log is
+not repeated.
+"""
+
+import argparse
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import optuna
+from evo_export.core import golden
+from evo_export.core.costs import costs
+from evo_export.search import Published, evolve
+from evo_export.search.finals import train_finalists
+from evo_export.search.genome import SQUARES, Genome, Stage
+from evo_export.search.halving import Halving
+from evo_export.search.rounds import Rounds
+from evo_export.train import load_dataset
+from pymoo.indicators.hv import HV
+
+
+class RandomSearch(Halving):
+    """Our space, sampler and rounds, without evolution and without the surrogate."""
+
+    def proposals(self, number: int, proposed: Sequence[Genome]) -> list[Genome]:
+        rng = self.rng(0, number)
+        return [self.space.random(rng, self.ceiling(rng) if number else self.ceilings[0])]
+
+    def shortlist(self, ceilings: Sequence[float]) -> list[Genome]:
+        left, chosen = [each.genome for each in sorted(self.trials, key=lambda each: each.loss)], []
+        for ceiling in ceilings:
+            within = [genome for genome in left if self.space.mults(genome) <= ceiling and genome not in chosen]
+            chosen.append(within[0] if within else self.space.sized(left[0], ceiling, self.rng(1)))
+        return chosen
+
+
+class OptunaSearch(RandomSearch):
+    """The same, with Optuna's multi-objective TPE choosing the nets."""
+
+    def __init__(self, rounds: Rounds, spends_limit: bool, may_mirror: bool) -> None:
+        super().__init__(rounds, spends_limit, may_mirror)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.study = optuna.create_study(
+            directions=["minimize"] * 2, sampler=optuna.samplers.TPESampler(seed=rounds.seed)
+        )
+
+    def proposals(self, number: int, proposed: Sequence[Genome]) -> list[Genome]:
+        for each in self.trials:
+            self.study.tell(each.number, [self.space.mults(each.genome), min(each.loss, 9)], skip_if_finished=True)
+        trial, stages, rng = self.study.ask(), [], self.rng(0, number)
+        for level in range(trial.suggest_int("levels", 2, 3)):
+            mix = self.space.mix(level, 6, np.random.default_rng(trial.suggest_categorical(f"mix{level}", range(12))))
+            width = trial.suggest_int(f"width{level}", 6 << level, 20 << level, log=True)
+            strides = trial.suggest_categorical(f"stride{level}", [False, True])
+            stages.append(Stage(mix, stride=strides, pool=not strides).resized(width))
+            if trial.suggest_categorical(f"depthwise{level}", [False, True]):
+                stages.append(Stage(((3, 3),), depthwise=True))
+        genome = Genome(tuple(stages), (trial.suggest_int("units", 40, 300, log=True),))
+        share = min(1, trial.suggest_float("share", self.ceilings[-1] / self.ceilings[0], 2, log=True))
+        return [self.space.sized(genome, self.ceilings[0] * (share if number else 1), rng)]
+
+
+def narrowed(rounds: Rounds) -> None:
+    """The 3x3 net of two blocks and a dense layer, narrowed evenly to each finalist's cost, has all of the time."""
+    design = Genome((Stage(((3, 3),) * 12, pool=True), Stage(((3, 3),) * 18, pool=True)), (224,))
+    rng, ceilings = np.random.default_rng(rounds.seed), Halving(rounds, True, False).ceilings
+    train_finalists(rounds, [rounds.space.sized(design, ceiling, rng) for ceiling in dict.fromkeys(ceilings)])
+
+
+def published(rounds: Rounds) -> None:
+    """The thesis leaves the dense layer alone, so here it is narrowed to suit the limit first."""
+    space, ceiling = rounds.space, rounds.space.limits.max_mults
+    small = space.sized(space.uniform((3, 3)), 1.2 * ceiling, np.random.default_rng(0))
+    space.template = replace(
+        space.template, channels=tuple(len(each.kernels) for each in small.stages), units=small.units
+    )
+    train_finalists(rounds, Published(3, population=10, epochs=0.5).explore(rounds))
+
+
+def searcher(kind: type[Halving]) -> Callable[[Rounds], None]:
+    return lambda rounds: kind(rounds, True, True).run()
+
+
+METHODS = {
+    "ours": {},
+    "ours in half the time": {},
+    "ours, square kernels": {"shapes": SQUARES},
+    "random search": {"method": searcher(RandomSearch)},
+    "Optuna": {"method": searcher(OptunaSearch)},
+    "published": {"method": published, "net": "lenet"},
+    "narrowed 3x3": {"method": narrowed},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data")
+    parser.add_argument("mults", type=int)
+    parser.add_argument("seconds", type=float)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--only", nargs="+", default=list(METHODS))
+    parser.add_argument("--worst", type=float, default=0.15)
+    parser.add_argument("--log", type=Path, default=Path("runs/fronts.json"))
+    options = parser.parse_args()
+    dataset, log = load_dataset(options.data), json.loads(options.log.read_text()) if options.log.exists() else {}
+    options.log.parent.mkdir(parents=True, exist_ok=True)
+    for seed in options.seeds:
+        for name in options.only:
+            if str(seed) not in log.setdefault(name, {}):
+                budget = options.seconds / (1 + ("half" in name))
+                found = evolve(dataset, budget=budget, max_mults=options.mults, seed=seed, **METHODS[name])
+                networks, (images, labels) = [each.result.model.network for each in found.finalists], dataset.test
+                points = [
+                    (costs(net.graph).mults, golden.accuracy(golden.scores(net, images), labels)) for net in networks
+                ]
+                log[name][str(seed)] = points
+                options.log.write_text(json.dumps(log))
+                print(seed, name, points, flush=True)
+
+    def hypervolume(points: list[tuple[int, float]]) -> float:
+        scaled = [
+            (max(0, 1 + math.log10(mults / options.mults)), (1 - right) / options.worst) for mults, right in points
+        ]
+        return HV(ref_point=np.ones(2))(np.array(scaled))
+
+    for name, runs in log.items():
+        volumes, best = list(map(hypervolume, runs.values())), [max(right for _, right in run) for run in runs.values()]
+        print(f"| {name} | {np.mean(volumes):.3f} | {min(volumes):.3f} to {max(volumes):.3f} | {np.mean(best):.2%} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Trials a minute on a Dask cluster of one worker and of two, on this machine.
+
+python bench/search_scaling.py fashion-mnist 60000 [--evaluations 24]
+"""
+
+import argparse
+
+from distributed import LocalCluster
+from evo_export.search import evolve
+from evo_export.search.halving import Halving
+from evo_export.search.rounds import Rounds
+from evo_export.train import load_dataset
+
+
+class Timed(Exception):
+    """Ends the search after its trials."""
+
+
+def trials_alone(rounds: Rounds) -> None:
+    began = rounds.schedule.elapsed
+    Halving(rounds, True, False).explore()
+    raise Timed(60 * rounds.schedule.trials / (rounds.schedule.elapsed - began))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data")
+    parser.add_argument("mults", type=int)
+    parser.add_argument("--evaluations", type=int, default=24)
+    options = parser.parse_args()
+    dataset, rates = load_dataset(options.data), []
+    for workers in (1, 2):
+        with LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+            limits = {"evaluations": options.evaluations, "max_mults": options.mults}
+            try:
+                evolve(dataset, method=trials_alone, scheduler=cluster.scheduler_address, **limits)
+            except Timed as timed:
+                rates.append(timed.args[0])
+        print(f"{workers} workers: {rates[-1]:.1f} trials a minute, {rates[-1] / rates[0]:.2f} times one's", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Each finished training, kept in one SQLite file so that a stopped search loses only those under way."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from ..core.errors import BadInput
+from ..core.files import require_same_settings
+from ..core.model import Model, model_from_bytes
+from .genome import Genome
+
+_APPLICATION_ID = int.from_bytes(b"EvoX")
+
+Round = Literal["trial", "semi-final", "final"]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A result on validation data: in float, but for a finalist's accuracy. A failed training's loss is infinite."""
+
+    round: Round
+    number: int
+    genome: Genome
+    loss: float
+    accuracy: float
+    epochs: float
+    seconds: float = 0
+    """Into the search, when it ended."""
+    model: Model | None = field(default=None, repr=False)
+
+
+class Journal:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self.evaluations: list[Evaluation] = []
+        for facts, model in connection.execute("SELECT facts, model FROM evaluations ORDER BY rowid"):
+            known = json.loads(facts)
+            known |= {"genome": Genome.from_plain(known["genome"]), "model": model and model_from_bytes(model)}
+            self.evaluations.append(Evaluation(**known))
+
+    @staticmethod
+    def in_memory() -> "Journal":
+        return _prepared(sqlite3.connect(":memory:", isolation_level=None), Path(), {})
+
+    def add(self, evaluation: Evaluation) -> None:
+        facts = {each.name: getattr(evaluation, each.name) for each in fields(evaluation) if each.name != "model"}
+        row = (
+            json.dumps(facts | {"genome": evaluation.genome.to_plain()}),
+            evaluation.model and evaluation.model.to_bytes(),
+        )
+        self._connection.execute("INSERT INTO evaluations VALUES (?, ?)", row)
+        self.evaluations.append(evaluation)
+
+    def first(self, name: str, value: int) -> int:
+        """The value that was given when the search began."""
+        self._connection.execute("INSERT OR IGNORE INTO beginnings VALUES (?, ?)", (name, value))
+        return self._connection.execute("SELECT value FROM beginnings WHERE name = ?", [name]).fetchone()[0]
+
+    def clear(self) -> None:
+        """For a search that would only fail again."""
+        self._connection.execute("DELETE FROM evaluations")
+        self.evaluations.clear()
+
+    def of(self, round: Round) -> dict[int, Evaluation]:
+        return dict(sorted((each.number, each) for each in self.evaluations if each.round == round))
+
+
+@contextmanager
+def open_journal(path: Path, settings: dict[str, Any]) -> Iterator[Journal]:
+    """The file stays only if the block fails after something was added to it."""
+    created, journal, finished = not path.parent.exists(), None, False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as connection:
+            yield (journal := _prepared(connection, path, settings))
+            finished = True
+    except sqlite3.Error as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise BadInput(
+                f"another search is running in {path.parent}; wait for it, or choose another --out"
+            ) from error
+        raise BadInput(f"cannot use {path} ({error}); make room on the disk, or choose another --out") from error
+    finally:
+        if journal and (finished or not journal.evaluations):
+            path.unlink()
+        if created and not any(path.parent.iterdir()):
+            path.parent.rmdir()
+
+
+def _prepared(connection: sqlite3.Connection, path: Path, settings: dict[str, Any]) -> Journal:
+    connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    connection.execute("BEGIN EXCLUSIVE")
+    if not connection.execute("SELECT * FROM sqlite_schema").fetchone():
+        connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        connection.execute("CREATE TABLE settings (facts)")
+        connection.execute("CREATE TABLE evaluations (facts, model)")
+        connection.execute("CREATE TABLE beginnings (name PRIMARY KEY, value)")
+        connection.execute("INSERT INTO settings VALUES (?)", [json.dumps(settings)])
+    if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        raise BadInput(f"{path} exists and is not evo-export's; move it away or choose another --out")
+    connection.execute("COMMIT")
+    earlier = json.loads(connection.execute("SELECT facts FROM settings").fetchone()[0])
+    require_same_settings(path.parent, "a stopped search", earlier, settings)
+    return Journal(connection)

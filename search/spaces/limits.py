@@ -1,0 +1,37 @@
+"""What the user allows a net to cost."""
+
+import math
+from dataclasses import dataclass
+
+from ...core.boards import Board
+from ...core.costs import costs, weight_count
+from ...core.errors import DoesNotFit
+from ...core.graph import Graph
+from ...core.network import Network
+from ...quant.widths import C8F4
+from ...rtl.planner import Rate, fits, plan, weight_room
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_mults: float = math.inf
+    board: Board | None = None
+    rate: Rate = None
+
+    def excess(self, graph: Graph) -> float:
+        """Above 1 a net is too large. This is quick, and of a board it knows only the memory."""
+        share = costs(graph).mults / self.max_mults
+        if self.board is None:
+            return share
+        bits = sum(weight_count(graph, layer) * C8F4.of(layer) for layer in graph.weighted())
+        return max(share, bits / weight_room(self.board))
+
+    def admit(self, graph: Graph) -> bool:
+        """By the planner, which is too slow to ask about every child."""
+        return self.board is None or fits(graph, C8F4.of, self.board, self.rate)
+
+    def admit_trained(self, network: Network) -> bool:
+        try:
+            return self.board is None or bool(plan(network, self.board, None if self.rate == "max" else self.rate))
+        except DoesNotFit:
+            return False

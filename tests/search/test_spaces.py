@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pytest
+from evo_export.core import BOARDS, BadInput, DoesNotFit, Shape
+from evo_export.core.costs import costs
+from evo_export.core.layers import Conv, Dense, MaxPool
+from evo_export.core.network import FloatNetwork, FloatParameters
+from evo_export.core.vectors import synthetic_images
+from evo_export.search.genome import SQUARES, Genome
+from evo_export.search.spaces import InheritedSpace, Limits, OpenSpace, TemplateSpace
+from evo_export.search.surrogate import features
+from evo_export.train import TEMPLATES, float_scores
+from evo_export.train.modules import Classifier
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from networks import branching_graph, seeds
+
+MNIST = Shape(28, 28, 1)
+shapes = st.sampled_from([MNIST, Shape(1, 1, 14), Shape(1, 90, 6), Shape(5, 3, 2), Shape(97, 130, 3)])
+
+
+def lineage(space, rng, length, mults):
+    genomes = [space.random(rng, mults)]
+    for _ in range(length):
+        genomes.append(space.repair(space.mutate(genomes[-1], rng), rng))
+    return genomes
+
+
+@settings(max_examples=30)
+@given(seeds, shapes, st.sampled_from([None, *TEMPLATES]), st.integers(1, 300))
+def test_every_descendant_is_a_net_within_the_limit(seed, shape, net, factor):
+    space = TemplateSpace(TEMPLATES[net], shape, 10, Limits()) if net else OpenSpace(shape, 10, Limits())
+    space.limits = Limits(limit := factor * space.mults(space.smallest))
+    for genome in lineage(space, np.random.default_rng(seed), 8, limit):
+        assert space.mults(genome) <= limit and np.isfinite(features(space.graph(genome))).all()
+        assert space.normalised(genome) == genome == Genome.from_plain(json.loads(json.dumps(genome.to_plain())))
+
+
+def test_without_a_template_everything_evolves():
+    space = OpenSpace(MNIST, 10, Limits(200_000))
+    graphs = [space.graph(genome) for genome in lineage(space, np.random.default_rng(0), 300, 200_000)]
+    convolutions = [layer for graph in graphs for layer in graph.layers if isinstance(layer, Conv)]
+    for kind in (Conv, MaxPool, Dense):
+        assert len({sum(isinstance(layer, kind) for layer in graph.layers) for graph in graphs}) > 1
+    assert {(layer.depthwise, layer.stride) for layer in convolutions} >= {(True, (1, 1)), (False, (2, 2))}
+    assert len({kernel for layer in convolutions for kernel in layer.kernels}) == 9
+
+
+def test_a_space_keeps_to_the_shapes_that_it_is_given():
+    genomes = lineage(OpenSpace(MNIST, 10, Limits(200_000), SQUARES), np.random.default_rng(0), 100, 200_000)
+    assert {kernel for genome in genomes for stage in genome.stages for kernel in stage.kernels} == set(SQUARES)
+
+
+def test_the_planner_decides_what_fits_a_board_at_a_rate():
+    slow, fast = (OpenSpace(MNIST, 10, Limits(board=BOARDS["icebreaker"], rate=rate)) for rate in (None, 15_000))
+    genome = slow.placed(slow.random(rng := np.random.default_rng(1), 100_000), rng)
+    assert slow.allows(genome) and not fast.allows(genome)
+    assert fast.allows(smaller := fast.placed(genome, rng)) and fast.mults(smaller) < slow.mults(genome)
+
+
+def test_limits_that_nothing_meets_are_refused():
+    with pytest.raises(BadInput, match="too low"):
+        OpenSpace(MNIST, 10, Limits(50)).require_room()
+    with pytest.raises(DoesNotFit, match="lower --rate"):
+        OpenSpace(MNIST, 10, Limits(board=BOARDS["icebreaker"], rate=1e7)).require_room()
+
+
+def random_floats(graph, rng):
+    def numbers(layer):
+        shape, learns = graph.weight_shape(layer), isinstance(layer, Conv | Dense)
+        weights = rng.normal(0, 0.2, shape) * graph.taps(layer)[..., None] if learns else np.full(shape, 0.5)
+        pad = rng.normal(size=graph.source_shape(layer).channels) if isinstance(layer, Conv) else None
+        return FloatParameters(weights, rng.normal(size=shape[0]), pad)
+
+    return FloatNetwork(graph, {layer.name: numbers(layer) for layer in graph.summing()})
+
+
+@settings(max_examples=30)
+@given(seeds)
+def test_any_model_can_be_cut_down_and_trained_on(seed):
+    graph, rng = branching_graph(seed), np.random.default_rng(seed)
+    floats, images = random_floats(graph, rng), synthetic_images(graph.input_shape, 32)
+    if not any(isinstance(layer, Conv) for layer in graph.layers):
+        with pytest.raises(BadInput, match="no convolution"):
+            InheritedSpace(floats, images, Limits())
+        return
+    space = InheritedSpace(floats, images, Limits())
+    for genome in [space.smallest, *lineage(space, rng, 3, costs(graph).mults / 2)]:
+        start = space.start(genome)
+        assert all(np.less_equal(start.network.graph.shapes[name], shape).all() for name, shape in graph.shapes.items())
+        assert float_scores(Classifier(start.network.graph, 0, start).fold(), images).shape == (32, 4)
+
+
+def test_a_candidate_that_cuts_nothing_starts_as_the_same_function(trained, digits):
+    import torch
+
+    images = digits.train.images[:512]
+    space = InheritedSpace(trained, images, Limits())
+    start, expected = space.start(space.original), float_scores(trained, images)
+    np.testing.assert_allclose(float_scores(start.network, images), expected, atol=1e-3)
+    found = Classifier(start.network.graph, 0, start)(torch.tensor(images)).detach().numpy()
+    np.testing.assert_allclose(found, expected, atol=0.05)

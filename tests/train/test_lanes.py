@@ -1,0 +1,78 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from evo_export.core.graph import INPUT, Graph
+from evo_export.core.layers import Conv, Dense, MaxPool, Shape
+from evo_export.train.lanes import LANES
+from evo_export.train.modules import Classifier
+from evo_export.train.muon import orthogonal
+from hypothesis import given, settings
+from networks import random_window, seeds
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def convolutions(seed):
+    """Any window, unsorted kernels, depthwise layers, and pools that leave rows over."""
+    rng, layers = np.random.default_rng(seed), []
+    shape = here = Shape(*rng.integers(1, (14, 14, 6)).tolist())
+
+    def finished():
+        return Graph(shape, (*layers, Dense("scores", (layers[-1].name,), 3, relu=False)))
+
+    for number in range(3):
+        (size, stride, padding), depthwise = random_window(rng, here), bool(rng.random() < 0.3)
+        count = here.channels if depthwise else int(rng.integers(1, 11))
+        smaller = [tuple(side - 2 * int(rng.integers((side + 1) // 2)) for side in size) for _ in range(count - 1)]
+        source = layers[-1].name if layers else INPUT
+        layers.append(
+            Conv(f"conv{number}", (source,), (*smaller, size), rng.random() < 0.7, stride, padding, depthwise)
+        )
+        if rng.random() < 0.5:
+            here = finished().shapes[layers[-1].name]
+            size = tuple(int(rng.integers(1, min(side, 3) + 1)) for side in here[:2])
+            layers.append(MaxPool(f"pool{number}", (layers[-1].name,), size))
+        here = finished().shapes[layers[-1].name]
+    return finished()
+
+
+@settings(max_examples=40)
+@given(seeds)
+def test_the_lanes_agree_with_torch_on_scores_gradients_and_statistics(seed):
+    torch.manual_seed(seed)
+    ours = Classifier(convolutions(seed), dropout=0)
+    for block in ours.blocks:
+        block.gain.data.uniform_(0.5, 2), block.bias.data.normal_(0, 0.3)
+    theirs = copy.deepcopy(ours)
+    theirs.in_lanes = []
+    assert len(ours.in_lanes) == 3
+    pixels, wanted = 255 * torch.rand(2 * LANES, *ours.graph.input_shape), torch.randn(2 * LANES, 3)
+    found = []
+    for model in (ours, theirs):
+        scores = model(pixels)
+        (scores * wanted).sum().backward()
+        gradients = torch.cat([each.grad.flatten() for each in model.parameters() if each.requires_grad])
+        found.append([scores.detach(), gradients, *model.buffers()])
+    for one, other in zip(*found, strict=True):
+        assert (one - other).norm() <= 5e-3 * other.norm() + 1e-5
+
+
+def test_muon_evens_out_the_singular_values():
+    torch.manual_seed(0)
+    values = torch.linalg.svdvals(orthogonal(torch.randn(8, 30) * torch.logspace(0, 1.5, 8)[:, None]))
+    assert values.min() > 0.6 and values.max() < 1.3
+
+
+def test_a_model_keeps_nothing_on_the_processor_when_it_moves_to_another_device():
+    """The meta device refuses to mix with CPU tensors, as CUDA does."""
+    model = Classifier(convolutions(1), dropout=0.1).to("meta")
+    model(torch.zeros(LANES, *model.graph.input_shape, dtype=torch.uint8, device="meta")).sum().backward()
+    assert all(each.grad.is_meta for each in model.parameters() if each.requires_grad)
