@@ -12,11 +12,11 @@ from evo_export.core.programs import Job, run_programs
 from evo_export.core.tools import tool_path
 from evo_export.fpga.tools import count_cells
 from evo_export.rtl import Plan, core_verilog, plan
-from evo_export.search.genome import Space
+from evo_export.search.spaces import Limits, TemplateSpace
 from evo_export.train import TEMPLATES
 from unseen import SPACES, random_graphs, untrained_model
 
-SMALL = (Space(TEMPLATES["lenet"], Shape(28, 28, 1), 10, max_mults=80_000, board=BOARDS["icebreaker"]),)
+SMALL = (TemplateSpace(TEMPLATES["lenet"], Shape(28, 28, 1), 10, Limits(80_000, BOARDS["icebreaker"])),)
 
 
 def packed(planned: Plan) -> Resources:

@@ -8,22 +8,35 @@ from evo_export.core import BOARDS, Graph, Model, Shape
 from evo_export.core.model import Origin
 from evo_export.core.vectors import synthetic_images
 from evo_export.quant import quantise
-from evo_export.search.genome import Space
+from evo_export.search.genome import SHAPES, Genome, Stage
+from evo_export.search.spaces import Limits, TemplateSpace
 from evo_export.train import TEMPLATES
 from evo_export.train.modules import Classifier
 
-SPACES = (
-    Space(TEMPLATES["lenet"], Shape(28, 28, 1), 10, max_mults=700_000, board=BOARDS["ulx3s-85f"]),
-    Space(TEMPLATES["five-layer"], Shape(32, 32, 3), 10, max_mults=2_400_000, board=BOARDS["ulx3s-85f"]),
-    Space(TEMPLATES["six-layer"], Shape(24, 40, 1), 12, max_mults=1_200_000, board=BOARDS["ulx3s-85f"]),
+SPACES = tuple(
+    TemplateSpace(TEMPLATES[net], shape, classes, Limits(mults, BOARDS["ulx3s-85f"]))
+    for net, shape, classes, mults in (
+        ("lenet", Shape(28, 28, 1), 10, 700_000),
+        ("five-layer", Shape(32, 32, 3), 10, 2_400_000),
+        ("six-layer", Shape(24, 40, 1), 12, 1_200_000),
+    )
 )
+_TAPS = np.prod(SHAPES, axis=1)
+_SHAPE_ODDS = 0.5 * (9 / _TAPS.clip(min=9)) ** 3
 
 
-def random_graphs(count: int, seed: int, spaces: tuple[Space, ...] = SPACES) -> Iterator[Graph]:
+def random_graphs(count: int, seed: int, spaces: tuple[TemplateSpace, ...] = SPACES) -> Iterator[Graph]:
+    """Sizes are spread evenly on a log scale, and each layer favours a few shapes."""
     rng = np.random.default_rng(seed)
+
+    def stage(most: int) -> Stage:
+        genes = rng.choice(len(SHAPES), round(most * 8 ** -rng.random()), p=rng.dirichlet(_SHAPE_ODDS))
+        return Stage(tuple(SHAPES[gene] for gene in genes))
+
     for index in range(count):
         space = spaces[index % len(spaces)]
-        yield space.graph(space.repair(space.random(rng), rng))
+        units = tuple(round(most * 16 ** -rng.random()) for most in space.template.units)
+        yield space.graph(space.repair(Genome(tuple(map(stage, space.template.channels)), units), rng))
 
 
 def untrained_model(graph: Graph) -> Model:

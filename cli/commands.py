@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from . import options as o
+from .summary import closing_lines
 from .terminal import fail, progress_display, show
 
 app = typer.Typer(
@@ -65,7 +66,11 @@ def _call(name: str, arguments: dict[str, Any]) -> None:
         fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}", 2, {}, as_json)
     except KeyboardInterrupt:
         fail("stopped; nothing was left half-written", 130, {}, as_json)
-    show({key: value for key, value in result.items() if key != "hls_model"}, as_json)
+    show(
+        {key: value for key, value in result.items() if key != "hls_model"},
+        as_json,
+        closing_lines(name, arguments, result),
+    )
 
 
 def _print_version(wanted: bool) -> None:

@@ -50,7 +50,7 @@ def fail(message: str, status: int, details: dict[str, Any], as_json: bool) -> N
     sys.exit(status)
 
 
-def show(result: dict[str, Any], as_json: bool) -> None:
+def show(result: dict[str, Any], as_json: bool, closing: list[str]) -> None:
     if as_json:
         print(json.dumps(result))
     else:
@@ -59,6 +59,8 @@ def show(result: dict[str, Any], as_json: bool) -> None:
         console = Console(markup=False, highlight=False, emoji=False)
         console.width = console.width if console.is_terminal else 200
         _show(console, result, "")
+        if closing:
+            console.print("", *closing, sep="\n", soft_wrap=True)
 
 
 def _show(console: Console, result: dict[str, Any], indent: str) -> None:

@@ -47,6 +47,14 @@ def require_writable(folder: Path, kind: str, names: Iterable[str] = ()) -> None
             raise BadInput(f"{path} holds other output ({entry.kind}); move it away or choose another --out")
 
 
+def may_write(path: Path, kind: str) -> bool:
+    try:
+        require_writable(path.parent, kind, [path.name])
+    except BadInput:
+        return False
+    return True
+
+
 def require_same_settings(folder: Path, what: str, earlier: Mapping[str, object], wanted: Mapping[str, object]) -> None:
     if changed := sorted(key for key in {*earlier, *wanted} if earlier.get(key) != wanted.get(key)):
         options = ", ".join(f"--{key.replace('_', '-')}" for key in changed)

@@ -119,3 +119,9 @@ def _windows(source: NDArray[Any], window: Window, pad: Any) -> NDArray[Any]:
 def _max_pool(source: NDArray[Any], window: Window) -> NDArray[Any]:
     windows = _windows(source, window, source.min() if any(window.padding) else 0)
     return reduce(np.maximum, (windows[..., row, column] for row, column in np.ndindex(window.size)))
+
+
+def confusion(scores: NDArray[Any], labels: Integers) -> Integers:
+    """A row for each true class, and a column for each predicted one."""
+    classes = scores.shape[1]
+    return np.bincount(labels * classes + scores.argmax(axis=1), minlength=classes**2).reshape(classes, classes)

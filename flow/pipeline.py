@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Unpack
 
 from ..core.boards import DEFAULT_BOARD, board_named
-from ..core.errors import BadInput
+from ..core.checks import Mismatch
+from ..core.errors import BadInput, CheckFailed, DoesNotFit, EvoExportError, ToolFailed
 from ..core.files import fingerprint, require_writable, staged_file
 from ..core.mac import Mac, mac_entries
 from ..core.model import network_hash
@@ -20,6 +21,7 @@ from .inputs import AnyModel, Data, Inputs, Reading, read_data, without_preproce
 from .inspection import evaluate
 from .models import summary
 from .preparing import prepare
+from .reporting import write_report
 from .searching import RECORD as SEARCH_RECORD
 from .searching import search
 
@@ -84,9 +86,20 @@ def run(
         steps.do("hls", "hls", lambda path: hls(finished, path, **checked))
         steps.do("rtl", "rtl", lambda path: rtl(finished, path, data=dataset, **hardware))
 
-    steps.do("bitstream", "bitstream", lambda path: bitstream(finished, path, meanwhile=exports, **hardware))
-    exports()
-    result = {"model": str(path)} | summary(finished) | evaluate(finished, **checked)
+    def report() -> Result:
+        history = read_record(folder / SEARCH_RECORD).get("history") if model is None else None
+        outcomes = steps.saved | steps.failed
+        return write_report(
+            path, finished, dataset, progress, chip.name, wanted, outcomes, search=history, pruning=made.get("prune")
+        )
+
+    try:
+        steps.do("bitstream", "bitstream", lambda path: bitstream(finished, path, meanwhile=exports, **hardware))
+        exports()
+    except (CheckFailed, DoesNotFit, ToolFailed):
+        report()
+        raise
+    result = {"model": str(path)} | summary(finished) | evaluate(finished, **checked) | report()
     return result | made | steps.results | {"seconds": round(time.monotonic() - started, 1)}
 
 
@@ -98,6 +111,7 @@ class _Steps:
         record = read_record(folder / _RECORD)
         self.saved: Result = record["steps"] if record.get("inputs") == inputs else {}
         self.files: dict[str, str] = record.get("files", {})
+        self.failed: Result = {}
 
     @property
     def results(self) -> Result:
@@ -110,7 +124,13 @@ class _Steps:
         holder = self.folder if path.suffix else path
         if name in self.saved and self.files.get(name) == fingerprint(holder, name):
             return
-        result = step(path)
+        try:
+            result = step(path)
+        except EvoExportError as error:
+            # Only a mismatch's message is sure to name no path. A step that ran inside this one was the first to fail.
+            cause = str(error) if isinstance(error, Mismatch) else "It did not finish; the terminal has the cause."
+            self.failed = self.failed or {name: {"error": cause}}
+            raise
         result.pop("hls_model", None)
         self.saved[name] = self._map_paths(result, lambda path: path.relative_to(self.folder))
         self.files[name] = fingerprint(holder, name)

@@ -3,17 +3,15 @@
 import time
 from typing import TYPE_CHECKING, Unpack
 
-import numpy as np
-
 from ..core import golden
 from ..core.boards import board_named
 from ..core.errors import BadInput
 from ..core.model import Model
-from ..core.network import Integers
 from ..core.progress import Progress, silent
 from .arguments import Location, Result, require_choice, require_epochs, require_points, require_seed
 from .inputs import AnyModel, Data, Inputs, Reading
 from .models import model_path, save
+from .reporting import write_report
 
 if TYPE_CHECKING:
     from ..quant import Quantisation
@@ -55,7 +53,7 @@ def prune(
     made, report = prune_and_report(
         given, method, layers, goal, Quantisation(given.widths(bits), macs=given.macs(), epochs=fine_tune), seed
     )
-    return save(made, path) | report
+    return save(made, path) | report | write_report(path, made, given.dataset, progress, board, pruning=report)
 
 
 def prune_and_report(
@@ -67,7 +65,7 @@ def prune_and_report(
 
     floats, dataset, started = given.floats, given.dataset, time.monotonic()
     pruned = pruned_model(floats, dataset, method, layers, goal, how, seed, given.progress)
-    took, (images, labels), count = time.monotonic() - started, dataset.test, len(dataset.classes)
+    took, (images, labels) = time.monotonic() - started, dataset.test
     before, after = sum(pruned.before.values()), sum(pruned.after.values())
     report: Result = {
         "units_before": before,
@@ -85,10 +83,5 @@ def prune_and_report(
         ("after", golden.scores(pruned.model.network, images)),
     ):
         report[f"{'accuracy' if dataset.labelled else 'agreement'}_{when}"] = golden.accuracy(scores, labels)
-        report[f"confusion_{when}"] = _confusion(labels, scores.argmax(axis=1), count)
+        report[f"confusion_{when}"] = golden.confusion(scores, labels).tolist()
     return given.described(pruned.model), report | given.test_note
-
-
-def _confusion(labels: Integers, predicted: Integers, classes: int) -> list[list[int]]:
-    """A row for each true class."""
-    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes).tolist()

@@ -9,6 +9,7 @@ from ..core.progress import Progress, silent
 from .arguments import Location, Result, deadline_of, require_choice, require_epochs, require_points, require_seed
 from .inputs import AnyModel, Data, Inputs, Reading
 from .models import model_path, save
+from .reporting import write_report
 
 _METHODS = ("default", "thesis", "linear")
 
@@ -76,8 +77,5 @@ def quant(
     else:
         made, widths = smallest_model(inputs.floats, inputs.dataset, seed, max_loss, how, progress)
         made = inputs.described(made)
-    return save(made, path) | {
-        "bits": str(widths),
-        "evolved_bins": sorted(made.bins),
-        "fine_tuned": made.origin.fine_tuned,
-    }
+    result = {"bits": str(widths), "evolved_bins": sorted(made.bins), "fine_tuned": made.origin.fine_tuned}
+    return save(made, path) | result | write_report(path, made, inputs.dataset, progress)

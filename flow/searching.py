@@ -15,6 +15,7 @@ from ..core.progress import Progress, silent
 from .arguments import Location, Result, parse_rate, read_record, require_choice, require_seed, seconds
 from .inputs import AnyModel, Data, Inputs, Reading, read_data, without_preprocessing
 from .models import summary
+from .reporting import report_path, write_report
 
 if TYPE_CHECKING:
     from ..search import Published
@@ -56,7 +57,7 @@ def search(
         raise BadInput("--rate needs a --board to run on; name one")
     if model is not None and (net or method.lower() != "default"):
         raise BadInput("--model is searched as it is, by the default method; leave out --net and --method")
-    from ..search import evolve, front_csv, trials_csv
+    from ..search import evolve, front_csv, history, trials_csv
     from ..search.evolution import search_seconds
     from ..search.journal import open_journal
     from ..search.spaces import Limits
@@ -70,7 +71,7 @@ def search(
     settings |= {"max_mults": max_mults, "evaluations": evaluations, "budget": allowed if allowed < math.inf else None}
     settings |= {"method": method.lower()} | (vars(published) if published else {})
     hardware = {"board": chip and chip.name, "rate": wanted}
-    if not _has_search(folder, settings, dataset):
+    if is_new := not _has_search(folder, settings, dataset):
         require_writable(folder, "search", _SEARCH_FILES)
         with open_journal(folder / _JOURNAL, settings | hardware) as journal:
             found = evolve(
@@ -90,7 +91,10 @@ def search(
                 progress=progress,
             )
             record = {"settings": settings | hardware, "evaluations": len(journal.of("trial"))}
-            record |= {"seconds": round(max(each.seconds for each in journal.evaluations), 1)}
+            record |= {
+                "seconds": round(max(each.seconds for each in journal.evaluations), 1),
+                "history": history(found),
+            }
             with staged_folder(folder, "search") as staging:
                 for name, made in found.references.items():
                     (staging / f"{name}.pt").write_bytes((given.described(made) if given else made).to_bytes())
@@ -106,7 +110,16 @@ def search(
                 f"{folder} holds a search whose {name} does not fit this --board and --rate; choose another --out"
             )
         result[name] = {"model": str(path)} | summary(made)
-    return result | {"front": str(folder / "front.csv")} | {key: record.get(key) for key in ("evaluations", "seconds")}
+    report = report_path(chosen := folder / "ref2.pt")
+    if is_new or not report.exists():
+        write_report(
+            chosen, load_model(chosen), dataset, progress, chip and chip.name, wanted, search=record.get("history")
+        )
+    return (
+        result
+        | {"report": str(report), "front": str(folder / "front.csv")}
+        | {key: record.get(key) for key in ("evaluations", "seconds")}
+    )
 
 
 def _published(method: str, **options: float | None) -> "Published | None":

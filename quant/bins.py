@@ -17,23 +17,28 @@ def uniform_genes(bits: int) -> Genes:
 
 def boundaries(genes: Genes) -> Genes:
     """The middle gene cuts the range from 0 to 1, and each half is cut by its own middle gene in turn."""
-    edges, half = np.linspace(0, 1, len(genes) + 2), (len(genes) + 1) // 2
+    cut, half = np.linspace(0, 1, len(genes) + 2), (len(genes) + 1) // 2
     while half:
-        cuts = np.arange(half, len(genes) + 1, 2 * half)
-        edges[cuts] = edges[cuts - half] + genes[cuts - 1] * (edges[cuts + half] - edges[cuts - half])
+        places = np.arange(half, len(genes) + 1, 2 * half)
+        cut[places] = cut[places - half] + genes[places - 1] * (cut[places + half] - cut[places - half])
         half //= 2
-    return edges[1:-1]
+    return cut[1:-1]
+
+
+def edges(genes: Genes) -> Genes:
+    """In steps of one level, so that genes of 0.5 round to the nearest."""
+    if len(genes) == 1:
+        return 4 * genes - 2
+    return Interval.of_weights(len(genes).bit_length()).low - 0.5 + (len(genes) + 1) * boundaries(genes)
 
 
 def binned(values: NDArray[np.floating], genes: Genes) -> NDArray[Any]:
-    """`values` are in steps of one level, so that genes of 0.5 round them to the nearest."""
     if len(genes) == 1:
-        return np.where(values >= 4 * genes[0] - 2, 1, -1)
-    low = Interval.of_weights(len(genes).bit_length()).low
-    edges = (low - 0.5 + (len(genes) + 1) * boundaries(genes)).astype(values.dtype)
+        return np.where(values >= edges(genes)[0], 1, -1)
+    low, cuts = Interval.of_weights(len(genes).bit_length()).low, edges(genes).astype(values.dtype)
     if len(genes) < 16:  # a few comparisons beat a binary search
-        return low + sum((values >= edge for edge in edges), np.zeros(values.shape, np.int8))
-    return low + np.searchsorted(edges, values, side="right")
+        return low + sum((values >= cut for cut in cuts), np.zeros(values.shape, np.int8))
+    return low + np.searchsorted(cuts, values, side="right")
 
 
 def at_width(genes: Genes, bits: int) -> Genes:

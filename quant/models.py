@@ -69,7 +69,7 @@ def quantised_model(
         tuned = network.with_parameters(fine_tune(student, how.teacher or floats, dataset, recipe, seed, progress))
         if (better := validated(tuned)) > accuracy:
             network, accuracy, genome, kept = tuned, better, {}, True
-    origin = Origin(dataset.name, dataset.sha256, dataset.split_seed, seed, accuracy, labelled=dataset.labelled)
-    origin = replace(origin, fine_tuned=kept)
+    made_with = dataset.name, dataset.sha256, dataset.split_seed, seed
+    origin = Origin(*made_with, accuracy, labelled=dataset.labelled, fine_tuned=kept)
     bins = {key: tuple(genes.tolist()) for key, genes in genome.items()}
     return Model(floats, network, dataset.classes, origin, dataset.columns, bins)

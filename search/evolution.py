@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ..core import golden
 from ..core.boards import Board
 from ..core.costs import costs
 from ..core.errors import BadInput, CheckFailed
@@ -18,6 +19,7 @@ from ..core.network import FloatNetwork
 from ..core.progress import Progress, silent
 from ..rtl.planner import Rate
 from ..train.dataset import Dataset
+from ..train.inference import float_scores
 from ..train.templates import default_net, template_named
 from .front import Point, reference_points
 from .genome import SHAPES
@@ -44,14 +46,22 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Original:
+    """The user's net, or the template; for a search without either, the template that `train` would take."""
+
+    name: str
+    graph: Graph
+    accuracy: float | None = None
+
+
+@dataclass(frozen=True)
 class SearchResult:
     trials: list[Candidate]
     """The semi-finalists too."""
     finalists: list[Candidate]
     references: dict[str, Model]
     """`ref1`, `ref2` and `ref3`; two of them may be the same net."""
-    original: Graph | None
-    """The template or the user's net."""
+    original: Original
 
 
 def evolve(
@@ -79,13 +89,13 @@ def evolve(
     journal = journal or Journal.in_memory()
     is_published, started = isinstance(method, Published), started or time.monotonic()
     seconds = search_seconds(budget, evaluations, is_published)
-    limits, classes, original = Limits(max_mults, board, rate), len(dataset.classes), start and start.graph
+    limits, classes, name = Limits(max_mults, board, rate), len(dataset.classes), net or default_net(dataset.shape)
+    original = Original(name.lower(), template_named(name).original(dataset.shape, classes))
     if start:
-        space = InheritedSpace(start, dataset.train.images, limits)
+        space, (images, labels) = InheritedSpace(start, dataset.train.images, limits), dataset.validation
+        original = Original("the original", start.graph, golden.accuracy(float_scores(start, images), labels))
     elif net or is_published:
-        template = template_named(net or default_net(dataset.shape))
-        space = TemplateSpace(template, dataset.shape, classes, limits, shapes)
-        original = template.original(dataset.shape, classes)
+        space = TemplateSpace(template_named(name), dataset.shape, classes, limits, shapes)
     else:
         space = OpenSpace(dataset.shape, classes, limits, shapes)
     space.require_room()
@@ -102,7 +112,7 @@ def evolve(
         if isinstance(method, Published):
             method.run(rounds)
         else:
-            space.limits = replace(limits, max_mults=_ceiling(space, schedule, dataset, original, seed))
+            space.limits = replace(limits, max_mults=_ceiling(space, schedule, dataset, original.graph, seed))
             spends_limit = math.isfinite(max_mults) or isinstance(rate, int | float)
             may_mirror = not dataset.mirror_keeps_label and min(dataset.shape[:2]) >= 16 and not start
             method(rounds) if method else Halving(rounds, spends_limit, may_mirror).run()
@@ -121,13 +131,13 @@ def search_seconds(budget: float | None, evaluations: int | None, is_published: 
     return budget or DEFAULT_BUDGET
 
 
-def _ceiling(space: Space, schedule: Schedule, dataset: Dataset, original: Graph | None, seed: int) -> float:
+def _ceiling(space: Space, schedule: Schedule, dataset: Dataset, original: Graph, seed: int) -> float:
     """The most multiplications worth trying: what the user, the time and the board allow."""
     ceiling, rng = space.limits.max_mults, np.random.default_rng(seed)
     if not space.whole:
         usual = ceiling if math.isfinite(ceiling) else _MULTS_PER_INPUT_VALUE * dataset.shape.size
         ceiling = min(ceiling, max(min(usual, schedule.affordable_mults), 30 * space.mults(space.smallest)))
-    ceiling, placed = min(ceiling, costs(original).mults if original else math.inf), 0
+    ceiling, placed = min(ceiling, math.inf if isinstance(space, OpenSpace) else costs(original).mults), 0
     for _ in range(4 if space.limits.board else 0):
         if space.allows(genome := space.random(rng, ceiling)) and space.mults(genome) > 0.8 * ceiling:
             return ceiling
@@ -135,7 +145,7 @@ def _ceiling(space: Space, schedule: Schedule, dataset: Dataset, original: Graph
     return min(ceiling, 1.25 * placed or math.inf)
 
 
-def _result(space: Space, journal: Journal, original: Graph | None, fewest_epochs: float) -> SearchResult:
+def _result(space: Space, journal: Journal, original: Original, fewest_epochs: float) -> SearchResult:
     trials = [Candidate(space.graph(each.genome), each) for each in journal.evaluations if each.round != "final"]
     models = [(each.model, each) for each in journal.of("final").values() if each.model]
     if not models:

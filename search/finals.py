@@ -10,7 +10,8 @@ from .spaces import Space
 
 _INHERITED_LEARNING_RATE = 5e-3
 _QUANTISED_MULTS_PER_SECOND = 4e5
-_SECONDS_TO_QUANTISE = 2
+_SECONDS_TO_QUANTISE = 1
+_SECONDS_TO_REPORT = 2
 
 
 def best_recipe(space: Space, epochs: float) -> Recipe:
@@ -26,4 +27,8 @@ def train_finalists(
     recipe = replace(recipe or best_recipe(space, rounds.schedule.finalist_epochs), mirror=mirror)
     rounds.begin("final", len(genomes))
     overhead = _SECONDS_TO_QUANTISE + max(map(space.mults, genomes)) / _QUANTISED_MULTS_PER_SECOND
-    rounds.in_turns([(genome, recipe) for genome in genomes], 0.99, min(overhead, 0.1 * rounds.schedule.seconds))
+    rounds.in_turns(
+        [(genome, recipe) for genome in genomes],
+        1 - min(0.15, _SECONDS_TO_REPORT / rounds.schedule.seconds),
+        min(overhead, 0.1 * rounds.schedule.seconds),
+    )

@@ -7,51 +7,56 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.costs import costs
+from ..core.graph import Graph
 from .evolution import Candidate, SearchResult
 from .front import Point, front
 
 Row = dict[str, Any]
 
 
-def finalist_rows(result: SearchResult) -> list[Row]:
-    """Their accuracy is that of the integer network."""
-    return [
-        _row(each)
-        | {"model": " ".join(name for name, model in result.references.items() if model is each.result.model)}
-        for each in result.finalists
-    ]
-
-
-def trial_rows(result: SearchResult) -> list[Row]:
-    """Their accuracy is in float."""
-    return [_row(each) | {"round": each.result.round} for each in result.trials]
+def history(result: SearchResult) -> Row:
+    """Everything that a report shows of the search."""
+    original = _net(result.original.graph) | {
+        "name": result.original.name,
+        "validation_accuracy": result.original.accuracy,
+    }
+    return {"candidates": [_row(each, result) for each in (*result.trials, *result.finalists)], "original": original}
 
 
 def front_csv(result: SearchResult) -> str:
-    return _csv(finalist_rows(result))
+    """The fully trained nets; their accuracy is that of the integer network."""
+    return _csv([_row(each, result) for each in result.finalists], "round")
 
 
 def trials_csv(result: SearchResult) -> str:
-    return _csv(trial_rows(result))
+    """The briefly trained nets; their accuracy is in float."""
+    return _csv([_row(each, result) for each in result.trials], "model")
 
 
-def _row(candidate: Candidate) -> Row:
-    graph, result, cost = candidate.graph, candidate.result, costs(candidate.graph)
-    layers = {layer.name: layer.describe() for layer in graph.layers[:-1]}
-    loss = round(result.loss, 4) if math.isfinite(result.loss) else "failed"
-    figures = {
+def _net(graph: Graph) -> Row:
+    cost = costs(graph)
+    return {"mults": cost.mults, **vars(cost), "layers": {layer.name: layer.describe() for layer in graph.layers[:-1]}}
+
+
+def _row(candidate: Candidate, search: SearchResult) -> Row:
+    result = candidate.result
+    return _net(candidate.graph) | {
         "validation_accuracy": round(result.accuracy, 4),
-        "validation_loss": loss,
+        "validation_loss": round(result.loss, 4) if math.isfinite(result.loss) else "failed",
         "epochs": round(result.epochs, 2),
+        "model": " ".join(name for name, model in search.references.items() if model is result.model),
+        "round": result.round,
+        "seconds": result.seconds,
     }
-    return {"mults": cost.mults, **vars(cost), **figures, "seconds": result.seconds, "layers": layers}
 
 
-def _csv(rows: Sequence[Row]) -> str:
+def _csv(rows: Sequence[Row], unwanted: str) -> str:
     """Each layer has a column, which is empty for a net that lacks it."""
     best = front([Point(row["mults"], row["validation_accuracy"]) for row in rows])
     marked = [
-        {key: row[key] for key in row if key not in ("layers", "seconds")} | {"on_front": index in best} | row["layers"]
+        {key: row[key] for key in row if key not in ("layers", "seconds", unwanted)}
+        | {"on_front": index in best}
+        | row["layers"]
         for index, row in enumerate(rows)
     ]
     deepest_first = sorted(marked, key=len, reverse=True)

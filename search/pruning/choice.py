@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core import golden
 from ...core.boards import Board
 from ...core.errors import BadInput, CheckFailed, DoesNotFit
 from ...core.graph import Graph
@@ -19,6 +20,7 @@ from ...core.progress import Progress, silent
 from ...quant import Method, Quantisation, quantised_model
 from ...rtl.planner import fits
 from ...train.dataset import Dataset
+from ...train.inference import float_scores
 from .groups import Group, groups_named, narrowed
 from .judge import Judge, Verdict
 from .ladders import Ladders, Sizes
@@ -123,15 +125,18 @@ def pruned_model(
         pruned_front(floats, dataset, method, layers, goal, seed, progress),
     )
     how = replace(how, method=Method(evolve=False), teacher=floats)
+    # The front may have been judged on a part of the validation data, and the integers are judged on all of it.
+    images, labels = dataset.validation
+    unpruned = golden.accuracy(float_scores(floats, images), labels)
     # One sample more or less is chance.
-    floor, model = front[0].verdict.accuracy - goal.max_loss / 100 - 1.01 / len(dataset.validation.labels), None
+    floor, model = unpruned - goal.max_loss / 100 - 1.01 / len(labels), None
     for point in _candidates(front, goal, how):
         model = quantised_model(point.network(), dataset, seed, how, progress)
         if model.origin.validation_accuracy >= floor:
             break
     assert model
     if model.origin.validation_accuracy < floor:
-        lost = 100 * (front[0].verdict.accuracy - model.origin.validation_accuracy)
+        lost = 100 * (unpruned - model.origin.validation_accuracy)
         verdict = (
             f"loses {lost:.1f} points of validation accuracy; accept that with --max-loss {math.ceil(lost + 0.05)}"
         )
@@ -175,11 +180,8 @@ def _candidates(front: list[Point], goal: Goal, how: Quantisation) -> list[Point
 
 def _layers_to_fit(graph: Graph, how: Quantisation, board: Board) -> str | None:
     """The dense layers alone, if an eighth of their units would fit."""
-    kept = {
-        layer.name: np.arange(math.ceil(group.units / 8))
-        for group in groups_named(graph, None)
-        for layer in group.members
-    }
+    groups = groups_named(graph, None)
+    kept = {layer.name: np.arange(math.ceil(group.units / 8)) for group in groups for layer in group.members}
     return None if fits(narrowed(graph, kept), how.widths.of, board) else "all"
 
 
