@@ -23,7 +23,7 @@ from .models import summary
 from .preparing import prepare
 from .reporting import write_report
 from .searching import RECORD as SEARCH_RECORD
-from .searching import search
+from .searching import is_finished, search
 
 _RECORD = "run.json"
 
@@ -61,7 +61,7 @@ def run(
         require_writable(folder, "run", [_RECORD])
         limits = {"budget": budget, "evaluations": evaluations, "max_mults": max_mults}
         # Of a finished search only Ref2 has to fit, which the steps below find out.
-        limits |= {} if (folder / SEARCH_RECORD).exists() else {"board": chip.name, "rate": wanted}
+        limits |= {} if is_finished(folder) else {"board": chip.name, "rate": wanted}
         found = search(dataset, folder, net=net, scheduler=scheduler, seed=seed, progress=progress, **limits)
         path, made = Path(found["ref2"]["model"]), {"search": found}
     else:

@@ -122,6 +122,10 @@ def search(
     )
 
 
+def is_finished(folder: Path) -> bool:
+    return all((folder / name).exists() for name in (*_MODEL_FILES, RECORD))
+
+
 def _published(method: str, **options: float | None) -> "Published | None":
     from ..search import Published
 

@@ -72,8 +72,8 @@ def _coarsening(network: FloatNetwork, readers: list[Layer], reach: Floats, widt
     for reader in mixing:
         squares = np.square(network.parameters[reader.name].weights * reach.astype(np.float32)).sum(axis=(1, 2))
         importance += (squares / (squares.sum(axis=1, keepdims=True) + 1e-30)).sum(axis=0)
-    ratio = np.sqrt((np.quantile(importance, 0.9) + 1e-30) / (importance + 1e-30))
-    return np.sqrt(ratio).clip(1, _MOST_COARSENING)
+    ratio = (np.quantile(importance, 0.9) + 1e-30) / (importance + 1e-30)
+    return (ratio**0.25).clip(1, _MOST_COARSENING)
 
 
 def _best_clip(values: Tensor, steps: Floats, levels: Interval, effect: Callable[[Tensor], Tensor]) -> float:

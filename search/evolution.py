@@ -1,6 +1,7 @@
 """A whole search, from the data to Ref1, Ref2 and Ref3."""
 
 import math
+import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -34,8 +35,8 @@ from .workers import cluster_workers, local_workers
 DEFAULT_BUDGET = 30 * 60
 SHORTEST_BUDGET = 20
 _FEWEST_FINALIST_EPOCHS = 0.5
-_FEWEST_INHERITED_EPOCHS = 0.02
 _MULTS_PER_INPUT_VALUE = 1500
+_SKETCHES_TO_PLACE = 5
 _TOO_SHORT = "--budget is too short to train these networks; raise it, or lower --max-mults"
 
 
@@ -98,13 +99,19 @@ def evolve(
         space = TemplateSpace(template_named(name), dataset.shape, classes, limits, shapes)
     else:
         space = OpenSpace(dataset.shape, classes, limits, shapes)
+    if is_published and not template_named(name).channels:
+        raise BadInput(f"the published method evolves kernels, and {name} has none; leave out --method")
     space.require_room()
     started -= max((each.seconds for each in journal.evaluations), default=0)
+    identity = journal.as_at_start("identity", secrets.randbits(62))
     progress("Starting the workers")
-    workers = cluster_workers(dataset, scheduler) if scheduler else local_workers(dataset)
+    workers = cluster_workers(dataset, scheduler, identity) if scheduler else local_workers(dataset)
     # Threads here would take the workers' cores.
     with workers as pool, threadpool_limits(1):
-        count, setup = journal.first("workers", pool.count()), journal.first("setup", int(time.monotonic() - started))
+        count, setup = (
+            journal.as_at_start("workers", pool.count()),
+            journal.as_at_start("setup", int(time.monotonic() - started)),
+        )
         if seconds - setup < SHORTEST_BUDGET / 4:
             raise BadInput(f"--budget is too short to train anything: starting up alone took {setup}s")
         schedule = Schedule(seconds, evaluations, count, len(dataset.train.labels), started, setup)
@@ -116,9 +123,8 @@ def evolve(
             spends_limit = math.isfinite(max_mults) or isinstance(rate, int | float)
             may_mirror = not dataset.mirror_keeps_label and min(dataset.shape[:2]) >= 16 and not start
             method(rounds) if method else Halving(rounds, spends_limit, may_mirror).run()
-    return _result(
-        space, journal, original, _FEWEST_INHERITED_EPOCHS if start else _FEWEST_FINALIST_EPOCHS * schedule.timed
-    )
+    fewest_epochs = min(_FEWEST_FINALIST_EPOCHS, method.epochs if isinstance(method, Published) else math.inf)
+    return _result(space, journal, original, fewest_epochs if schedule.timed and not start else 0)
 
 
 def search_seconds(budget: float | None, evaluations: int | None, is_published: bool) -> float:
@@ -134,26 +140,35 @@ def search_seconds(budget: float | None, evaluations: int | None, is_published: 
 def _ceiling(space: Space, schedule: Schedule, dataset: Dataset, original: Graph, seed: int) -> float:
     """The most multiplications worth trying: what the user, the time and the board allow."""
     ceiling, rng = space.limits.max_mults, np.random.default_rng(seed)
-    if not space.whole:
+    if not space.ancestor:
         usual = ceiling if math.isfinite(ceiling) else _MULTS_PER_INPUT_VALUE * dataset.shape.size
         ceiling = min(ceiling, max(min(usual, schedule.affordable_mults), 30 * space.mults(space.smallest)))
-    ceiling, placed = min(ceiling, math.inf if isinstance(space, OpenSpace) else costs(original).mults), 0
-    for _ in range(4 if space.limits.board else 0):
-        if space.allows(genome := space.random(rng, ceiling)) and space.mults(genome) > 0.8 * ceiling:
+    if not isinstance(space, OpenSpace):
+        ceiling = min(ceiling, costs(original).mults)
+        if space.limits.admit(original):
             return ceiling
-        placed = max(placed, space.mults(space.placed(genome, rng)))
-    return min(ceiling, 1.25 * placed or math.inf)
+    if space.limits.board is None:
+        return ceiling
+    largest_placed = 0
+    for _ in range(_SKETCHES_TO_PLACE):
+        if space.allows(sketch := space.random(rng, ceiling)) and space.mults(sketch) > 0.8 * ceiling:
+            return ceiling
+        largest_placed = max(largest_placed, space.mults(space.placed(sketch, rng)))
+    return min(ceiling, 1.25 * largest_placed)
 
 
 def _result(space: Space, journal: Journal, original: Original, fewest_epochs: float) -> SearchResult:
-    trials = [Candidate(space.graph(each.genome), each) for each in journal.evaluations if each.round != "final"]
+    earlier = [*journal.of("trial").values(), *journal.of("semi-final").values()]
+    trials = [Candidate(space.graph(each.genome), each) for each in earlier]
     models = [(each.model, each) for each in journal.of("final").values() if each.model]
-    if not models:
-        journal.clear()
-        raise CheckFailed("every finalist diverged or did not fit; try another --seed, or lower --max-mults")
-    if max(each.epochs for _, each in models) < fewest_epochs:
+    if fewest_epochs and max((each.epochs for each in journal.evaluations), default=0) < fewest_epochs:
         journal.clear()
         raise BadInput(_TOO_SHORT)
+    if not models:
+        raise CheckFailed(
+            "every finalist diverged, ran out of time or did not fit; try another --seed in another --out, "
+            "or a lower --max-mults"
+        )
     points = [Point(costs(model.network.graph).mults, each.accuracy) for model, each in models]
     references = {name: models[index][0] for name, index in reference_points(points).items()}
     return SearchResult(trials, [Candidate(model.network.graph, each) for model, each in models], references, original)

@@ -1,6 +1,7 @@
 """The thesis's genome, a shape for each kernel, with further genes for what lies between the layers."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,8 +49,8 @@ class Genome:
     def with_stage(self, index: int, *stages: Stage) -> "Genome":
         return replace(self, stages=(*self.stages[:index], *stages, *self.stages[index + 1 :]))
 
-    def with_units(self, index: int, *units: int) -> "Genome":
-        return replace(self, units=(*self.units[:index], *units, *self.units[index + 1 :]))
+    def with_units(self, index: int, units: int) -> "Genome":
+        return replace(self, units=(*self.units[:index], units, *self.units[index + 1 :]))
 
     def to_plain(self) -> list[Any]:
         stages = [vars(stage) | {"kernels": list(Counter(stage.kernels).items())} for stage in self.stages]
@@ -64,5 +65,5 @@ class Genome:
         return cls(tuple(Stage(**stage | {"kernels": kernels(stage["kernels"])}) for stage in stages), tuple(units))
 
 
-def drawn(shapes: Any, count: int, rng: np.random.Generator) -> list[Any]:
-    return [shapes[index] for index in rng.integers(len(shapes), size=count)]
+def drawn(options: Sequence[Any], count: int, rng: np.random.Generator) -> list[Any]:
+    return [options[index] for index in rng.integers(len(options), size=count)]

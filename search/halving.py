@@ -17,6 +17,8 @@ from .schedule import SEMI_FINALS_END, TRIALS_END
 from .spaces import InheritedSpace
 
 _UNSEEN_TRIALS = 4  # a repeatable search breeds without the latest ones, so that no worker waits for them
+_CURIOUS, _CAUTIOUS = -1, 1  # standard deviations that are added to the surrogate's loss
+_THE_ORIGINAL = -1  # its number among the finalists
 _RANDOM_SHARE = 0.3
 _SEMI_FINAL_SHARE = 0.2  # of a finalist's epochs, at most
 
@@ -27,7 +29,7 @@ class Halving:
         self.rounds, self.space, self.schedule, self.journal = rounds, rounds.space, rounds.schedule, rounds.journal
         self.spends_limit, self.may_mirror, count = spends_limit, may_mirror, self.schedule.finalists
         at_limit = count // 2 if spends_limit else 1
-        shares = np.geomspace(1, 0.2 if spends_limit or self.space.whole else 0.06, count - at_limit + 1)
+        shares = np.geomspace(1, 0.2 if spends_limit or self.space.ancestor else 0.06, count - at_limit + 1)
         self.ceilings: list[float] = (self.space.limits.max_mults * np.append([1] * (at_limit - 1), shares)).tolist()
         self.breeder = Breeder(self.space, self.ceilings[-1])
 
@@ -38,7 +40,7 @@ class Halving:
         if isinstance(self.space, InheritedSpace) and self.space.allows(self.space.original):
             # The user's net competes as it is, so Ref1 is never worse than that.
             self.rounds.begin("final", len(finalists) + 1)
-            self.rounds.submit(-1, self.space.original, None)
+            self.rounds.submit(_THE_ORIGINAL, self.space.original, None)
             self.rounds.drain()
         train_finalists(self.rounds, finalists, mirror)
 
@@ -69,7 +71,7 @@ class Halving:
         seen = [each for each in self.trials if schedule.timed or each.number < number - _UNSEEN_TRIALS]
         if number < _RANDOM_SHARE * schedule.trials or len(seen) < _UNSEEN_TRIALS:
             return [self.space.placed(self.space.random(rng, ceiling), rng) for ceiling in ceilings]
-        return self.breeder.bred(seen, ceilings, proposed, -1, rng)
+        return self.breeder.bred(seen, ceilings, proposed, _CURIOUS, rng)
 
     def semi_finals(self) -> tuple[list[Genome], bool]:
         """Gives the finalists, and whether they train on mirrored images too."""
@@ -84,7 +86,7 @@ class Halving:
         self.rounds.begin("semi-final", count)
         self.rounds.in_turns(entries, SEMI_FINALS_END)
         results = self.journal.of("semi-final")
-        mirror = mirrors and results[1].loss < 0.99 * results[0].loss and results[1].accuracy >= results[0].accuracy
+        mirror = mirrors and _is_clearly_better(results[1], results[0])
         ranked = sorted(
             (each for each in results.values() if not (mirrors and each.number == 1)), key=lambda each: each.loss
         )
@@ -92,7 +94,7 @@ class Halving:
         return best + chosen[count - mirrors :], mirror
 
     def shortlist(self, ceilings: Sequence[float]) -> list[Genome]:
-        return self.breeder.bred(self.trials, ceilings, (), 1, self.rng(1, 0))
+        return self.breeder.bred(self.trials, ceilings, (), _CAUTIOUS, self.rng(1, 0))
 
     def ceiling(self, rng: Generator) -> float:
         at_limit = rng.random() < (0.65 if self.spends_limit else 0.3)
@@ -112,3 +114,8 @@ class Halving:
         epochs = first if schedule.timed and first else schedule.trial_epochs
         seconds = schedule.trial_seconds * (3 if first else 1) if schedule.timed else math.inf
         return replace(best_recipe(self.space, min(epochs, schedule.trial_epochs)), seconds=seconds, augment=False)
+
+
+def _is_clearly_better(one: Evaluation, other: Evaluation) -> bool:
+    """And not because the other failed or was cut short."""
+    return other.epochs > 0.8 * one.epochs and one.loss < 0.99 * other.loss and one.accuracy >= other.accuracy

@@ -1,12 +1,16 @@
 """Each finished training, kept in one SQLite file so that a stopped search loses only those under way."""
 
+import io
 import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ..core.errors import BadInput
 from ..core.files import require_same_settings
@@ -15,7 +19,7 @@ from .genome import Genome
 
 _APPLICATION_ID = int.from_bytes(b"EvoX")
 
-Round = Literal["trial", "semi-final", "final"]
+Round = Literal["trial", "semi-final", "teacher", "final"]
 
 
 @dataclass(frozen=True)
@@ -28,34 +32,38 @@ class Evaluation:
     loss: float
     accuracy: float
     epochs: float
+    epochs_per_second: float = field(default=0, compare=False)
     seconds: float = 0
     """Into the search, when it ended."""
     model: Model | None = field(default=None, repr=False)
+    """A finalist's."""
+    scores: NDArray[np.float16] | None = field(default=None, repr=False)
+    """A teacher's, for the training split."""
 
 
 class Journal:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self.evaluations: list[Evaluation] = []
-        for facts, model in connection.execute("SELECT facts, model FROM evaluations ORDER BY rowid"):
+        for facts, model, scores in connection.execute("SELECT * FROM evaluations ORDER BY rowid"):
             known = json.loads(facts)
             known |= {"genome": Genome.from_plain(known["genome"]), "model": model and model_from_bytes(model)}
-            self.evaluations.append(Evaluation(**known))
+            self.evaluations.append(Evaluation(**known, scores=scores and np.load(io.BytesIO(scores))))
 
     @staticmethod
     def in_memory() -> "Journal":
         return _prepared(sqlite3.connect(":memory:", isolation_level=None), Path(), {})
 
     def add(self, evaluation: Evaluation) -> None:
-        facts = {each.name: getattr(evaluation, each.name) for each in fields(evaluation) if each.name != "model"}
-        row = (
-            json.dumps(facts | {"genome": evaluation.genome.to_plain()}),
-            evaluation.model and evaluation.model.to_bytes(),
-        )
-        self._connection.execute("INSERT INTO evaluations VALUES (?, ?)", row)
+        facts, scores = vars(evaluation) | {"genome": evaluation.genome.to_plain()}, io.BytesIO()
+        if (array := facts.pop("scores")) is not None:
+            np.save(scores, array)
+        model = facts.pop("model")
+        row = json.dumps(facts), model and model.to_bytes(), scores.getvalue() or None
+        self._connection.execute("INSERT INTO evaluations VALUES (?, ?, ?)", row)
         self.evaluations.append(evaluation)
 
-    def first(self, name: str, value: int) -> int:
+    def as_at_start(self, name: str, value: int) -> int:
         """The value that was given when the search began."""
         self._connection.execute("INSERT OR IGNORE INTO beginnings VALUES (?, ?)", (name, value))
         return self._connection.execute("SELECT value FROM beginnings WHERE name = ?", [name]).fetchone()[0]
@@ -97,7 +105,7 @@ def _prepared(connection: sqlite3.Connection, path: Path, settings: dict[str, An
     if not connection.execute("SELECT * FROM sqlite_schema").fetchone():
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         connection.execute("CREATE TABLE settings (facts)")
-        connection.execute("CREATE TABLE evaluations (facts, model)")
+        connection.execute("CREATE TABLE evaluations (facts, model, scores)")
         connection.execute("CREATE TABLE beginnings (name PRIMARY KEY, value)")
         connection.execute("INSERT INTO settings VALUES (?)", [json.dumps(settings)])
     if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:

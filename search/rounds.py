@@ -7,6 +7,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.network import FloatNetwork
 from ..core.progress import DETAIL, Progress
 from ..train.loop import Recipe
 from .front import Point, front
@@ -17,7 +21,12 @@ from .spaces import Space
 from .training import Job
 from .workers import Workers
 
-_TITLES = {"trial": "Trying candidates", "semi-final": "Training the semi-finalists", "final": "Training the finalists"}
+_TITLES = {
+    "trial": "Trying candidates",
+    "semi-final": "Training the semi-finalists",
+    "teacher": "Training the teachers",
+    "final": "Training the finalists",
+}
 _POINTS_SHOWN = 4
 
 
@@ -30,6 +39,7 @@ class Rounds:
         self.space, self.schedule, self.journal, self.seed = space, schedule, journal, seed
         self._workers, self._progress, self._mults = workers, progress, cache(space.mults)
         self._running: dict[Future[Evaluation], Job] = {}
+        self.teacher: FloatNetwork | NDArray[np.floating] | None = space.ancestor and space.ancestor.network
         self.begin("trial", 1)
 
     def begin(self, round: Round, planned: int) -> None:
@@ -41,10 +51,11 @@ class Rounds:
         if number in self.journal.of(self._round):
             return
         deadline, space = time.time() + seconds_left, self.space
+        recipe = recipe and replace(recipe, seconds=min(recipe.seconds, seconds_left))
         self.wait_for_worker()
-        start = space.start(genome) if recipe else space.whole
-        graph, teacher = start.network.graph if start else space.graph(genome), space.whole and space.whole.network
-        job = Job(self._round, number, genome, graph, recipe, self.seed, space.limits, start, teacher, deadline)
+        start = space.start(genome) if recipe else space.ancestor
+        graph = start.network.graph if start else space.graph(genome)
+        job = Job(self._round, number, genome, graph, recipe, self.seed, space.limits, start, self.teacher, deadline)
         self._running[self._workers.submit(job)] = job
 
     def in_turns(self, entries: Sequence[tuple[Genome, Recipe]], end: float, overhead: float = 0) -> None:
@@ -94,7 +105,11 @@ class Rounds:
             parts.append(
                 f"about {_clock((time.monotonic() - began) / (count - before) * (self._planned - count))} left of this"
             )
-        points = [Point(self._mults(each.genome), each.accuracy) for each in self.journal.evaluations if each.accuracy]
+        points = [
+            Point(self._mults(each.genome), each.accuracy)
+            for each in self.journal.evaluations
+            if each.accuracy and each.round != "teacher"
+        ]
         if best := [points[index] for index in front(points)]:
             shown = best[:: -math.ceil(len(best) / _POINTS_SHOWN)][::-1]
             parts.append("front: " + ", ".join(f"{accuracy:.1%} at {mults / 1000:,.0f}k" for mults, accuracy in shown))

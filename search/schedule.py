@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from ..train.loop import default_epochs, training_device
 
 TRIALS_END = 0.25
-SEMI_FINALS_END = 0.42
-_MOST_TRIALS_PER_WORKER = 80
+SEMI_FINALS_END = 0.4
+TEACHERS_END = 0.58
+_FEWEST_TRIALS_PER_WORKER, _MOST_TRIALS_PER_WORKER = 6, 80
 _TRIAL_IMAGES_WITHOUT_BUDGET = 60_000
 _MOST_TRIAL_EPOCHS = 4
 _MOST_FINALIST_EPOCHS = 150
@@ -45,7 +46,7 @@ class Schedule:
         if self.evaluations:
             return self.evaluations
         count = round(3.6 * math.sqrt(TRIALS_END * (self.seconds - self.setup) * self.workers))
-        return min(count, _MOST_TRIALS_PER_WORKER * self.workers, 600)
+        return min(max(count, _FEWEST_TRIALS_PER_WORKER * self.workers), _MOST_TRIALS_PER_WORKER * self.workers, 600)
 
     @property
     def trials_per_batch(self) -> int:
@@ -53,7 +54,13 @@ class Schedule:
 
     @property
     def trial_seconds(self) -> float:
-        return 0.9 * TRIALS_END * (self.seconds - self.setup) * self.workers / self.trials
+        """However many workers there are, each has time for several trials in a row."""
+        return (
+            0.9
+            * TRIALS_END
+            * (self.seconds - self.setup)
+            * min(self.workers / self.trials, 1 / _FEWEST_TRIALS_PER_WORKER)
+        )
 
     @property
     def trial_epochs(self) -> float:

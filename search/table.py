@@ -4,6 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Sequence
+from graphlib import TopologicalSorter
 from typing import Any
 
 from ..core.costs import costs
@@ -29,8 +30,8 @@ def front_csv(result: SearchResult) -> str:
 
 
 def trials_csv(result: SearchResult) -> str:
-    """The briefly trained nets; their accuracy is in float."""
-    return _csv([_row(each, result) for each in result.trials], "model")
+    """The briefly trained nets; their accuracy is in float, and a failed one has no loss."""
+    return _csv([_row(each, result) for each in result.trials if each.result.round == "trial"], "round", "model")
 
 
 def _net(graph: Graph) -> Row:
@@ -42,7 +43,7 @@ def _row(candidate: Candidate, search: SearchResult) -> Row:
     result = candidate.result
     return _net(candidate.graph) | {
         "validation_accuracy": round(result.accuracy, 4),
-        "validation_loss": round(result.loss, 4) if math.isfinite(result.loss) else "failed",
+        "validation_loss": round(result.loss, 4) if math.isfinite(result.loss) else None,
         "epochs": round(result.epochs, 2),
         "model": " ".join(name for name, model in search.references.items() if model is result.model),
         "round": result.round,
@@ -50,18 +51,27 @@ def _row(candidate: Candidate, search: SearchResult) -> Row:
     }
 
 
-def _csv(rows: Sequence[Row], unwanted: str) -> str:
+def _csv(rows: Sequence[Row], *unwanted: str) -> str:
     """Each layer has a column, which is empty for a net that lacks it."""
     best = front([Point(row["mults"], row["validation_accuracy"]) for row in rows])
     marked = [
-        {key: row[key] for key in row if key not in ("layers", "seconds", unwanted)}
+        {key: row[key] for key in row if key not in ("layers", "seconds", *unwanted)}
         | {"on_front": index in best}
         | row["layers"]
         for index, row in enumerate(rows)
     ]
-    deepest_first = sorted(marked, key=len, reverse=True)
+    columns = dict.fromkeys(key for row in marked for key in row)
+    layers = _running_order(rows)
     text = io.StringIO()
-    writer = csv.DictWriter(text, dict.fromkeys(key for row in deepest_first for key in row), lineterminator="\n")
+    writer = csv.DictWriter(text, [*(key for key in columns if key not in layers), *layers], lineterminator="\n")
     writer.writeheader()
     writer.writerows(sorted(marked, key=lambda row: row["mults"]))
     return text.getvalue()
+
+
+def _running_order(rows: Sequence[Row]) -> list[str]:
+    order = TopologicalSorter[str]()
+    for row in rows:
+        for place, name in enumerate(names := list(row["layers"])):
+            order.add(name, *names[:place])
+    return list(order.static_order())

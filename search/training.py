@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from ..quant import Method, Quantisation, quantised_model
 from ..train.dataset import Dataset
 from ..train.inference import float_scores, teaching
 from ..train.lanes import compile_kernels
-from ..train.loop import Diverged, Recipe, Report, Trained, fit
+from ..train.loop import Diverged, Recipe, Report, Trained, fit, training_device
 from ..train.modules import Start
 from .genome import Genome
 from .journal import Evaluation, Round
@@ -25,6 +26,7 @@ from .spaces import Limits
 
 _QUICK = Quantisation(method=Method(evolve=False))
 _FEWEST_VALIDATION_IMAGES = 1000
+_LEAST_SHARE_OF_TIME = 0.25  # a job that begins so late that it has less would only mislead
 
 
 @dataclass(frozen=True)
@@ -38,39 +40,58 @@ class Job:
     seed: int
     limits: Limits
     start: Start | None = None
-    teacher: FloatNetwork | None = None
+    teacher: FloatNetwork | NDArray[np.floating] | None = None
     deadline: float = math.inf
     """For the training, as a `time.time()`: a job that a cluster has to begin again must not overrun."""
 
     def failed(self) -> Evaluation:
-        return Evaluation(self.round, self.number, self.genome, math.inf, 0, 0)
+        return self.scored(math.inf, 0, 0)
+
+    def scored(self, loss: float, accuracy: float, epochs: float, **more: Any) -> Evaluation:
+        return Evaluation(self.round, self.number, self.genome, loss, accuracy, epochs, **more)
 
     def run(self, dataset: Dataset, report: Report) -> Evaluation:
-        try:
-            trained = self._trained(dataset, report)
-        except Diverged:
+        began = time.monotonic()
+        if (trained := self._trained(dataset, report)) is None:
             return self.failed()
-        # Validation must not outlast a short trial's training.
-        count = max(_FEWEST_VALIDATION_IMAGES, round(trained.epochs * len(dataset.train.labels) / 5))
-        images, labels = dataset.validation.take(slice(count))
+        speed = trained.epochs / (time.monotonic() - began)
+        # Validation must not outlast a short trial's training. All trials of a search plan the same epochs.
+        brief = self.recipe and self.round == "trial" and self.recipe.epochs * len(dataset.train.labels)
+        images, labels = dataset.validation.take(
+            slice(max(_FEWEST_VALIDATION_IMAGES, int(brief / 5)) if brief else None)
+        )
         scores = float_scores(trained.network, images)
         if not np.isfinite(scores).all():
             return self.failed()
-        found = replace(self.failed(), loss=calibrated_loss(scores, labels), epochs=trained.epochs)
+        loss = calibrated_loss(scores, labels)
         if self.round != "final":
-            return replace(found, accuracy=golden.accuracy(scores, labels))
+            taught = (
+                float_scores(trained.network, dataset.train.images).astype(np.float16)
+                if self.round == "teacher"
+                else None
+            )
+            return self.scored(
+                loss, golden.accuracy(scores, labels), trained.epochs, epochs_per_second=speed, scores=taught
+            )
         model = quantised_model(trained.network, dataset, self.seed, _QUICK)
         if not self.limits.admit_trained(model.network):
             return self.failed()
-        return replace(found, accuracy=model.origin.validation_accuracy, model=model)
+        return self.scored(loss, model.origin.validation_accuracy, trained.epochs, model=model)
 
-    def _trained(self, dataset: Dataset, report: Report) -> Trained:
+    def _trained(self, dataset: Dataset, report: Report) -> Trained | None:
         if self.recipe is None:
-            assert self.start
-            return Trained(self.start.network, 0)
-        recipe = replace(self.recipe, seconds=max(0.01, min(self.recipe.seconds, self.deadline - time.time())))
-        teacher = self.teacher and teaching(self.teacher)
-        return fit(self.graph, dataset, recipe, seed=self.seed, report=report, start=self.start, teacher=teacher)
+            return self.start and Trained(self.start.network, 0)
+        seconds = min(self.recipe.seconds, self.deadline - time.time())
+        if seconds <= max(0, _LEAST_SHARE_OF_TIME * self.recipe.seconds) < math.inf:
+            return None
+        recipe, teacher = (
+            replace(self.recipe, seconds=seconds),
+            None if self.teacher is None else teaching(self.teacher),
+        )
+        try:
+            return fit(self.graph, dataset, recipe, seed=self.seed, report=report, start=self.start, teacher=teacher)
+        except (Diverged, torch.OutOfMemoryError):
+            return None
 
 
 def calibrated_loss(scores: NDArray[np.float32], labels: Integers) -> float:
@@ -85,4 +106,6 @@ def calibrated_loss(scores: NDArray[np.float32], labels: Integers) -> float:
 def warm_up() -> None:
     """What a process does only once must not come out of a timed training."""
     compile_kernels()
-    torch.optim.AdamW([torch.zeros(1)])
+    convolution = torch.nn.Conv2d(1, 1, 1, device=(device := training_device()))
+    convolution(torch.zeros(1, 1, 1, 1, device=device)).backward()
+    torch.optim.AdamW(convolution.parameters(), fused=True).step()

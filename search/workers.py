@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import pickle
 import signal
+import tempfile
 import threading
 import time
 import uuid
@@ -10,6 +12,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import current_process
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,16 +25,21 @@ from ..train.dataset import Dataset
 from .journal import Evaluation
 from .training import Job, warm_up
 
-# glibc would hand each step's activations back to the kernel and fault them in again, a fifth of the time.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 28), "MALLOC_TRIM_THRESHOLD_": str(1 << 28)}
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_WORKER_SETTINGS = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each step's activations back to the kernel and fault them in again, a fifth of the time.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 28),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 28),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # or loky would take that for a leak, and restart the worker
+}
 _WORKER_BYTES = 700_000_000
 _WORKERS_PER_GPU = 4
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 60
+_SECONDS_BETWEEN_ARRIVALS = 2
 
 _datasets: dict[str, Dataset] = {}
-_one_at_a_time = threading.Lock()  # torch has one random state for all threads
 
 
 @dataclass(frozen=True)
@@ -47,26 +56,32 @@ def local_workers(dataset: Dataset) -> Iterator[Workers]:
     """One for each core, as far as half of the memory holds them."""
     each = _WORKER_BYTES + 2 * sum(part.images.nbytes for part in (dataset.train, dataset.validation, dataset.test))
     count = max(1, min(cores(), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 // each))
-    count = min(count, _WORKERS_PER_GPU * torch.cuda.device_count() or count)
-    pool = ProcessPoolExecutor(
-        count, initializer=_start, initargs=(dataset, os.getpid()), env=_KEEP_FREED_MEMORY | _ONE_THREAD
-    )
-    try:
-        for ready in [pool.submit(os.getpid) for _ in range(count)]:
-            ready.result()
-        yield Workers(lambda job: pool.submit(_run, "local", job), lambda: count)
-    except BrokenProcessPool as error:
-        raise ToolFailed(
-            "a training process was killed, most likely for lack of memory; the same command carries on"
-        ) from error
-    finally:
-        pool.shutdown(kill_workers=True)
+    gpus = torch.cuda.device_count() * torch.cuda.is_available()
+    count = min(count, _WORKERS_PER_GPU * gpus or count)
+    # As an argument, the data would keep each worker from starting until the one before had imported torch.
+    with tempfile.TemporaryFile() as file:
+        pickle.dump(dataset, file, pickle.HIGHEST_PROTOCOL)
+        file.flush()
+        arguments = os.getpid(), file.fileno(), gpus
+        pool = ProcessPoolExecutor(count, initializer=_start, initargs=arguments, env=_WORKER_SETTINGS)
+        try:
+            for ready in [pool.submit(os.getpid) for _ in range(count)]:
+                ready.result()
+            yield Workers(lambda job: pool.submit(_run, "local", job), lambda: count)
+        except BrokenProcessPool as error:
+            raise ToolFailed(
+                "a training process was killed, most likely for lack of memory; the same command carries on"
+            ) from error
+        finally:
+            pool.shutdown(kill_workers=True)
 
 
 @contextmanager
-def cluster_workers(dataset: Dataset, address: str) -> Iterator[Workers]:
+def cluster_workers(dataset: Dataset, address: str, search: int) -> Iterator[Workers]:
+    """`search` is the same after a kill, so that what is left of the killed search is replaced and stops."""
     try:
         from distributed import Client, KilledWorker, WorkerPlugin
+        from distributed.comm import CommClosedError
     except ImportError as error:
         raise MissingTool('--scheduler needs Dask; install evo-export with its extra, as ".[cluster]"') from error
 
@@ -74,14 +89,14 @@ def cluster_workers(dataset: Dataset, address: str) -> Iterator[Workers]:
         """The scheduler hands a plugin to each worker once, also to one that joins later."""
 
         def __init__(self) -> None:
-            self.name, self.dataset = f"evo-export-{uuid.uuid4()}", dataset
+            self.name, self.key, self.dataset = f"evo-export-{search}", uuid.uuid4().hex, dataset
 
         async def setup(self, worker: Any) -> None:
-            _receive(self.name, self.dataset)
+            _receive(self.key, self.dataset)
             await asyncio.to_thread(warm_up)
 
         def teardown(self, worker: Any) -> None:
-            _receive(self.name, None)
+            _receive(self.key, None)
 
     try:
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
@@ -102,21 +117,25 @@ def cluster_workers(dataset: Dataset, address: str) -> Iterator[Workers]:
         return 0
 
     with client:
-        while not count():
-            time.sleep(0.2)
+        # A batch system starts its workers one after another.
+        present = 0
+        while (now := count()) > present or not now:
+            present = now
+            time.sleep(_SECONDS_BETWEEN_ARRIVALS)
+        if max(client.nthreads().values(), default=1) > 1:
+            raise BadInput("each training takes one thread; start the workers with `--nworkers CORES --nthreads 1`")
         try:
             client.register_plugin(delivery)
+            pool = client.get_executor(pure=False)
+            yield Workers(lambda job: pool.submit(_run, delivery.key, job), count, (KilledWorker,))
         except ImportError as error:
             raise MissingTool(
                 f"the cluster lacks {error.name}; install this evo-export on all of its machines"
             ) from error
-        try:
-            pool = client.get_executor(pure=False)
-            yield Workers(lambda job: pool.submit(_run, delivery.name, job), count, (KilledWorker,))
-        except CancelledError as error:
-            raise ToolFailed(f"lost the scheduler at {address}; the same command carries on") from error
+        except (CancelledError, CommClosedError) as error:
+            raise ToolFailed(f"lost the cluster at {address}; the same command carries on") from error
         finally:
-            with suppress(OSError):
+            with suppress(OSError, ValueError, KeyError):
                 if client.status == "running":
                     client.unregister_worker_plugin(delivery.name)
 
@@ -133,15 +152,18 @@ def _run(key: str, job: Job) -> Evaluation:
         if key not in _datasets:
             raise ToolFailed("the search has ended")
 
-    with _one_at_a_time:
-        torch.set_num_threads(1)
-        return job.run(_datasets[key], stop_if_abandoned)
+    torch.set_num_threads(1)
+    return job.run(_datasets[key], stop_if_abandoned)
 
 
-def _start(dataset: Dataset, parent: int) -> None:
-    _receive("local", dataset)
+def _start(parent: int, data_file: int, gpus: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent takes Ctrl-C and stops us
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    # The file has no name, so that even a kill leaves none of the user's data behind.
+    with Path(f"/proc/{parent}/fd/{data_file}").open("rb") as file:
+        _receive("local", pickle.load(file))
+    if gpus:
+        torch.cuda.set_device(int(current_process().name.rpartition("-")[2]) % gpus)
     warm_up()
 
 

@@ -1,7 +1,7 @@
 """Runs a folded float network."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,10 +35,20 @@ def float_scores(network: FloatNetwork, images: Images) -> NDArray[np.float32]:
     return torch.cat([batch[network.graph.output].flatten(1) for batch in batches]).numpy()
 
 
-def teaching(network: FloatNetwork) -> Callable[[Tensor], Tensor]:
-    """From a batch of pixels, on any device, to the network's scores."""
-    program = float_program(network)
-    return lambda pixels: run(program, {INPUT: as_maps(pixels.cpu())})[network.graph.output].flatten(1)
+def teaching(source: FloatNetwork | NDArray[np.floating]) -> Callable[[Tensor, Tensor], Tensor]:
+    """A teacher, on whatever device asks: a network that sees each batch, or scores for the whole training split."""
+
+    @cache
+    def on(device: torch.device) -> Any:
+        with device:
+            return float_program(source) if isinstance(source, FloatNetwork) else torch.tensor(source).float()
+
+    def teacher(pixels: Tensor, places: Tensor) -> Tensor:
+        if isinstance(source, FloatNetwork):
+            return run(on(pixels.device), {INPUT: as_maps(pixels)})[source.graph.output].flatten(1)
+        return on(pixels.device)[places]
+
+    return teacher
 
 
 def _compute(network: FloatNetwork, step: Step) -> Compute:

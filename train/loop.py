@@ -1,7 +1,6 @@
 """The one training loop: AdamW or Muon, one cycle, label smoothing, small shifts."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,7 +21,6 @@ _WARM_UP = 0.15
 _UNSHIFTED_FROM = 0.85  # the last steps see images as the test will, which also settles batch norm
 _MIN_STEPS_PER_EPOCH = 32
 _SHIFTS_PER_BATCH = 8
-_TEMPERATURE = 2
 
 
 class Diverged(CheckFailed):
@@ -51,6 +49,9 @@ class Recipe:
     weight_decay: float = 0.15
     dropout: float = 0.05
     label_smoothing: float = 0.1
+    temperature: float = 2
+    teacher_weight: float = 2
+    """Where the labels have 1."""
 
 
 @dataclass(frozen=True)
@@ -61,17 +62,12 @@ class Trained:
 
 Report = Callable[[float], None]
 """Gets the share that is done after each step."""
-Teacher = Callable[[Tensor], Tensor]
-"""From a batch's pixels to scores."""
+Teacher = Callable[[Tensor, Tensor], Tensor]
+"""From a batch's pixels, and their places in the training split, to scores."""
 
 
 def training_device() -> torch.device:
-    """Processes spread over the GPUs by their numbers."""
-    return (
-        torch.device("cuda", os.getpid() % torch.cuda.device_count())
-        if torch.cuda.is_available()
-        else torch.device("cpu")
-    )
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
 
 
 def fit(
@@ -124,8 +120,9 @@ def optimise(
         scores = model(pixels)
         loss = functional.cross_entropy(scores, labels[indices], label_smoothing=recipe.label_smoothing)
         if teacher:
-            wanted = (teacher(pixels).to(device) / _TEMPERATURE).softmax(1)
-            loss = loss * dataset.labelled + _TEMPERATURE * functional.cross_entropy(scores / _TEMPERATURE, wanted)
+            wanted = (teacher(pixels, indices) / recipe.temperature).softmax(1)
+            taught = functional.cross_entropy(scores / recipe.temperature, wanted)
+            loss = loss * dataset.labelled + recipe.teacher_weight * taught
         loss.backward()
         for group in adam.param_groups:
             group["lr"] = rate

@@ -1,7 +1,7 @@
 """The four CNNs that Wang's thesis starts from, and the MLP of Hou's paper."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..core.errors import BadInput
 from ..core.graph import INPUT, Graph
@@ -23,24 +23,29 @@ class Template:
 
     def variant(self, shape: Shape, classes: int, kernels: Sequence[Sequence[Kernel]], units: Sequence[int]) -> Graph:
         layers: list[Layer] = []
-
-        def previous() -> tuple[str]:
-            return (layers[-1].name if layers else INPUT,)
-
         height, width = shape.height, shape.width
         for number, layer_kernels in enumerate(kernels, 1):
-            layers.append(Conv(f"conv{number}", previous(), tuple(layer_kernels)))
+            layers.append(Conv(f"conv{number}", (), tuple(layer_kernels)))
             # A small image runs out of rows or columns before a deep template runs out of pools.
             size = min(height, 2), min(width, 2)
             if number in self.pool_after and size != (1, 1):
-                layers.append(MaxPool(f"pool{number}", previous(), size))
+                layers.append(MaxPool(f"pool{number}", (), size))
                 height, width = height // size[0], width // size[1]
-        for number, count in enumerate(units, 1):
-            layers.append(Dense(f"dense{number}", previous(), count, relu=not self.activation))
-            if self.activation:
-                layers.append(Lookup(f"{self.activation}{number}", previous(), self.activation))
-        layers.append(Dense("scores", previous(), classes, relu=False))
-        return Graph(shape, tuple(layers))
+        return chained(shape, layers, units, classes, self.activation)
+
+
+def chained(
+    shape: Shape, first: Sequence[Layer], units: Sequence[int], classes: int, activation: str | None = None
+) -> Graph:
+    """`first`, the hidden dense layers and the scores, each reading the one before."""
+    layers = list(first)
+    for number, count in enumerate(units, 1):
+        layers.append(Dense(f"dense{number}", (), count, relu=not activation))
+        if activation:
+            layers.append(Lookup(f"{activation}{number}", (), activation))
+    layers.append(Dense("scores", (), classes, relu=False))
+    sources = [INPUT, *(layer.name for layer in layers)]
+    return Graph(shape, tuple(replace(layer, inputs=(source,)) for layer, source in zip(layers, sources, strict=False)))
 
 
 TEMPLATES = {

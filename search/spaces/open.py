@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from numpy.random import Generator
 
-from ...core.graph import INPUT, Graph
-from ...core.layers import Conv, Dense, Kernel, Layer, MaxPool, Shape
+from ...core.graph import Graph
+from ...core.layers import Conv, Kernel, Layer, MaxPool, Shape
+from ...train.templates import chained
 from ..genome import SHAPES, Genome, Stage, drawn
 from .limits import Limits
 from .space import Space, whole_units
@@ -30,27 +31,23 @@ class OpenSpace(Space):
 
     def graph(self, genome: Genome) -> Graph:
         layers: list[Layer] = []
-
-        def previous() -> tuple[str]:
-            return (layers[-1].name if layers else INPUT,)
-
         sides = self.shape[:2]
         for number, stage in enumerate(genome.stages, 1):
             stride, pool, sides = _reductions(stage, sides)
-            layers.append(Conv(f"conv{number}", previous(), stage.kernels, stride=stride, depthwise=stage.depthwise))
+            layers.append(Conv(f"conv{number}", (), stage.kernels, stride=stride, depthwise=stage.depthwise))
             if stage.pool:
-                layers.append(MaxPool(f"pool{number}", previous(), pool))
-        for number, units in enumerate(genome.units, 1):
-            layers.append(Dense(f"dense{number}", previous(), units))
-        return Graph(self.shape, (*layers, Dense("scores", previous(), self.classes, relu=False)))
+                layers.append(MaxPool(f"pool{number}", (), pool))
+        return chained(self.shape, layers, genome.units, self.classes)
 
     def normalised(self, genome: Genome) -> Genome:
         stages, sides, channels = list[Stage](), self.shape[:2], self.shape.channels
         for stage in genome.stages[:_MOST_STAGES]:
             if sides == (1, 1):
                 break
+            if stage.depthwise and not stages and len(genome.stages) > 1:
+                continue  # the input's few channels would make it a bottleneck
             _, pool, sides = _reductions(stage, sides)
-            depthwise = stage.depthwise and bool(stages) and not stages[-1].depthwise
+            depthwise = stage.depthwise and bool(stages)
             channels = channels if depthwise else min(len(stage.kernels), _MOST_KERNELS)
             stages.append(replace(stage.resized(channels), depthwise=depthwise, pool=pool != (1, 1)))
         return Genome(tuple(stages), tuple(whole_units(units, _MOST_UNITS) for units in genome.units))

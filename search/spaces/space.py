@@ -32,7 +32,7 @@ _LATER_MIXES = {
 class Space(ABC):
     """The nets within `limits`."""
 
-    whole: Start | None = None
+    ancestor: Start | None = None
     """The trained net that all are cut from, if there is one."""
 
     def __init__(self, limits: Limits, shapes: Sequence[Kernel] = SHAPES) -> None:
@@ -64,11 +64,11 @@ class Space(ABC):
         return costs(self.graph(genome)).mults
 
     def require_room(self) -> None:
-        graph, (most, board, rate) = self.graph(self.smallest), vars(self.limits).values()
-        if costs(graph).mults > most:
+        graph, board = self.graph(self.smallest), self.limits.board
+        if costs(graph).mults > self.limits.max_mults:
             raise BadInput(f"--max-mults is too low: the smallest network needs {costs(graph).mults:,}")
         if board and not self.allows(self.smallest):
-            way_out = "lower --rate" if rate else "shrink the images"
+            way_out = "lower --rate" if self.limits.rate else "shrink the images"
             raise DoesNotFit(
                 f"no such network for {graph.input_shape} fits {board.name}; {way_out} or use a larger board"
             )

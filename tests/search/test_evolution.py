@@ -1,11 +1,14 @@
 import math
+import time
 from concurrent.futures import Future
 from dataclasses import replace
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from evo_export.core import BadInput, Shape
+from evo_export.core.costs import costs
 from evo_export.core.progress import silent
 from evo_export.search import evolve
 from evo_export.search.front import Point, front, reference_points
@@ -29,17 +32,17 @@ def made_up_loss(job):
     return mults**-0.1 * (1 + 0.1 * math.log(dense.units / 400) ** 2)
 
 
-def played(loss, evaluations=40, journal=None, progress=silent, may_mirror=False):
+def played(loss, evaluations=40, journal=None, progress=silent, may_mirror=False, images=50_000):
     """A search whose trainings are a formula."""
     jobs, journal = [], journal or Journal.in_memory()
 
     def submit(job):
         jobs.append(job)
         found, future = loss(job), Future()
-        future.set_result(replace(job.failed(), loss=found, accuracy=1 / (1 + found), epochs=1))
+        future.set_result(job.scored(found, 1 / (1 + found), 1, scores=np.full(1, job.number, np.float16)))
         return future
 
-    space, schedule = OpenSpace(Shape(28, 28, 1), 10, Limits(LIMIT)), Schedule(math.inf, evaluations, 2, 50_000)
+    space, schedule = OpenSpace(Shape(28, 28, 1), 10, Limits(LIMIT)), Schedule(math.inf, evaluations, 2, images)
     Halving(Rounds(space, schedule, Workers(submit, lambda: 2), journal, 0, progress), True, may_mirror).run()
     return jobs, journal
 
@@ -108,15 +111,12 @@ def test_reference_points():
 
 def test_the_rounds_are_given_no_more_than_the_budget(digits):
     """Each of these trainings takes all the time that it may, on a clock that the test turns."""
-    import time
-    from unittest.mock import patch
-
     now = [time.monotonic()]
 
     def submit(job):
         now[0] += min(job.recipe.seconds, job.deadline - time.time())
         future = Future()
-        future.set_result(replace(job.failed(), loss=made_up_loss(job), accuracy=0.5, epochs=1))
+        future.set_result(job.scored(made_up_loss(job), 0.5, 1))
         return future
 
     with patch("time.monotonic", lambda: now[0]):
@@ -131,3 +131,20 @@ def test_the_rounds_are_given_no_more_than_the_budget(digits):
 def test_impossible_limits_are_refused(digits, limits, message):
     with pytest.raises(BadInput, match=message):
         evolve(digits, **limits)
+
+
+@pytest.mark.parametrize(("teacher_loss", "distils"), [(0.01, True), (9.0, False)])
+def test_finalists_learn_from_teachers_that_validate_better(teacher_loss, distils):
+    jobs, journal = played(lambda job: teacher_loss if job.round == "teacher" else made_up_loss(job), 10, images=8000)
+    teachers, finalists = ([job for job in jobs if job.round == name] for name in ("teacher", "final"))
+    assert len(teachers) == 2 and costs(teachers[0].graph).mults > 2 * LIMIT
+    assert {job.teacher is not None and job.teacher.item() for job in finalists} == {distils and 0.5}
+    assert Journal(journal._connection).of("teacher")[1].scores == 1
+
+
+def test_a_job_that_begins_when_its_time_is_nearly_up_fails_at_once(digits):
+    space = OpenSpace(digits.shape, 10, Limits())
+    job = Job(
+        "final", 0, space.smallest, space.graph(space.smallest), Recipe(9, 60), 0, Limits(), deadline=time.time() + 5
+    )
+    assert job.run(digits, silent) == job.failed()
