@@ -1,5 +1,7 @@
 """Each command passes its options, under their own names, to the function in `flow`."""
 
+import errno
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -25,7 +27,10 @@ _BOARD = "ulx3s-85f"
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a kill cleans up as Ctrl-C does
+    # A kill or a closed terminal cleans up as Ctrl-C does; under nohup the latter is ignored.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="evo-export", standalone_mode=False))
     except typer.TyperException as error:
@@ -63,7 +68,13 @@ def _call(name: str, arguments: dict[str, Any]) -> None:
     except EvoExportError as error:
         fail(str(error), error.exit_status, error.details, as_json)
     except OSError as error:
-        fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}", 2, {}, as_json)
+        place = f": {error.filename}" if error.filename else ""
+        way_out = "; make room, and the same command carries on" * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+        fail(f"{error.strerror or error}{place}{way_out}", 2, {}, as_json)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("can't allocate memory|out of memory", str(error)):
+            raise
+        fail("there is not enough memory; use fewer or smaller images, or a smaller model", 2, {}, as_json)
     except KeyboardInterrupt:
         fail("stopped; nothing was left half-written", 130, {}, as_json)
     show(

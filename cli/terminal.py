@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -44,7 +45,7 @@ def progress_display() -> Iterator[Callable[..., None]]:
 
 
 def fail(message: str, status: int, details: dict[str, Any], as_json: bool) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    print("error:", "\n".join(map(_printable, message.split("\n"))), file=sys.stderr)
     if as_json:
         print(json.dumps(details | {"error": message}))
     sys.exit(status)
@@ -60,7 +61,7 @@ def show(result: dict[str, Any], as_json: bool, closing: list[str]) -> None:
         console.width = console.width if console.is_terminal else 200
         _show(console, result, "")
         if closing:
-            console.print("", *closing, sep="\n", soft_wrap=True)
+            console.print("", *map(_printable, closing), sep="\n", soft_wrap=True)
 
 
 def _show(console: Console, result: dict[str, Any], indent: str) -> None:
@@ -100,6 +101,11 @@ def _text(key: str, value: Any) -> str:
         case int() | float():
             return f"{round(value, 1):,}"
         case list():
-            return ", ".join(map(str, value)) or "none"
+            return _printable(", ".join(map(str, value))) or "none"
         case _:
-            return "none" if value is None else str(value)
+            return "none" if value is None else _printable(str(value))
+
+
+def _printable(text: str) -> str:
+    """A name from a file must not steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

@@ -1,11 +1,13 @@
 """Writes outputs atomically, and only over files that we wrote and nobody has changed since."""
 
+import fcntl
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from .errors import BadInput
 
 MANIFEST = ".evo-export.json"
 """In each output folder: the kind and the hash of each file that we put there."""
+_SCRATCH = ".evo-export-"
 
 
 class _Entry(NamedTuple):
@@ -25,7 +28,13 @@ class _Entry(NamedTuple):
 
 def cache_folder(*parts: str) -> Path:
     folder = platformdirs.user_cache_path("evo-export").joinpath(*parts)
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise BadInput(
+            f"cannot write in {folder}: {error.strerror}; set XDG_CACHE_HOME to a folder with room"
+        ) from error
     return folder
 
 
@@ -85,8 +94,13 @@ def _staged(folder: Path, kind: str, replaced: list[str]) -> Iterator[Path]:
     require_writable(folder, kind, replaced)
     created = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
+    for left in folder.glob(f"{_SCRATCH}*/files"):
+        with suppress(OSError), _locked(left.parent):  # if nobody holds it, its command was killed
+            shutil.rmtree(left.parent)
     try:
-        with tempfile.TemporaryDirectory(prefix=".evo-export-", dir=folder) as scratch:
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch, ExitStack() as lock:
+            with suppress(OSError):  # where folders cannot be locked, none is ever cleared away
+                lock.enter_context(_locked(Path(scratch)))
             staging = Path(scratch).absolute() / "files"
             staging.mkdir()
             yield staging
@@ -95,6 +109,16 @@ def _staged(folder: Path, kind: str, replaced: list[str]) -> Iterator[Path]:
     finally:
         if created and not any(folder.iterdir()):
             folder.rmdir()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(handle)
 
 
 def _publish(staging: Path, folder: Path, kind: str, replaced: list[str]) -> None:
@@ -107,13 +131,22 @@ def _publish(staging: Path, folder: Path, kind: str, replaced: list[str]) -> Non
     known, stale = _read_manifest(folder), set(replaced) - set(fresh)
     # Both hashes count as ours until every file has moved, so a kill in between blocks nothing.
     record(known | {name: _Entry(kind, [_hash(folder / name), digest]) for name, digest in fresh.items()})
-    for name in fresh:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (staging / name).replace(folder / name)
-    for name in stale:
-        (folder / name).unlink(missing_ok=True)
     kept = {name: entry for name, entry in known.items() if name not in stale}
-    record(kept | {name: _Entry(kind, [digest]) for name, digest in fresh.items()})
+
+    def move() -> None:
+        for name in fresh:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if (staging / name).exists():
+                (staging / name).replace(folder / name)
+        for name in stale:
+            (folder / name).unlink(missing_ok=True)
+        record(kept | {name: _Entry(kind, [digest]) for name, digest in fresh.items()})
+
+    try:
+        move()
+    except KeyboardInterrupt:
+        move()  # old and new files must not be left mixed
+        raise
 
 
 def _names(folder: Path, kind: str) -> list[str]:
@@ -124,7 +157,11 @@ def _read_manifest(folder: Path) -> dict[str, _Entry]:
     path, inside = folder / MANIFEST, folder.resolve()
     try:
         entries = json.loads(path.read_bytes()).items() if path.is_file() else ()
-        return {name: _Entry(*entry) for name, entry in entries if (folder / name).resolve().is_relative_to(inside)}
+        return {
+            name: _Entry(kind, list(hashes))
+            for name, (kind, hashes) in entries
+            if (folder / name).resolve().is_relative_to(inside)
+        }
     except (ValueError, TypeError, AttributeError) as error:
         raise BadInput(f"{path} is damaged; delete it or choose another --out") from error
 

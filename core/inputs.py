@@ -46,3 +46,7 @@ class Columns:
     """-1 where it had none."""
     features: tuple[int, ...]
     """Like `label`, positions from 0."""
+
+    def __post_init__(self) -> None:
+        if not self.features or not {*self.features, max(0, self.label)} <= set(range(len(self.names))):
+            raise BadInput("a table needs features, and each of them and its class must be one of its columns")

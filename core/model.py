@@ -3,9 +3,6 @@
 import hashlib
 import io
 import json
-import pickle
-import warnings
-import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from importlib.metadata import version
@@ -20,6 +17,7 @@ from .inputs import Columns, InputMap
 from .layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Shape
 from .mac import Mac
 from .network import FloatNetwork, FloatParameters, Network, Parameters
+from .stored import CONVERSION, FROM_STATE, read_archive, require_types
 
 FORMAT = "evo-export"
 FORMAT_VERSION = 2
@@ -33,10 +31,7 @@ _LAYER_KINDS = {
     "lookup": Lookup,
 }
 _ALWAYS_STORED = ("relu", "size", "mac")  # the hash of a version 1 network, which its boards hold, covers these
-_FROM_STATE = "model = YourNet()\n  model.load_state_dict(torch.load(PATH))"
-_CONVERSION = """convert it, with the input's channels, height and width, and pass --model model.onnx:
-  {}
-  torch.onnx.export(model.eval(), (torch.zeros(1, C, H, W),), "model.onnx")"""
+_MOST_INPUT_VALUES, _MOST_MAP_VALUES = 1 << 22, 1 << 28
 
 
 def _versions() -> dict[str, str]:
@@ -77,6 +72,8 @@ class Model:
             raise BadInput("the float and the integer network must have the same layers")
         if len(self.classes) != self.network.graph.classes:
             raise BadInput(f"{self.network.graph.classes} scores need as many class names")
+        if not 0 <= self.origin.split_seed < 2**32:
+            raise BadInput("the split's seed is out of range")
 
     def to_bytes(self) -> bytes:
         import torch
@@ -122,57 +119,43 @@ def write_input_map(network: Network, folder: Path) -> None:
 
 
 def load_model(path: str | Path) -> Model:
-    return _model(_read(Path(path), Path(path)), path)
+    return _model(read_archive(Path(path), Path(path)), path)
 
 
 def model_from_bytes(stored: bytes) -> Model:
-    return _model(_read(io.BytesIO(stored), "a stored model"), "a stored model")
+    return _model(read_archive(io.BytesIO(stored), "a stored model"), "a stored model")
 
 
 def _model(content: Any, path: str | Path) -> Model:
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise BadInput(f"{path} is not an evo-export model. If it is a state dict, {_CONVERSION.format(_FROM_STATE)}")
-    if content.get("version") not in range(1, FORMAT_VERSION + 1):
+    if not isinstance(content, dict) or str(content.get("format")) != FORMAT:
+        raise BadInput(f"{path} is not an evo-export model. If it is a state dict, {CONVERSION.format(FROM_STATE)}")
+    if not isinstance(content.get("version"), int) or content["version"] not in range(1, FORMAT_VERSION + 1):
         raise BadInput(f"{path} has format version {content.get('version')!r}; upgrade evo-export to read it")
     try:
+        require_types(content)
         layers = [dict(layer) for layer in content["graph"]["layers"]]
         graph = Graph(
             Shape(*content["graph"]["input_shape"]),
             tuple(_LAYER_KINDS[layer.pop("kind")](**layer) for layer in layers),
         )
+        sizes = [graph.window(layer).padded(graph.source_shape(layer)).size for layer in graph.layers]
+        if graph.input_shape.size > _MOST_INPUT_VALUES or max(sizes) > _MOST_MAP_VALUES:
+            raise BadInput(
+                f"its input or a map is past the limit of {_MOST_INPUT_VALUES:,} or {_MOST_MAP_VALUES:,} values"
+            )
+        hash(graph)  # a list in a layer's field would only fail later
         floats = {name: FloatParameters(**_numbers(stored)) for name, stored in content["float"].items()}
         integers = {name: Parameters(**_numbers(stored)) for name, stored in content["integer"].items()}
         classes = tuple(map(str, content["classes"]))
         input_map, columns = content.get("input_map"), content.get("columns")
         network = Network(graph, integers, _arrays(content.get("tables", {})), input_map and InputMap(**input_map))
-        origin, bins = Origin(**content["origin"]), dict(content.get("bins", {}))
+        origin, bins = (
+            Origin(**content["origin"]),
+            {key: tuple(map(float, genes)) for key, genes in content.get("bins", {}).items()},
+        )
         return Model(FloatNetwork(graph, floats), network, classes, origin, columns and Columns(**columns), bins)
-    except (BadInput, KeyError, TypeError, ValueError, AttributeError) as error:
+    except (BadInput, LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as error:
         raise BadInput(f"{path} is damaged ({error}); copy it or make it again") from error
-
-
-def _read(source: Path | io.BytesIO, path: str | Path) -> Any:
-    try:
-        # torch does not look at the archive's checksums, and a changed byte would be a changed weight.
-        with zipfile.ZipFile(source) as archive:
-            if damaged := archive.testzip():
-                raise zipfile.BadZipFile(damaged)
-        import torch
-
-        if isinstance(source, io.BytesIO):
-            source.seek(0)
-        with warnings.catch_warnings(action="ignore"):
-            return torch.load(source, map_location="cpu", weights_only=True)
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}; give the path of a .pt model") from error
-    except pickle.UnpicklingError as error:
-        advice = _CONVERSION.format("model = torch.load(PATH, weights_only=False)")
-        raise BadInput(f"{path} holds pickled code, which evo-export never runs. If you trust it, {advice}") from error
-    except (zipfile.BadZipFile, RuntimeError, EOFError, ValueError) as error:
-        advice = _CONVERSION.format("model = ...  # as your own program loads it")
-        raise BadInput(
-            f"{path} is not a whole evo-export model; copy it again. If it is torch's own, {advice}"
-        ) from error
 
 
 def _arrays(stored: dict[str, Any]) -> dict[str, Any]:

@@ -62,6 +62,12 @@ def start_program(job: Job, cleanup: ExitStack, inherit: Sequence[int] = ()) -> 
             )
         except FileNotFoundError as error:
             raise MissingTool(f"{job.arguments[0]} is not installed; run `evo-export doctor`") from error
+    # If we are killed this pipe closes, and the shell stops the program in our place.
+    guard = ["/bin/sh", "-c", f"read line; kill -KILL -{process.pid}"]
+    guardian = cleanup.enter_context(
+        subprocess.Popen(guard, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True)
+    )
+    cleanup.callback(guardian.kill)
     cleanup.callback(_stop, process)
     return process
 

@@ -2,6 +2,6 @@
 
 from evo_export import flow
 
-model = flow.search("digits", "runs/example", budget="1m", max_mults=10_000)["ref2"]["model"]
+model = flow.search("digits", "runs/example", evaluations=8, max_mults=6000, board="icebreaker")["ref2"]["model"]
 print(flow.evaluate(model, "digits"))
 print(flow.infer(model, "sim", board="icebreaker", data="digits"))

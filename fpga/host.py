@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..core.errors import BadInput, CheckFailed, LinkFailed
 from ..core.network import Images, Network
 from ..core.progress import Progress, silent
-from .protocol import END, HELLO, TAGS, VERSION, Hello, Layout, decode, encode
+from .protocol import END, HELLO, IDENTITY, MEASUREMENT, TAGS, VERSION, Hello, Layout, decode, encode
 
 _BYTES_AHEAD = 16_384  # three times what the line carries while a USB bridge sits on a reply, 16 ms by default
 
@@ -116,6 +116,8 @@ class Device:
             pass
         if reply[1][:1] != bytes([VERSION]):
             raise BadInput("the board's bitstream is from another release of evo-export; build it again")
+        if len(reply[1]) != IDENTITY.size + MEASUREMENT.size:
+            raise _Lost
         hello = Hello.parse(reply[1])
         if hello.model_hash != self.layout.model_hash:
             raise BadInput(
@@ -124,6 +126,8 @@ class Device:
             )
         if not hello.passed:
             raise CheckFailed("the board fails its self-test; load the bitstream again")
+        if not hello.cycles or not hello.clock_hz:
+            raise _Lost
         return hello
 
     def _read_frame(self, wait: float) -> bytes:

@@ -28,8 +28,14 @@ def front_chart(search: Record) -> Figure:
         for row in finalists
         if row["model"]
     ]
+    spans_decades = original["mults"] > 30 * min(row["mults"] for row in search["candidates"])
     layout: Figure = {
-        "xaxis": {"title": {"text": "multiplications for one image"}, "type": "log", "dtick": "D2", "tickformat": "~s"}
+        "xaxis": {
+            "title": {"text": "multiplications for one image"},
+            "type": "log",
+            "dtick": 1 if spans_decades else "D2",
+            "tickformat": "~s",
+        }
     }
     if original["validation_accuracy"] is None:
         mults = original["mults"]
@@ -42,7 +48,14 @@ def front_chart(search: Record) -> Figure:
     text = {key: [label[key] for label in labels] for key in ("x", "y", "text")}
     traces.append(
         text
-        | {"mode": "text", "textposition": "top center", "hoverinfo": "skip", "showlegend": False, "cliponaxis": False}
+        | {
+            "mode": "markers+text",
+            "marker": {"size": 16, "opacity": 0},
+            "textposition": "top center",
+            "hoverinfo": "skip",
+            "showlegend": False,
+            "cliponaxis": False,
+        }
     )
     return {"data": traces, "layout": layout | {"yaxis": _ACCURACY}}
 

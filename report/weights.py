@@ -15,7 +15,7 @@ _MOST_FULL_LINES = 32
 
 def bins_chart(model: Model, layer: Weighted) -> Figure:
     bits = model.network.parameters[layer.name].weight_bits
-    cuts = edges(np.array(model.bins.get(f"{layer.name}.weights", uniform_genes(bits))))
+    cuts = edges(np.array(model.bins.get(f"{layer.name}.weights") or uniform_genes(bits)))
     values, (low, high) = in_steps(model, layer), Interval.of_weights(bits)
     margin, bars = max(1.5, high / 10), int(np.clip(len(values) ** 0.5, 16, 96))
     counts, ends = np.histogram(values.clip(low - margin, high + margin), bars, (low - margin, high + margin))
@@ -28,7 +28,7 @@ def bins_chart(model: Model, layer: Weighted) -> Figure:
     lines = {"x": [x for cut in cuts.round(3).tolist() for x in (cut, cut, None)], "y": [0, height, None] * len(cuts)}
     traces = [
         weights | {"type": "bar", "hovertemplate": "%{y} weights near %{x}<extra></extra>"},
-        lines | {"mode": "lines", "line": {"color": "--third", "width": 1}, "hoverinfo": "skip"},
+        lines | {"mode": "lines", "line": {"color": "--third", "width": 1}, "opacity": 0.7, "hoverinfo": "skip"},
     ]
     layout = {"showlegend": False, "bargap": 0, "yaxis": {"visible": False}, "xaxis": {"showgrid": False}}
     return {"data": traces, "layout": layout | {"margin": {"l": 4, "r": 4, "t": 4, "b": 24}}}

@@ -1,6 +1,7 @@
 """Arrays in any usual layout and scale, as the uint8 images that a network takes."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..core.inputs import Columns, InputMap
 from ..core.layers import Shape
 from ..core.network import Images
 
+MAX_DATA_BYTES = 4_000_000_000
 _RANGE_VALUES = 1 << 22
 
 
@@ -28,6 +30,11 @@ class Wanted:
     columns: Columns | None = None
     sha256: str | None = None
     """Of the data that it was made with."""
+
+
+def require_size(path: Path, size: int) -> None:
+    if size > MAX_DATA_BYTES:
+        raise BadInput(f"{path} holds more than {MAX_DATA_BYTES // 10**9} GB of samples; give fewer or smaller ones")
 
 
 def laid_out(array: NDArray[Any], what: str, wanted: Wanted | None) -> NDArray[Any]:

@@ -1,5 +1,7 @@
 """Datasets by name or by path."""
 
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -99,16 +101,18 @@ def _fetch(name: str, progress: Progress) -> Path:
     import pooch
 
     folder = cache_folder("data", name)
-    unpack = pooch.Untar(extract_dir="unpacked") if published.archived else None
-    if any(file.endswith(".zip") for file in published.checksums):
-        unpack = pooch.Unzip([published.archived], extract_dir="unpacked")
     for index, (file, checksum) in enumerate(published.checksums.items()):
         progress(f"Fetching {name}", index / len(published.checksums))
         try:
-            pooch.retrieve(published.url + file, checksum, file, folder, processor=unpack)
+            fetched = pooch.retrieve(published.url + file, checksum, file, folder)
         except (OSError, ValueError) as error:
-            cause = "its checksum is wrong" if isinstance(error, ValueError) else type(error).__name__
+            cause = "its checksum is wrong" if isinstance(error, ValueError) else error.strerror or type(error).__name__
             raise BadInput(
                 f"cannot download {published.url}{file} ({cause}); try again, or pass a folder with the files as --data"
             ) from error
-    return folder / "unpacked" / published.archived if unpack else folder
+        # The folder appears whole or not at all, so that a stop in mid-way leaves no cut file to be read.
+        if published.archived and not (folder / "contents").exists():
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                shutil.unpack_archive(fetched, Path(scratch, "contents"))
+                Path(scratch, "contents").rename(folder / "contents")
+    return folder / "contents" / published.archived if published.archived else folder

@@ -6,7 +6,8 @@ import math
 import re
 import zlib
 from pathlib import Path
-from typing import Any
+from tokenize import TokenError
+from typing import IO, Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from ..core.errors import BadInput
 from ..core.inputs import Columns
 from ..core.progress import Progress
-from .arrays import Wanted
+from .arrays import Wanted, require_size
 from .dataset import Source
 from .pictures import read_folders
 from .tables import TABLE_SUFFIXES, ColumnChoice, read_table
@@ -24,6 +25,7 @@ from .tables import TABLE_SUFFIXES, ColumnChoice, read_table
 _ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 _IDX_PATTERNS = ("train-images", "train-labels", "(t10k|test)-images", "(t10k|test)-labels")
 _CIFAR_RECORD_BYTES = 1 + 3 * 32 * 32
+_MOST_CIFAR_RECORDS = 100_000
 CIFAR_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 
 
@@ -65,39 +67,53 @@ def _described(columns: Columns) -> str:
 def read_arrays(path: Path) -> Source:
     advice = f"save it with numpy.savez, with {', '.join(_ARRAYS)} as plain arrays, or give an unpacked .csv"
     try:
-        archive = np.load(path, allow_pickle=False)
+        archive = np.load(path, mmap_mode="r", allow_pickle=False)
         if not isinstance(archive, NpzFile):
-            return Source(archive, None, None, None)
+            require_size(path, archive.nbytes)
+            return Source(np.array(archive, ndmin=1), None, None, None)
         with archive:
+            require_size(path, sum(entry.file_size for entry in archive.zip.infolist()))
             keys = {key.lower(): key for key in archive.files}
             if len(keys) == 1 and isinstance(archive[archive.files[0]], np.ndarray):
-                return Source(archive[archive.files[0]], None, None, None)
+                return Source(np.atleast_1d(archive[archive.files[0]]), None, None, None)
             usable = (_ARRAYS, _ARRAYS[:2], _ARRAYS[::2])
             if not any(set(names) == keys.keys() & set(_ARRAYS) for names in usable):
                 raise BadInput(f"{path} lacks {', '.join(name for name in _ARRAYS if name not in keys)}; {advice}")
-            y_train, x_test, y_test = (archive[keys[name]] if name in keys else None for name in _ARRAYS[1:])
-            return Source(archive[keys["x_train"]], y_train, x_test, y_test)
-    except (ValueError, EOFError, BadZipFile) as error:
+            y_train, x_test, y_test = (
+                np.atleast_1d(archive[keys[name]]) if name in keys else None for name in _ARRAYS[1:]
+            )
+            return Source(np.atleast_1d(archive[keys["x_train"]]), y_train, x_test, y_test)
+    except (ValueError, EOFError, BadZipFile, zlib.error, RuntimeError, TokenError, SyntaxError) as error:
         raise BadInput(f"{path} is not a whole .npz file of plain arrays; {advice}") from error
 
 
 def _read_idx(path: Path) -> NDArray[np.uint8]:
-    content = _unpacked(path)
-    if len(content) < 4 or content[:3] != b"\0\0\x08":
-        raise BadInput(f"{path} is not an IDX file of bytes; copy or download it again")
-    start = 4 + 4 * content[3]
-    shape = [int.from_bytes(content[at : at + 4]) for at in range(4, start, 4)]
-    if len(content) != start + math.prod(shape):
-        raise BadInput(f"{path} is not as long as its header says; copy or download it again")
-    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+    with _opened(path) as file:
+        if len(magic := file.read(4)) < 4 or magic[:3] != b"\0\0\x08":
+            raise BadInput(f"{path} is not an IDX file of bytes; copy or download it again")
+        shape = [int.from_bytes(file.read(4)) for _ in range(magic[3])]
+        require_size(path, size := math.prod(shape))
+        if not 0 < len(shape) <= 4 or len(content := file.read(size + 1)) != size:
+            raise BadInput(f"{path} is not as long as its header says; copy or download it again")
+    return np.frombuffer(content, np.uint8).reshape(shape)
+
+
+def _read_batch(path: Path) -> NDArray[np.uint8]:
+    with _opened(path) as file:
+        content = file.read(_MOST_CIFAR_RECORDS * _CIFAR_RECORD_BYTES + 1)
+    if not content or len(content) % _CIFAR_RECORD_BYTES:
+        raise BadInput(
+            f"{path} does not hold 1 to {_MOST_CIFAR_RECORDS:,} whole CIFAR-10 records; copy or download it again"
+        )
+    return np.frombuffer(content, np.uint8)
 
 
 def _read_cifar(folder: Path) -> Source:
     def read(paths: list[Path]) -> tuple[NDArray[Any], NDArray[Any]]:
-        batches = [np.frombuffer(_unpacked(path), np.uint8) for path in paths]
-        for path, batch in zip(paths, batches, strict=True):
-            if not len(batch) or len(batch) % _CIFAR_RECORD_BYTES:
-                raise BadInput(f"{path} does not hold whole CIFAR-10 records; copy or download it again")
+        batches = []
+        for path in paths:
+            batches.append(_read_batch(path))
+            require_size(folder, sum(map(len, batches)))
         records = np.concatenate(batches).reshape(-1, _CIFAR_RECORD_BYTES)
         return records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0]
 
@@ -125,6 +141,6 @@ def _only(folder: Path, pattern: str) -> Path:
     return paths[0]
 
 
-def _unpacked(path: Path) -> bytes:
-    unpack = {".gz": gzip.decompress, ".xz": lzma.decompress}.get(path.suffix.lower(), bytes)
-    return unpack(path.read_bytes())
+def _opened(path: Path) -> IO[bytes]:
+    opener: Any = {".gz": gzip.open, ".xz": lzma.open}.get(path.suffix.lower(), open)
+    return opener(path, "rb")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.errors import CheckFailed
+from ..core.errors import BadInput, CheckFailed
 from ..core.graph import Graph
 from ..core.network import FloatNetwork
 from .dataset import Dataset
@@ -17,6 +17,7 @@ from .lanes import LANES
 from .modules import Classifier, Start
 from .muon import Muon
 
+MAX_WEIGHTS = 200_000_000
 _WARM_UP = 0.15
 _UNSHIFTED_FROM = 0.85  # the last steps see images as the test will, which also settles batch norm
 _MIN_STEPS_PER_EPOCH = 32
@@ -80,6 +81,11 @@ def fit(
     start: Start | None = None,
     teacher: Teacher | None = None,
 ) -> Trained:
+    if (count := sum(math.prod(graph.weight_shape(layer)) for layer in graph.weighted())) > MAX_WEIGHTS:
+        raise BadInput(
+            f"for images of {graph.input_shape} this net has {count:,} weights, and {MAX_WEIGHTS:,} can be trained; "
+            "shrink the images, or search without --net"
+        )
     device = training_device()
     # TF32 would train a slightly different function from the one that is then quantised.
     exactly = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)

@@ -13,6 +13,7 @@ from ..core.layers import Shape
 from ..core.network import Images
 from ..core.programs import cores
 from ..core.progress import Progress
+from .arrays import require_size
 from .dataset import Source
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -80,14 +81,17 @@ def read_folders(folder: Path, shape: Shape | None, progress: Progress) -> Sourc
     if len(train) + len(test) > MAX_IMAGE_FILES:
         raise BadInput(f"{folder} has more than {MAX_IMAGE_FILES:,} images; give a part of them")
     shape, files = shape or _usual_shape(list(train)), [*train, *test]
+    require_size(folder, len(files) * shape.size)
     images = np.empty((len(files), *shape), np.uint8)
     with ThreadPoolExecutor(cores()) as pool:
         for index, image in enumerate(pool.map(partial(read_image, shape=shape), files)):
             progress("Reading the images", index / len(files))
             images[index] = image
     labels = np.array([*train.values(), *test.values()])
-    labels = labels.astype(np.int64) if np.char.isdecimal(labels).all() else labels
-    if len(set(labels.tolist())) == 1:
+    names = set(labels.tolist())
+    if all(name.isdecimal() and len(name) < 19 for name in names) and len(set(map(int, names))) == len(names):
+        labels = labels.astype(np.int64)
+    if len(names) == 1:
         return Source(images, None, None, None)
     count = len(train)
     return Source(images[:count], labels[:count], images[count:] if test else None, labels[count:] if test else None)
@@ -108,10 +112,12 @@ def _labelled_files(folder: Path) -> dict[Path, str]:
 
 def _usual_shape(files: list[Path]) -> Shape:
     """The median size, shrunk to what a small FPGA can take; in colour if any image is."""
-    sample = [_open(path) for path in files[:: max(1, len(files) // 64)]]
-    size = np.median([image.size for image in sample], axis=0)
+    sample = map(_open, files[:: max(1, len(files) // 64)])
+    sizes, colours = zip(
+        *((image.size, np.ptp(np.asarray(image.convert("RGB")), axis=2).any()) for image in sample), strict=True
+    )
+    size = np.median(sizes, axis=0)
     width, height = (
         np.rint(size if size.max() <= _LARGEST_KEPT else size * _SHRUNK_SIDE / size.max()).clip(1).astype(int).tolist()
     )
-    coloured = any(np.ptp(np.asarray(image.convert("RGB")), axis=2).any() for image in sample)
-    return Shape(height, width, 3 if coloured else 1)
+    return Shape(height, width, 3 if any(colours) else 1)

@@ -35,7 +35,9 @@ def verilate(sources: Sequence[Path], cache: Path, waves: bool = False) -> Path:
         return built
 
     # Verilator's makefiles refuse a path with a space in it, so everything is named from inside one folder.
-    with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
+    with tempfile.TemporaryDirectory(
+        prefix="evo-export-", dir="/tmp" if " " in tempfile.gettempdir() else None
+    ) as scratch:
         has_main = any(source.suffix == ".cpp" for source in sources)
         inputs = sources if has_main else [*sources, config.share_dir / "lib" / "verilator" / "verilator.cpp"]
         for source in inputs:

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -158,3 +159,16 @@ def test_a_stopped_search_leaves_no_process_and_no_file(tmp_path):
         assert process.wait(60) == 130 and "Traceback" not in process.stderr.read()
     assert children and all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, 10)[1])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_class_name_cannot_steer_the_terminal(cli, model_file):
+    model = as_model(digits_network())
+    model_file.write_bytes(replace(model, classes=("\x1b[31mred\nline", *model.classes[1:])).to_bytes())
+    assert r"\x1b[31mred\nline" in cli("info", "--model", model_file)[1]
+
+
+def test_a_command_that_makes_a_model_ends_with_a_summary_and_the_next_command(cli, model_file):
+    _, out, _ = cli("quant", "--model", model_file, "--data", "digits", "--method", "linear", "--out", "my net.pt")
+    summary, report, following = out.splitlines()[-3:]
+    assert summary.startswith("my net.pt: ") and "validation accuracy" in summary and report == "Report: report.html"
+    assert following == "Next: evo-export bitstream --model 'my net.pt'"

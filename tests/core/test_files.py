@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from evo_export.core import BadInput
 from evo_export.core.files import fingerprint, staged_file, staged_folder
@@ -47,3 +49,18 @@ def test_a_file_where_the_folder_should_be_is_refused(tmp_path):
     (tmp_path / "out").write_text("mine")
     with pytest.raises(BadInput, match="cannot write"):
         write(tmp_path / "out", "rtl", a="new")
+
+
+def test_ctrl_c_between_two_renames_leaves_no_mix_of_old_and_new(tmp_path, monkeypatch):
+    write(tmp_path, "rtl", a="old", b="old")
+    replace, calls = Path.replace, iter(range(9))
+
+    def interrupted(path, target):
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path, "rtl", a="new", b="new")
+    assert contents(tmp_path) == {"a": "new", "b": "new"}

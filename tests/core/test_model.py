@@ -1,11 +1,14 @@
 import io
+import math
 import pickle
+import random
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import torch
 from evo_export.core import BadInput, golden, load_model
-from evo_export.core.model import network_hash
+from evo_export.core.model import model_from_bytes, network_hash
 from evo_export.core.vectors import stored_vectors
 from hypothesis import given, settings
 from networks import as_model, digits_network, seeds, wild_network, with_changed_weight
@@ -90,3 +93,47 @@ def test_a_cut_file_and_a_changed_weight_are_refused(model_file):
         model_file.write_bytes(content)
         with pytest.raises(BadInput, match="not a whole"):
             load_model(model_file)
+
+
+ODD_VALUES = [None, -1, 0, 3, 2**70, 3.0, math.nan, "", "conv1", (), [4, 3], (1, 2, 3), {}, {"a": 1}, True]
+ODD_VALUES += [torch.zeros(0), torch.ones(3), torch.full((2, 2), math.nan), torch.zeros(1).expand(10**6, 10**6)]
+
+
+def places(value, path=()):
+    yield path
+    inner = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list | tuple) else ()
+    for key, each in inner:
+        yield from places(each, (*path, key))
+
+
+def changed(value, path, new):
+    if not path:
+        return new
+    copy = dict(value) if isinstance(value, dict) else list(value)
+    copy[path[0]] = changed(value[path[0]], path[1:], new)
+    return type(value)(copy)
+
+
+@pytest.mark.parametrize("count", [400, pytest.param(4000, marks=pytest.mark.slow)])
+def test_a_file_with_any_field_changed_is_refused_or_works(count):
+    content, rng = torch.load(Path(__file__).parent / "format-2.pt"), random.Random(count)
+    paths, refused = list(places(content)), 0
+    for _ in range(count):
+        torch.save(changed(content, rng.choice(paths), rng.choice(ODD_VALUES)), file := io.BytesIO())
+        try:
+            model = model_from_bytes(file.getvalue())
+        except BadInput:
+            refused += 1
+            continue
+        assert golden.scores(model.network, stored_vectors(model.network.graph.input_shape)[:1]).shape == (1, 4)
+        assert network_hash(model_from_bytes(model.to_bytes()).network) == network_hash(model.network)
+    assert 0.7 * count < refused < count
+
+
+def test_no_damage_to_the_bytes_gives_another_network(model_file):
+    whole, rng, expected = model_file.read_bytes(), random.Random(0), network_hash(digits_network())
+    for _ in range(300):
+        damaged = bytearray(whole)
+        damaged[-rng.randrange(1, rng.choice([2000, len(whole)]))] ^= 1 << rng.randrange(8)
+        with suppress(BadInput):
+            assert network_hash(model_from_bytes(bytes(damaged)).network) == expected

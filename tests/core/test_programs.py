@@ -1,6 +1,10 @@
+import subprocess
+import sys
+
 import psutil
 import pytest
 from evo_export.core import MissingTool, ToolFailed, tools
+from evo_export.core.files import staged_folder
 from evo_export.core.programs import Job, run_programs
 
 
@@ -29,3 +33,19 @@ def test_an_old_verilator_counts_as_missing(tmp_path, monkeypatch):
     monkeypatch.setattr(tools, "find_tool", tools.find_tool.__wrapped__)
     with pytest.raises(MissingTool, match="doctor --install"):
         tools.require_tools("verilator")
+
+
+def test_a_kill_stops_the_tools_and_the_next_run_clears_up(tmp_path):
+    script = (
+        "from pathlib import Path; from evo_export.core import files, programs\n"
+        "with files.staged_folder(Path('out'), 'rtl'):\n"
+        "    command = ['sh', '-c', 'sleep 600 & echo $! > child; sleep 1; kill -KILL $PPID; wait']\n"
+        "    programs.run_programs(programs.Job('it', command, Path(), Path('log')), timeout=600)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -9
+    child = int((tmp_path / "child").read_text())
+    survivors = psutil.wait_procs([p for p in psutil.process_iter() if p.pid == child], timeout=5)[1]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in survivors)
+    with staged_folder(tmp_path / "out", "rtl") as outer, staged_folder(tmp_path / "out", "hls"):
+        (outer / "a").touch()
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [".evo-export.json", "a"]

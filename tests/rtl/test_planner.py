@@ -1,5 +1,6 @@
 import re
 import subprocess
+import sys
 
 import pytest
 from evo_export.core import BOARDS, BadInput, DoesNotFit
@@ -72,8 +73,13 @@ def test_two_cores_share_a_design_and_pass_lint(tmp_path):
     assert re.findall(r"lint_off (\w+)", files["left_core.v"]) == ["WIDTH"]
 
 
-def test_the_same_model_gives_the_same_verilog_with_no_path_in_it():
-    first, second = (core_verilog(plan(digits_network(), ULX3S)) for _ in range(2))
+def test_the_same_model_gives_the_same_verilog_with_no_path_in_it(model_file):
+    script = (
+        "import sys; from evo_export.core import BOARDS, load_model; from evo_export.rtl import core_verilog, plan\n"
+        "print(end=core_verilog(plan(load_model(sys.argv[1]).network, BOARDS['ulx3s-85f'])))"
+    )
+    first = core_verilog(plan(digits_network(), ULX3S))
+    second = subprocess.check_output([sys.executable, "-c", script, model_file], cwd=model_file.parent, text=True)
     assert first == second and ".py" not in first
 
 

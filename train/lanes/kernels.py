@@ -18,7 +18,13 @@ Table = NDArray[np.int32]
 TOGETHER = 4
 """Output channels that share each load of an input; their sums fill eight AVX2 registers."""
 _PIXELS_PER_TILE = 8  # whose windows stay in the first-level cache while all output channels read them
-_compiled: Any = njit(cache=True, nogil=True, error_model="numpy")
+
+
+def _compiled(kernel: Any) -> Any:
+    try:
+        return njit(kernel, cache=True, nogil=True, error_model="numpy")
+    except RuntimeError:  # neither the installation nor the home folder can be written to
+        return njit(kernel, nogil=True, error_model="numpy")
 
 
 @_compiled
