@@ -1,6 +1,6 @@
 """Our front beside other searches', at equal time on the same workers and with the same final recipe.
 
-python bench/search_fronts.py fashion-mnist 60000 SECONDS [--seeds 0 1 2] [--only NAME...] [--log FILE]
+python bench/search_fronts.py fashion-mnist 60000 SECONDS [--images N] [--seeds 0 1 2] [--only NAME...] [--log FILE]
 
 Hypervolume is the area above the front of test error against multiplications, with the cost on a log scale from a
 tenth of the limit to the limit and the error from 0 to `--worst`, as a share of that box. A run that is in the log is
@@ -105,12 +105,14 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("mults", type=int)
     parser.add_argument("seconds", type=float)
+    parser.add_argument("--images", type=int, help="to train on; by default all")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--only", nargs="+", default=list(METHODS))
-    parser.add_argument("--worst", type=float, default=0.15)
+    parser.add_argument("--worst", type=float, default=0.2)
     parser.add_argument("--log", type=Path, default=Path("runs/fronts.json"))
     options = parser.parse_args()
     dataset, log = load_dataset(options.data), json.loads(options.log.read_text()) if options.log.exists() else {}
+    dataset = replace(dataset, train=dataset.train.take(slice(options.images)))
     options.log.parent.mkdir(parents=True, exist_ok=True)
     for seed in options.seeds:
         for name in options.only:

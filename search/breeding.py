@@ -47,7 +47,7 @@ class Breeder:
         def mutate(parent: Genome) -> Genome:
             child = self.space.mutate(parent, rng)
             if rng.random() < 0.3:
-                return self.space.sized(child, ceilings[rng.integers(len(ceilings))], rng)
+                return self.space.sized(child, rng.choice(ceilings), rng)
             return self.space.repair(child, rng)
 
         strangers = [self.space.random(rng, ceiling) for ceiling in np.resize(ceilings, POPULATION)]

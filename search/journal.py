@@ -58,8 +58,8 @@ class Journal:
         facts, scores = vars(evaluation) | {"genome": evaluation.genome.to_plain()}, io.BytesIO()
         if (array := facts.pop("scores")) is not None:
             np.save(scores, array)
-        model = facts.pop("model")
-        row = json.dumps(facts), model and model.to_bytes(), scores.getvalue() or None
+        del facts["model"]
+        row = json.dumps(facts), evaluation.model and evaluation.model.to_bytes(), scores.getvalue() or None
         self._connection.execute("INSERT INTO evaluations VALUES (?, ?, ?)", row)
         self.evaluations.append(evaluation)
 

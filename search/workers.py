@@ -81,7 +81,7 @@ def cluster_workers(dataset: Dataset, address: str, search: int) -> Iterator[Wor
     """`search` is the same after a kill, so that what is left of the killed search is replaced and stops."""
     try:
         from distributed import Client, KilledWorker, WorkerPlugin
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
     except ImportError as error:
         raise MissingTool('--scheduler needs Dask; install evo-export with its extra, as ".[cluster]"') from error
 
@@ -99,7 +99,7 @@ def cluster_workers(dataset: Dataset, address: str, search: int) -> Iterator[Wor
             _receive(self.key, None)
 
     try:
-        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        client: Any = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BadInput(
             f"no Dask scheduler answers at {address}; give the address that `dask scheduler` prints"

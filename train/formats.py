@@ -7,8 +7,8 @@ import re
 import zlib
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any
-from zipfile import BadZipFile
+from typing import IO, Any, cast
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
@@ -72,7 +72,7 @@ def read_arrays(path: Path) -> Source:
             require_size(path, archive.nbytes)
             return Source(np.array(archive, ndmin=1), None, None, None)
         with archive:
-            require_size(path, sum(entry.file_size for entry in archive.zip.infolist()))
+            require_size(path, sum(entry.file_size for entry in cast(ZipFile, archive.zip).infolist()))
             keys = {key.lower(): key for key in archive.files}
             if len(keys) == 1 and isinstance(archive[archive.files[0]], np.ndarray):
                 return Source(np.atleast_1d(archive[archive.files[0]]), None, None, None)

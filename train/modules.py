@@ -149,6 +149,5 @@ class _Block(nn.Module):
             weights, bias = weights * scale[:, None, None, None], bias - self.mean * scale
         if self.layer.inputs == (INPUT,):
             weights = weights * pixel_scale
-        return FloatParameters(
-            *(None if part is None else part.detach().cpu().numpy() for part in (weights, bias, self.pad))
-        )
+        pad = None if self.pad is None else self.pad.cpu().numpy()
+        return FloatParameters(weights.detach().cpu().numpy(), bias.detach().cpu().numpy(), pad)

@@ -21,12 +21,11 @@ _SAMPLES = 512
 
 
 class InheritedSpace(Space):
-    ancestor: Start  # type: ignore[assignment]
-
     def __init__(self, network: FloatNetwork, images: Images, limits: Limits) -> None:
         super().__init__(limits)
         graph = network.graph
-        self.ancestor, self.groups = Start.measured(network, images[:_SAMPLES]), all_groups(graph)
+        self.uncut, self.groups = Start.measured(network, images[:_SAMPLES]), all_groups(graph)
+        self.ancestor = self.uncut
         self.group_of = {layer.name: group for group in self.groups for layer in group.members}
         self.convolutions = [layer for layer in graph.layers if isinstance(layer, Conv)]
         self.hidden = [layer for layer in graph.layers[:-1] if isinstance(layer, Dense)]
@@ -36,7 +35,7 @@ class InheritedSpace(Space):
         self.original = Genome(stages, tuple(layer.units for layer in self.hidden))
 
     def graph(self, genome: Genome) -> Graph:
-        graph, stages = self.ancestor.network.graph, zip(self.convolutions, genome.stages, strict=True)
+        graph, stages = self.uncut.network.graph, zip(self.convolutions, genome.stages, strict=True)
         changed = {layer.name: with_kernels(graph, layer, stage.kernels) for layer, stage in stages}
         dense = {
             layer.name: replace(layer, units=units) for layer, units in zip(self.hidden, genome.units, strict=True)
@@ -45,12 +44,12 @@ class InheritedSpace(Space):
 
     def shapes_for(self, index: int) -> Sequence[Kernel]:
         """All that lie centred within the layer's window."""
-        height, width = self.ancestor.network.graph.window(self.convolutions[index]).size
+        height, width = self.uncut.network.graph.window(self.convolutions[index]).size
         return [(rows, columns) for rows in range(height, 0, -2) for columns in range(width, 0, -2)]
 
     def normalised(self, genome: Genome) -> Genome:
         """Layers whose channels are tied, by an add or a depthwise layer, take the width of the first of them."""
-        shapes, widths = self.ancestor.network.graph.shapes, dict[str, int]()
+        shapes, widths = self.uncut.network.graph.shapes, dict[str, int]()
 
         def width(layer: Weighted, wanted: int) -> int:
             group, most = self.group_of.get(layer.name), shapes[layer.name].channels
@@ -79,7 +78,7 @@ class InheritedSpace(Space):
         return self.normalised(Genome(stages, (0,) * len(self.hidden)))
 
     def start(self, genome: Genome) -> Start:
-        graph, source = self.graph(genome), self.ancestor.network
+        graph, source = self.graph(genome), self.uncut.network
         by_group = {group.name: self._kept(group, graph) for group in self.groups}
         kept = {name: by_group[group.name] for name, group in self.group_of.items()}
         parameters, moments = {}, {}
@@ -90,13 +89,13 @@ class InheritedSpace(Space):
             weights = centred(weights, graph.window(layer).size) * graph.taps(layer)[..., None]
             pad = None if numbers.pad is None else numbers.pad[inputs]
             parameters[layer.name] = replace(numbers, weights=weights, bias=numbers.bias[outputs], pad=pad)
-            moments[layer.name] = self.ancestor.moments[layer.name][:, outputs]
+            moments[layer.name] = self.uncut.moments[layer.name][:, outputs]
         return Start(FloatNetwork(graph, parameters), moments)
 
     def _kept(self, group: Group, graph: Graph) -> Integers:
         """For each of the candidate's channels one of the original's, such that the most of what matters is kept."""
-        source = self.ancestor.network
-        spread = self.ancestor.moments[group.name][1]
+        source = self.uncut.network
+        spread = self.uncut.moments[group.name][1]
         read = sum(np.square(source.parameters[layer.name].weights).sum((0, 1, 2)) for layer in group.readers)
         retained = np.full((graph.shapes[group.name].channels, group.units), 1e-6)
         for layer in graph.weighted():

@@ -24,6 +24,11 @@ _VECTOR = _Vector("lanes")
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _REGISTER))
 
 
+def _instruction(describe: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel calls it without the first argument, which is Numba's."""
+    return intrinsic(describe)
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, places = signature.args[0], zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
     indices = [context.cast(builder, index, own, types.intp) for index, own in places]
@@ -38,7 +43,7 @@ def _repeated(builder: Any, number: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-@intrinsic
+@_instruction
 def load(typing: Any, array: Any, place: Any) -> Any:
     """`array[place]`, where that is a row of lanes; a single number fills them all. No bounds are checked."""
 
@@ -51,7 +56,7 @@ def load(typing: Any, array: Any, place: Any) -> Any:
     return _VECTOR(array, place), generate
 
 
-@intrinsic
+@_instruction
 def store(typing: Any, array: Any, place: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, signature, values)
@@ -60,7 +65,7 @@ def store(typing: Any, array: Any, place: Any, vector: Any) -> Any:
     return types.void(array, place, vector), generate
 
 
-@intrinsic
+@_instruction
 def filled(typing: Any, number: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _repeated(builder, context.cast(builder, values[0], number, types.float32))
@@ -68,7 +73,7 @@ def filled(typing: Any, number: Any) -> Any:
     return _VECTOR(number), generate
 
 
-@intrinsic
+@_instruction
 def total(typing: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _REGISTER])
@@ -87,7 +92,7 @@ def _chooser(comparison: str) -> Callable[..., Any]:
 
         return _VECTOR(left, right, chosen, otherwise), generate
 
-    return intrinsic(choose)
+    return _instruction(choose)
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
