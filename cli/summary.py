@@ -12,7 +12,8 @@ def closing_lines(command: str, arguments: dict[str, Any], result: dict[str, Any
         values = (
             {"model": made.get("model") or arguments["model"]} | {key: arguments.get(key) for key in options} | fixed
         )
-        words = (word for key, value in values.items() if value for word in (f"--{key}", str(value)))
+        texts = {key: ",".join(value) if isinstance(value, list) else value for key, value in values.items() if value}
+        words = (word for key, text in texts.items() for word in (f"--{key.replace('_', '-')}", text))
         return shlex.join(["evo-export", name, *words])
 
     lines = []
@@ -25,7 +26,7 @@ def closing_lines(command: str, arguments: dict[str, Any], result: dict[str, Any
         built = result if command == "bitstream" else result["bitstream"]
         rate = f"{built['images_per_s']:,.0f} images a second at {built['clock_mhz']:g} MHz"
         lines.append(f"{built['bitstream'] or built['project']}: {rate} in simulation, equal to the golden model.")
-        importing = ("data", "mean", "std") if command == "bitstream" else ()
+        importing = ("data", "mean", "std", "label_column", "ignore_column") if command == "bitstream" else ()
         steps = [
             f"With a board: {shlex.join(['make', '-C', built['project'], 'program'])}",
             f"Next: {following('infer', 'board', 'rate', 'mac', *importing, port='sim')}",

@@ -6,6 +6,8 @@ from typing import Literal
 
 from .errors import BadInput
 
+RESOURCE_NAMES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "sprams": "SPRAMs"}
+
 
 @dataclass(frozen=True)
 class Resources:

@@ -1,6 +1,5 @@
 """Writes outputs atomically, and only over files that we wrote and nobody has changed since."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -95,12 +94,15 @@ def _staged(folder: Path, kind: str, replaced: list[str]) -> Iterator[Path]:
     created = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     for left in folder.glob(f"{_SCRATCH}*/files"):
-        with suppress(OSError), _locked(left.parent):  # if nobody holds it, its command was killed
+        with (
+            suppress(OSError, NotImplementedError),
+            FileLock(left.with_name("lock"), blocking=False),
+        ):  # if nobody holds it, its command was killed
             shutil.rmtree(left.parent)
     try:
         with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch, ExitStack() as lock:
-            with suppress(OSError):  # where folders cannot be locked, none is ever cleared away
-                lock.enter_context(_locked(Path(scratch)))
+            with suppress(OSError, NotImplementedError):  # where files cannot be locked, nothing is ever cleared away
+                lock.enter_context(FileLock(Path(scratch, "lock"), blocking=False))
             staging = Path(scratch).absolute() / "files"
             staging.mkdir()
             yield staging
@@ -109,16 +111,6 @@ def _staged(folder: Path, kind: str, replaced: list[str]) -> Iterator[Path]:
     finally:
         if created and not any(folder.iterdir()):
             folder.rmdir()
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(handle)
 
 
 def _publish(staging: Path, folder: Path, kind: str, replaced: list[str]) -> None:

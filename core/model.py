@@ -31,7 +31,8 @@ _LAYER_KINDS = {
     "lookup": Lookup,
 }
 _ALWAYS_STORED = ("relu", "size", "mac")  # the hash of a version 1 network, which its boards hold, covers these
-_MOST_INPUT_VALUES, _MOST_MAP_VALUES = 1 << 22, 1 << 28
+MAX_INPUT_VALUES = 1 << 22
+_MOST_MAP_VALUES = 1 << 28
 
 
 def _versions() -> dict[str, str]:
@@ -138,11 +139,6 @@ def _model(content: Any, path: str | Path) -> Model:
             Shape(*content["graph"]["input_shape"]),
             tuple(_LAYER_KINDS[layer.pop("kind")](**layer) for layer in layers),
         )
-        sizes = [graph.window(layer).padded(graph.source_shape(layer)).size for layer in graph.layers]
-        if graph.input_shape.size > _MOST_INPUT_VALUES or max(sizes) > _MOST_MAP_VALUES:
-            raise BadInput(
-                f"its input or a map is past the limit of {_MOST_INPUT_VALUES:,} or {_MOST_MAP_VALUES:,} values"
-            )
         hash(graph)  # a list in a layer's field would only fail later
         floats = {name: FloatParameters(**_numbers(stored)) for name, stored in content["float"].items()}
         integers = {name: Parameters(**_numbers(stored)) for name, stored in content["integer"].items()}
@@ -153,9 +149,16 @@ def _model(content: Any, path: str | Path) -> Model:
             Origin(**content["origin"]),
             {key: tuple(map(float, genes)) for key, genes in content.get("bins", {}).items()},
         )
-        return Model(FloatNetwork(graph, floats), network, classes, origin, columns and Columns(**columns), bins)
+        model = Model(FloatNetwork(graph, floats), network, classes, origin, columns and Columns(**columns), bins)
     except (BadInput, LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as error:
         raise BadInput(f"{path} is damaged ({error}); copy it or make it again") from error
+    sizes = [graph.window(layer).padded(graph.source_shape(layer)).size for layer in graph.layers]
+    if graph.input_shape.size > MAX_INPUT_VALUES or max(sizes) > _MOST_MAP_VALUES:
+        raise BadInput(
+            f"{path} takes inputs of {graph.input_shape}, past the limit of {MAX_INPUT_VALUES:,} values or with too "
+            "large a map; use smaller images"
+        )
+    return model
 
 
 def _arrays(stored: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Unpack
 
@@ -80,11 +81,13 @@ def run(
     hardware = {"board": chip.name, "rate": wanted, "seed": seed, "progress": progress}
     checked = {"data": dataset, "progress": progress}
 
-    def exports() -> None:
+    @cache
+    def exports() -> Result:
         steps.do("onnx", f"{path.stem}.onnx", lambda path: onnx(finished, path, **checked))
         # The rate is the board's; an hls4ml project is for another chip, and keeps its own default.
         steps.do("hls", "hls", lambda path: hls(finished, path, **checked))
         steps.do("rtl", "rtl", lambda path: rtl(finished, path, data=dataset, **hardware))
+        return evaluate(finished, **checked)
 
     def report() -> Result:
         history = read_record(folder / SEARCH_RECORD).get("history") if model is None else None
@@ -95,11 +98,11 @@ def run(
 
     try:
         steps.do("bitstream", "bitstream", lambda path: bitstream(finished, path, meanwhile=exports, **hardware))
-        exports()
+        accuracy = exports()
     except (CheckFailed, DoesNotFit, ToolFailed):
         report()
         raise
-    result = {"model": str(path)} | summary(finished) | evaluate(finished, **checked) | report()
+    result = {"model": str(path)} | summary(finished) | accuracy | report()
     return result | made | steps.results | {"seconds": round(time.monotonic() - started, 1)}
 
 
@@ -129,6 +132,7 @@ class _Steps:
         except EvoExportError as error:
             # Only a mismatch's message is sure to name no path. A step that ran inside this one was the first to fail.
             cause = str(error) if isinstance(error, Mismatch) else "It did not finish; the terminal has the cause."
+            cause = "It equals the golden model, but misses --rate." if "clock_mhz" in error.details else cause
             self.failed = self.failed or {name: {"error": cause}}
             raise
         result.pop("hls_model", None)

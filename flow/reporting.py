@@ -50,7 +50,15 @@ def write_report(
     verdicts = [_verdict(name, steps.get(name)) for name in _CHECKS]
     built = steps.get("bitstream") if "clock_mhz" in steps.get("bitstream", {}) else None
     facts = Facts(
-        model_file.stem, model, confusion, info(model, board=chip.name, rate=rate), chip, verdicts, built, **sections
+        model_file.stem,
+        model,
+        confusion,
+        info(model, board=chip.name, rate=rate),
+        chip,
+        verdicts,
+        dataset.tests_on_all,
+        built,
+        **sections,
     )
     with staged_file(path, _kind(model_file)) as draft:
         draft.write_text(report_html(facts), "utf-8", "replace")

@@ -123,7 +123,11 @@ def search(
 
 
 def is_finished(folder: Path) -> bool:
-    return all((folder / name).exists() for name in (*_MODEL_FILES, RECORD))
+    return not _missing(folder)
+
+
+def _missing(folder: Path) -> list[str]:
+    return [name for name in (*_MODEL_FILES, RECORD) if not (folder / name).exists()]
 
 
 def _published(method: str, **options: float | None) -> "Published | None":
@@ -141,7 +145,7 @@ def _has_search(folder: Path, settings: Result, dataset: "Dataset") -> bool:
     """Trained models are hours of work, so no search ever replaces one. It serves any board that its results fit."""
     from ..train import default_net
 
-    missing = [name for name in (*_MODEL_FILES, RECORD) if not (folder / name).exists()]
+    missing = _missing(folder)
     if set(_MODEL_FILES) <= set(missing) or (missing and (folder / _JOURNAL).exists()):
         return False
     if missing:

@@ -5,6 +5,7 @@ import io
 import math
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +107,7 @@ def write_vectors(network: Network, images: Images, folder: Path) -> None:
     np.savetxt(folder / "tb_data" / "tb_output_predictions.dat", golden.scores(network, images), "%d")
 
 
+@lru_cache(1)  # the writer, its README and the command all ask
 def size_for(network: Network, target: Target) -> LayerList:
     fastest = Pace.fastest(network.graph)
     if target.rate == "max":

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from plotly.offline import get_plotlyjs
 
-from ..core.boards import Board
+from ..core.boards import RESOURCE_NAMES, Board
 from ..core.layers import Conv
 from ..core.model import Model
 from ..core.network import Integers
@@ -17,7 +17,6 @@ from .charts import Record, front_chart, progress_chart, pruning_chart
 from .weights import bins_chart
 
 _MOST_CLASSES = 24
-_RESOURCES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "sprams": "SPRAMs"}
 
 
 class Verdict(NamedTuple):
@@ -36,6 +35,8 @@ class Facts:
     """The `info` command's result."""
     board: Board
     verdicts: Sequence[Verdict]
+    tests_on_all: bool
+    """Whether the test split is every sample, for data other than the model was made with."""
     built: Record | None = None
     search: Record | None = None
     pruning: Record | None = None
@@ -49,7 +50,7 @@ def report_html(facts: Facts) -> str:
         charts["pruning"] = pruning_chart(facts.pruning)
     charts |= {f"bins-{layer.name}": bins_chart(model, layer) for layer in graph.weighted()}
     kernels = {layer.name: Counter(layer.kernels) for layer in graph.layers if isinstance(layer, Conv)}
-    resources = {kind: name for kind, name in _RESOURCES.items() if getattr(facts.board.capacity, kind)}
+    resources = {kind: name for kind, name in RESOURCE_NAMES.items() if getattr(facts.board.capacity, kind)}
     return render(
         __package__,
         "report.html",

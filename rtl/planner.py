@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 from typing import Any, Literal
 
 import numpy as np
 
-from ..core.boards import Board, Resources
+from ..core.boards import RESOURCE_NAMES, Board, Resources
 from ..core.errors import BadInput, DoesNotFit
 from ..core.graph import Graph
 from ..core.layers import AveragePool, Lookup, Weighted
@@ -32,7 +33,6 @@ _LARGE_DESIGN = 300  # multipliers, from which pools are fused and long wires ge
 _WEIGHT_SHARE = 0.55
 _MOST_SHAPES = 16
 _LINK_LUTS = 850
-_NAMES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "sprams": "SPRAMs"}
 
 
 def require_rate(rate: Rate) -> None:
@@ -40,6 +40,7 @@ def require_rate(rate: Rate) -> None:
         raise BadInput(f"cannot use --rate {rate}; give at least 1 image a second, or max")
 
 
+@lru_cache(1)  # a run asks once for each step
 def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     require_rate(rate)
     planner, room = _Planner(network, board), _room(network, board)
@@ -165,7 +166,7 @@ class _Planner:
             ((name, getattr(cost, kind)) for name, cost in used.layer_resources.items()), key=lambda e: e[1]
         )
         needed, free = getattr(used.resources, kind), getattr(room, kind)
-        text = f"it needs {needed:,} {_NAMES[kind]}, {taken:,} of them for {layer}, and {free:,} are free"
+        text = f"it needs {needed:,} {RESOURCE_NAMES[kind]}, {taken:,} of them for {layer}, and {free:,} are free"
         if cycles < self.slowest:
             return text
         units = self.network.graph.shapes[layer].channels * (taken - needed + free) // taken

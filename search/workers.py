@@ -96,7 +96,7 @@ def cluster_workers(dataset: Dataset, address: str, search: int) -> Iterator[Wor
             await asyncio.to_thread(warm_up)
 
         def teardown(self, worker: Any) -> None:
-            _receive(self.key, None)
+            _forget(self.key)
 
     try:
         client: Any = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
@@ -140,11 +140,13 @@ def cluster_workers(dataset: Dataset, address: str, search: int) -> Iterator[Wor
                     client.unregister_worker_plugin(delivery.name)
 
 
-def _receive(key: str, dataset: Dataset | None) -> None:
-    if dataset is None:
-        _datasets.pop(key, None)
-    else:
-        _datasets[key] = dataset
+def _receive(key: str, dataset: Dataset) -> None:
+    """A function, so that the plugin refers to the worker's own `_datasets` and brings no copy of ours."""
+    _datasets[key] = dataset
+
+
+def _forget(key: str) -> None:
+    _datasets.pop(key, None)
 
 
 def _run(key: str, job: Job) -> Evaluation:

@@ -21,10 +21,10 @@ from onnx.checker import ValidationError
 
 from ...core.errors import BadInput
 from ...core.layers import Shape
+from ...core.model import MAX_INPUT_VALUES
 from ..runtime import open_session
 
 MAX_MODEL_BYTES = 500_000_000
-MAX_INPUT_VALUES = 1 << 22
 _OPSET = 18
 
 
