@@ -36,6 +36,8 @@ class Breeder:
         rng: Generator,
     ) -> list[Genome]:
         """For each ceiling on the multiplications, the best net that resembles neither a barred nor a chosen one."""
+        # A failure says little about a net's neighbours.
+        trials = [each for each in trials if math.isfinite(each.loss)] or trials
         surrogate = Surrogate([self.features(each.genome) for each in trials], [each.loss for each in trials])
         losses: dict[Genome, float] = {}
 
@@ -51,7 +53,7 @@ class Breeder:
             return self.space.repair(child, rng)
 
         strangers = [self.space.random(rng, ceiling) for ceiling in np.resize(ceilings, POPULATION)]
-        known = [each.genome for each in trials if math.isfinite(each.loss)]
+        known = [each.genome for each in trials]
         # A surrogate that has seen little would be led astray by a long evolution.
         count = min(_GENERATIONS, 1 + len(trials) // _TRIALS_PER_GENERATION)
         list(islice(generations(known + strangers, objectives, mutate, rng), count))

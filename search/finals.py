@@ -20,7 +20,7 @@ _SECONDS_TO_REPORT = 2
 _LONG_TRAINING_BATCH = 256  # halves what Python costs, which is half of a small net's step
 _TEACHER_WIDTH = 2.3
 _TEACHER_EPOCHS = 30
-_EPOCHS_WORTH_TEACHERS = 60
+_EPOCHS_WORTH_TEACHERS = 50
 _IMAGES_FOR_TEACHERS = range(5000, 1_000_000)
 
 

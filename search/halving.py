@@ -94,7 +94,10 @@ class Halving:
         return best + chosen[count - mirrors :], mirror
 
     def shortlist(self, ceilings: Sequence[float]) -> list[Genome]:
-        return self.breeder.bred(self.trials, ceilings, (), _CAUTIOUS, self.rng(1, 0))
+        """The best trial as it was measured, and then what the surrogate predicts to be best."""
+        measured = min(self.trials, key=lambda each: each.loss).genome
+        predicted = self.breeder.bred(self.trials, ceilings[1:], [measured], _CAUTIOUS, self.rng(1, 0))
+        return [measured, *predicted]
 
     def ceiling(self, rng: Generator) -> float:
         at_limit = rng.random() < (0.65 if self.spends_limit else 0.3)

@@ -4,7 +4,7 @@ import io
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -80,7 +80,7 @@ class Journal:
 @contextmanager
 def open_journal(path: Path, settings: dict[str, Any]) -> Iterator[Journal]:
     """The file stays only if the block fails after something was added to it."""
-    created, journal, finished = not path.parent.exists(), None, False
+    created, journal, finished = [folder for folder in path.parents if not folder.exists()], None, False
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as connection:
@@ -95,8 +95,9 @@ def open_journal(path: Path, settings: dict[str, Any]) -> Iterator[Journal]:
     finally:
         if journal and (finished or not journal.evaluations):
             path.unlink()
-        if created and not any(path.parent.iterdir()):
-            path.parent.rmdir()
+        for folder in created:
+            with suppress(OSError):  # it holds something
+                folder.rmdir()
 
 
 def _prepared(connection: sqlite3.Connection, path: Path, settings: dict[str, Any]) -> Journal:

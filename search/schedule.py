@@ -13,6 +13,7 @@ _FEWEST_TRIALS_PER_WORKER, _MOST_TRIALS_PER_WORKER = 6, 80
 _TRIAL_IMAGES_WITHOUT_BUDGET = 60_000
 _MOST_TRIAL_EPOCHS = 4
 _MOST_FINALIST_EPOCHS = 150
+_MOST_EPOCHS_WITHOUT_BUDGET = 50
 _MULTS_PER_SECOND = {"cpu": 5e9, "cuda": 2e11}  # of the forward pass, while training; an estimate
 _FEWEST_USEFUL_EPOCHS = 8
 
@@ -79,7 +80,11 @@ class Schedule:
     @property
     def finalist_epochs(self) -> float:
         """Small datasets stop here, long before the budget is spent."""
-        return _MOST_FINALIST_EPOCHS if self.timed else default_epochs(self.training_images)
+        return (
+            _MOST_FINALIST_EPOCHS
+            if self.timed
+            else min(_MOST_EPOCHS_WITHOUT_BUDGET, default_epochs(self.training_images))
+        )
 
     @property
     def affordable_mults(self) -> float:

@@ -21,7 +21,7 @@ _WORST_SHARE = 0.1
 
 class Surrogate:
     def __init__(self, nets: Sequence[Features], losses: Sequence[float]) -> None:
-        """A few very bad nets, or failed ones with an infinite loss, must not bend the fit among the good ones."""
+        """A few very bad nets must not bend the fit among the good ones."""
         known = np.log(np.clip(losses, 1e-6, 1e3))
         known = known.clip(max=np.quantile(known, 1 - _WORST_SHARE, method="lower") + 0.1)
         kernel = (

@@ -7,6 +7,7 @@ import re
 import runpy
 import shlex
 import shutil
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -20,14 +21,15 @@ from PIL import Image
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCKS = [block for page in PAGES for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)]
-LINES = list(dict.fromkeys(re.findall(r"^evo-export (.*?)(?: +#.*)?$", "".join(BLOCKS), re.MULTILINE)))
 STAND_INS = {
     r"--data (fashion-mnist|mnist|cifar10)": "--data digits",
     r"--port /dev/\S+": "--port sim",
-    r"--max-mults \d+| --budget \w+| --install": "",
+    r" --max-mults \d+| --budget \w+| --install": "",
     r"--method published": "--method published --population 2 --epochs 0.3",
     r"--rtl \S+": "--rtl ref2-rtl",  # the documented folder is one that only Vitis writes
 }
+TYPED = "\n".join(re.findall(r"^evo-export (.*?)(?: +#.*)?$", "".join(BLOCKS), re.MULTILINE))
+LINES = list(dict.fromkeys(reduce(lambda text, pair: re.sub(*pair, text), STAND_INS.items(), TYPED).splitlines()))
 SLOW = ("run", "search", "bitstream", "hls", "rtl", "sim", "infer")
 
 
@@ -71,8 +73,6 @@ def test_a_documented_command_works(line, users_files, tmp_path, monkeypatch, ca
     for name in ("runs", "leaf.pt", "leaf-pruned.pt"):  # unless the line reads them, it may be what writes them
         if f"--model {name}" not in line:
             shutil.rmtree(name) if name == "runs" else Path(name).unlink()
-    for documented, used in STAND_INS.items():
-        line = re.sub(documented, used, line)
     if "--rtl" in line:
         flow.rtl("ref2.pt")
     if line.startswith("search") or (line.startswith("run") and "--model" not in line):

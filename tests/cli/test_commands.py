@@ -153,7 +153,7 @@ def test_a_stopped_search_leaves_no_process_and_no_file(tmp_path):
     ) as process:
         while "Starting" not in process.stderr.readline():
             assert process.poll() is None
-        time.sleep(2)
+        time.sleep(1.5)
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 130 and "Traceback" not in process.stderr.read()
