@@ -51,7 +51,7 @@ def front_chart(search: Record) -> Figure:
         | {
             "mode": "markers+text",
             "marker": {"size": 16, "opacity": 0},
-            "textposition": "top center",
+            "textposition": ["middle right" if "Ref1" in name else "top left" for name in text["text"]],
             "hoverinfo": "skip",
             "showlegend": False,
             "cliponaxis": False,

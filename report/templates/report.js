@@ -2,7 +2,7 @@ function draw() {
   const style = getComputedStyle(document.documentElement);
   const themed = (figure) =>
     JSON.parse(JSON.stringify(figure), (key, value) => (key.endsWith("color") ? style.getPropertyValue(value) : value));
-  const axis = { gridcolor: "--rule", zeroline: false, automargin: true };
+  const axis = { gridcolor: "--rule", zeroline: false, automargin: true, title: { standoff: 10 } };
   const layout = {
     paper_bgcolor: "--page",
     plot_bgcolor: "--page",
