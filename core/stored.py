@@ -64,7 +64,7 @@ def require_types(value: Any, key: object = None, keys_are_layers: bool = False)
 
 def _has_type(value: Any, key: object) -> bool:
     if key in _WHOLE_NUMBERS:
-        return isinstance(value, int) and -1 <= value < 2**32
+        return type(value) is int and -1 <= value < 2**32
     if key in _FLAGS:
         return isinstance(value, int) and value in (0, 1)
     if key in _TEXTS:

@@ -68,7 +68,7 @@ def test_fine_tuning_starts_from_the_golden_models_arithmetic(seed):
 def test_fine_tuning_wins_accuracy_back(trained, digits):
     harsh = Widths(1, 1), Method(), parse_macs("ilm:1", trained.graph)
     before, after = (quantised_model(trained, digits, 0, Quantisation(*harsh, epochs)) for epochs in (0, 10))
-    assert after.origin.validation_accuracy > max(before.origin.validation_accuracy + 0.02, 0.85)
+    assert 1 - after.origin.validation_accuracy < min(0.8 * (1 - before.origin.validation_accuracy), 0.15)
 
 
 @pytest.mark.parametrize("text", ["C8F4", "W3B1", "C1F1A4", "C4F2A6,conv1=8,dense5=3A5"])
