@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import sys
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from importlib.metadata import version
@@ -80,8 +81,13 @@ class Model:
         import torch
 
         def tensors(value: Any) -> Any:
+            """Pickle notes which objects are the same one, so equal models give equal bytes only if rebuilt alike."""
             if isinstance(value, dict):
-                return {key: tensors(item) for key, item in value.items()}
+                return {tensors(key): tensors(item) for key, item in value.items()}
+            if type(value) in (list, tuple):
+                return type(value)([tensors(item) for item in value])
+            if type(value) is str:
+                return sys.intern(value)
             return torch.tensor(value) if isinstance(value, np.ndarray) else value
 
         content = {

@@ -11,7 +11,7 @@ from evo_export.core import BadInput, golden, load_model
 from evo_export.core.model import model_from_bytes, network_hash
 from evo_export.core.vectors import stored_vectors
 from hypothesis import given, settings
-from networks import as_model, digits_network, seeds, wild_network, with_changed_weight
+from networks import as_model, chain, digits_network, random_network, seeds, wild_network, with_changed_weight
 
 
 @settings(max_examples=10)
@@ -137,3 +137,10 @@ def test_no_damage_to_the_bytes_gives_another_network(model_file):
         damaged[-rng.randrange(1, rng.choice([2000, len(whole)]))] ^= 1 << rng.randrange(8)
         with suppress(BadInput):
             assert network_hash(model_from_bytes(bytes(damaged)).network) == expected
+
+
+def test_equal_models_give_equal_bytes_whatever_objects_they_share():
+    shared, apart = (
+        as_model(random_network(chain((4, 4, 1), kernels, 2))) for kernels in ([(3, 3)] * 2, [(3, 3), tuple([3] * 2)])
+    )
+    assert shared.to_bytes() == apart.to_bytes() == model_from_bytes(apart.to_bytes()).to_bytes()
