@@ -61,7 +61,7 @@ def test_an_icebreaker_design_with_weights_in_spram(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_missed_timing_lowers_the_clock_and_a_named_rate_then_fails(tmp_path, monkeypatch):
-    monkeypatch.setitem(BOARDS, "icebreaker", replace(BOARDS["icebreaker"], clock_mhz=66, top_clock_mhz=None))
+    monkeypatch.setitem(BOARDS, "icebreaker", replace(BOARDS["icebreaker"], clock_mhz=66, faster_clocks=()))
     planned = plan(TINY, BOARDS["icebreaker"], "max")
     with pytest.raises(DoesNotFit, match="meets only") as failure:
         flow.bitstream(as_model(TINY), tmp_path, board="icebreaker", rate=int(planned.images_per_s))
