@@ -79,11 +79,11 @@ def hls(
     inputs = given.to_check(images, CHECKED_IMAGES)
     with staged_folder(folder, "hls") as staging:
         progress("Writing the hls4ml project")
-        hls_model = write_project(loaded.network, staging, target)
+        sizing = size_for(loaded.network, target)
+        hls_model = write_project(loaded.network, staging, target, sizing)
         write_input_map(loaded.network, staging)
         check_hls(staging, loaded.network, inputs.images, progress)
     hls_model.config.config["OutputDir"] = str(folder.absolute())
-    sizing = size_for(loaded.network, target)
     result = {"project": str(folder), "backend": target.backend, "part": target.part, "clock_mhz": target.clock_mhz}
     result |= {"target_images_per_s": sizing.pace.images_per_s(target.clock_mhz), "multipliers": sizing.multipliers}
     return result | {"hls_model": hls_model} | inputs.passed

@@ -102,18 +102,18 @@ def search(
                 (staging / "trials.csv").write_text(trials_csv(found))
                 (staging / RECORD).write_text(json.dumps(record, indent=1))
     record, result = read_record(folder / RECORD), {}
+    models = {name: load_model(folder / f"{name}.pt") for name in REFERENCES}
     is_checked = all(record.get("settings", {}).get(key) == value for key, value in hardware.items())
-    for name in REFERENCES:
-        made = load_model(path := folder / f"{name}.pt")
+    for name, made in models.items():
         if not is_checked and not Limits(board=chip, rate=wanted).admit_trained(made.network):
             raise DoesNotFit(
                 f"{folder} holds a search whose {name} does not fit this --board and --rate; choose another --out"
             )
-        result[name] = {"model": str(path)} | summary(made)
+        result[name] = {"model": str(folder / f"{name}.pt")} | summary(made)
     report = report_path(chosen := folder / "ref2.pt")
     if is_new or not report.exists():
         write_report(
-            chosen, load_model(chosen), dataset, progress, chip and chip.name, wanted, search=record.get("history")
+            chosen, models["ref2"], dataset, progress, chip and chip.name, wanted, search=record.get("history")
         )
     return (
         result

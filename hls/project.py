@@ -5,7 +5,6 @@ import io
 import math
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +48,10 @@ class Target:
 
 def to_hls4ml(network: Network, folder: Path, target: Target) -> ModelGraph:
     """hls4ml's own model, with `folder` as its output folder. Nothing is written yet."""
-    described = size_for(network, target)
+    return _converted(size_for(network, target), folder, target)
+
+
+def _converted(described: LayerList, folder: Path, target: Target) -> ModelGraph:
     config = hls4ml.utils.config.create_config(
         output_dir=str(folder),
         project_name=NAME,
@@ -83,9 +85,10 @@ def to_hls4ml(network: Network, folder: Path, target: Target) -> ModelGraph:
     return model
 
 
-def write_project(network: Network, folder: Path, target: Target) -> ModelGraph:
-    """The folder names no path, so it works wherever it is moved."""
-    model = to_hls4ml(network, folder, target)
+def write_project(network: Network, folder: Path, target: Target, sizing: LayerList | None = None) -> ModelGraph:
+    """The folder names no path, so it works wherever it is moved. `sizing` is `size_for`'s, if the caller has it."""
+    sizing = sizing or size_for(network, target)
+    model = _converted(sizing, folder, target)
     with contextlib.redirect_stdout(io.StringIO()):
         model.write()
     (folder / "hls4ml_config.yml").write_text(yaml.dump(model.config.config | {"OutputDir": "."}))
@@ -95,7 +98,7 @@ def write_project(network: Network, folder: Path, target: Target) -> ModelGraph:
     write_vectors(network, stored_vectors(network.graph.input_shape), folder)
     facts = {"name": NAME, "target": target, "shape": network.graph.input_shape, "classes": network.graph.classes}
     facts |= {"input_map": network.input_map}
-    facts |= {"version": hls4ml.__version__, "rate": size_for(network, target).pace.images_per_s(target.clock_mhz)}
+    facts |= {"version": hls4ml.__version__, "rate": sizing.pace.images_per_s(target.clock_mhz)}
     for file in ("Makefile", "README.md"):
         (folder / file).write_text(render(__package__, file, **facts))
     return model
@@ -107,7 +110,6 @@ def write_vectors(network: Network, images: Images, folder: Path) -> None:
     np.savetxt(folder / "tb_data" / "tb_output_predictions.dat", golden.scores(network, images), "%d")
 
 
-@lru_cache(1)  # the writer, its README and the command all ask
 def size_for(network: Network, target: Target) -> LayerList:
     fastest = Pace.fastest(network.graph)
     if target.rate == "max":

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from ..search.front import Point, front
-
 Record = Mapping[str, Any]
 Figure = dict[str, Any]
 
@@ -18,16 +16,14 @@ _ACCURACY = {"title": {"text": "validation accuracy"}, "tickformat": ".1%"}
 
 
 def front_chart(search: Record) -> Figure:
+    # The search's libraries take a second to import, which a report without a search need not wait for.
+    from ..search.front import Point, front
+
     rounds, original = _by_round(search), search["original"]
     finalists = rounds["final"]
     best = [finalists[index] for index in front([Point(row["mults"], row["validation_accuracy"]) for row in finalists])]
     line = {"mode": "lines", "line": {"color": "--first", "shape": "hv"}, "hoverinfo": "skip", "showlegend": False}
     traces = [_dots(best, "mults", "final") | line, *(_dots(rows, "mults", name) for name, rows in rounds.items())]
-    labels = [
-        {"text": row["model"].title().replace(" ", ", "), "x": row["mults"], "y": row["validation_accuracy"]}
-        for row in finalists
-        if row["model"]
-    ]
     spans_decades = original["mults"] > 30 * min(row["mults"] for row in search["candidates"])
     layout: Figure = {
         "xaxis": {
@@ -45,18 +41,17 @@ def front_chart(search: Record) -> Figure:
     else:
         marker = {"color": "--third", "size": 12, "symbol": "diamond"}
         traces.append(_dots([original], "mults", "final") | {"name": original["name"], "marker": marker})
-    text = {key: [label[key] for label in labels] for key in ("x", "y", "text")}
-    traces.append(
-        text
-        | {
-            "mode": "markers+text",
-            "marker": {"size": 16, "opacity": 0},
-            "textposition": ["middle right" if "Ref1" in name else "top left" for name in text["text"]],
-            "hoverinfo": "skip",
-            "showlegend": False,
-            "cliponaxis": False,
-        }
-    )
+    named = [row for row in finalists if row["model"]]
+    labels = {
+        "text": [row["model"].title().replace(" ", ", ") for row in named],
+        "textposition": ["middle right" if "ref1" in row["model"] else "top left" for row in named],
+        "mode": "markers+text",
+        "marker": {"size": 16, "opacity": 0},
+        "hoverinfo": "skip",
+        "showlegend": False,
+        "cliponaxis": False,
+    }
+    traces.append(_dots(named, "mults", "final") | labels)
     return {"data": traces, "layout": layout | {"yaxis": _ACCURACY}}
 
 

@@ -83,8 +83,9 @@ class Published:
         """Gives the three reference nets. A budget or `--evaluations` ends the evolution early."""
         space, schedule, rng, numbers = rounds.space, rounds.schedule, np.random.default_rng(rounds.seed), count()
         assert isinstance(space, TemplateSpace)
-        most, recipe = schedule.evaluations or self.evaluations, replace(_ADAM, epochs=self.epochs)
-        rounds.begin("trial", most := min(most, self.evaluations))
+        most = min(schedule.evaluations or self.evaluations, self.evaluations)
+        recipe = replace(_ADAM, epochs=self.epochs)
+        rounds.begin("trial", most)
 
         def is_over() -> bool:
             return schedule.left_until(SEMI_FINALS_END) <= 0 or len(rounds.journal.of("trial")) >= most

@@ -13,9 +13,9 @@ from ..core.errors import BadInput, CheckFailed
 from ..core.graph import Graph
 from ..core.network import FloatNetwork
 from .dataset import Dataset
-from .lanes import LANES
 from .modules import Classifier, Start
 from .muon import Muon
+from .operations import LANES
 
 MAX_WEIGHTS = 200_000_000
 _WARM_UP = 0.15

@@ -14,8 +14,7 @@ from ..core.graph import INPUT, Graph
 from ..core.layers import Conv, Summing, Weighted
 from ..core.network import FloatNetwork, FloatParameters, Images
 from .inference import batch_size, float_program, tensor_or_none
-from .lanes import LANES, LaneBlock, from_lanes, to_lanes
-from .operations import Compute, Step, as_maps, multiply, run, steps, without_weights
+from .operations import LANES, Compute, Step, as_maps, multiply, run, steps, without_weights
 
 PIXEL_SCALE = 1 / 255
 _EPSILON = 1e-5
@@ -49,6 +48,8 @@ class Classifier(nn.Module):
     """Takes pixels as images, rows, columns, channels."""
 
     def __init__(self, graph: Graph, dropout: float, start: Start | None = None) -> None:
+        from .lanes import LaneBlock
+
         super().__init__()
         self.graph, self.pixel_scale = graph, 1.0 if start else PIXEL_SCALE
         self.program: dict[Step, Compute] = {
@@ -66,6 +67,8 @@ class Classifier(nn.Module):
         one_core = pixels.is_cpu and torch.get_num_threads() == 1
         if not (self.training and self.in_lanes and one_core and len(pixels) % LANES == 0):
             return run(self.program, {INPUT: as_maps(pixels * self.pixel_scale)})[self.graph.output].flatten(1)
+        from .lanes import from_lanes, to_lanes
+
         maps, rest, name = to_lanes(pixels).mul_(self.pixel_scale), dict(self.program), INPUT
         for block, compute in self.in_lanes:
             maps, name = compute(maps, block.masked(), block.gain.abs(), block.bias, *block.norm()), block.step.result

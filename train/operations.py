@@ -14,6 +14,9 @@ from ..core.graph import Graph
 from ..core.layers import Add, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Padding, Summing
 from ..core.network import Images
 
+LANES = 16
+"""The images that `lanes` trains side by side. It is here so that Numba is imported only to train."""
+
 Values = dict[str, Tensor]
 Compute = Callable[[Sequence[Tensor]], Tensor]
 

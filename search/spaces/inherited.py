@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ...core.errors import BadInput
 from ...core.graph import Graph
-from ...core.layers import Conv, Dense, Kernel, Weighted
+from ...core.layers import Conv, Dense, Kernel, Layer, Weighted
 from ...core.network import FloatNetwork, Images, Integers
 from ...train.modules import Start
 from ..genome import Genome, Stage
@@ -36,11 +36,11 @@ class InheritedSpace(Space):
 
     def graph(self, genome: Genome) -> Graph:
         graph, stages = self.uncut.network.graph, zip(self.convolutions, genome.stages, strict=True)
-        changed = {layer.name: with_kernels(graph, layer, stage.kernels) for layer, stage in stages}
-        dense = {
+        changed: dict[str, Layer] = {layer.name: with_kernels(graph, layer, stage.kernels) for layer, stage in stages}
+        changed |= {
             layer.name: replace(layer, units=units) for layer, units in zip(self.hidden, genome.units, strict=True)
         }
-        return Graph(graph.input_shape, tuple((changed | dense).get(layer.name, layer) for layer in graph.layers))
+        return Graph(graph.input_shape, tuple(changed.get(layer.name, layer) for layer in graph.layers))
 
     def shapes_for(self, index: int) -> Sequence[Kernel]:
         """All that lie centred within the layer's window."""

@@ -12,7 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16
+from ..operations import LANES
+
 _REGISTER = ir.VectorType(ir.FloatType(), LANES)
 
 
