@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,9 @@ class _Arithmetic:
             return source.reshape(-1, len(matrix)) @ matrix
         windows, (height, width) = _windows(source, self.window, pad), self.window.size
         if self.layer.depthwise:
-            return np.einsum("nyxcij,ijc->nyxc", windows, matrix.reshape(height, width, -1))
+            # With the weights repeated along a row, NumPy's inner loop is that row and not a few channels.
+            rows = matrix.reshape(height, width, 1, -1).repeat(windows.shape[2], 2)
+            return reduce(iadd, (windows[..., *tap] * rows[tap] for tap in np.ndindex(height, width)))
         # Copying is quickest along the longest run of neighbours: an image row if channels are few.
         if width * source.shape[3] < windows.shape[2]:
             return windows.transpose(4, 5, 3, 0, 1, 2).reshape(len(matrix), -1).T @ matrix

@@ -1,5 +1,6 @@
 """Runs an exported ONNX file in onnxruntime and holds it to the golden model."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..core.programs import cores
 from .nodes import as_input
 from .writer import zero_point
 
-_BATCH = 32
+_BATCH = 16
 
 
 def onnx_scores(path: Path, images: Images, network: Network | None = None) -> NDArray[Any]:
@@ -24,9 +25,14 @@ def onnx_scores(path: Path, images: Images, network: Network | None = None) -> N
 
 
 def run_in_batches(model: bytes, inputs: NDArray[Any]) -> NDArray[Any]:
-    session = open_session(model)
-    batches = (np.ascontiguousarray(inputs[start : start + _BATCH]) for start in range(0, len(inputs), _BATCH))
-    return np.concatenate([session.run(None, {INPUT: batch})[0] for batch in batches])
+    """A batch for each core: onnxruntime keeps most integer operators to one thread."""
+    session = open_session(model, threads=1)
+
+    def run_batch(start: int) -> NDArray[Any]:
+        return session.run(None, {INPUT: np.ascontiguousarray(inputs[start : start + _BATCH])})[0]
+
+    with ThreadPoolExecutor(cores()) as pool:
+        return np.concatenate(list(pool.map(run_batch, range(0, len(inputs), _BATCH))))
 
 
 def check_onnx(path: Path, network: Network, images: Images) -> Check:
@@ -44,8 +50,8 @@ def check_onnx(path: Path, network: Network, images: Images) -> Check:
     return require_equal("ONNX", network, images, onnx_scores(path, images, network), layer_outputs)
 
 
-def open_session(model: bytes | str) -> onnxruntime.InferenceSession:
+def open_session(model: bytes | str, threads: int | None = None) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = cores()
+    options.intra_op_num_threads = threads or cores()
     options.log_severity_level = 4  # its errors reach the user as ours
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
