@@ -1,6 +1,7 @@
 """Each command passes its options, under their own names, to the function in `flow`."""
 
 import errno
+import os
 import re
 import signal
 import sys
@@ -27,6 +28,9 @@ _BOARD = "ulx3s-85f"
 
 
 def main() -> None:
+    # torch's threads would spin for milliseconds while they wait for each other, which on a busy machine is most of
+    # the time: training then runs up to twenty times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     # A kill or a closed terminal cleans up as Ctrl-C does; under nohup the latter is ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
