@@ -91,6 +91,8 @@ def open_journal(path: Path, settings: dict[str, Any]) -> Iterator[Journal]:
             raise BadInput(
                 f"another search is running in {path.parent}; wait for it, or choose another --out"
             ) from error
+        if path.is_file() and not path.stat().st_size:
+            path.unlink()
         raise BadInput(f"cannot use {path} ({error}); make room on the disk, or choose another --out") from error
     finally:
         if journal and (finished or not journal.evaluations):

@@ -81,6 +81,14 @@ def test_a_documented_command_works(line, users_files, tmp_path, monkeypatch, ca
     assert capsys.readouterr().out
 
 
+@pytest.mark.slow
+def test_the_documented_python_works(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL)
+    exec(block, {})
+    assert "'mismatches': 0" in capsys.readouterr().out
+
+
 def test_the_manual_has_commands_and_its_links_lead_somewhere():
     assert len(LINES) > 15
     for page in PAGES:

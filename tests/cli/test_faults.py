@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import resource
 import subprocess
 import sys
@@ -116,6 +117,15 @@ def test_a_write_that_the_disk_refuses_leaves_the_old_file(model_file, tmp_path)
         ["onnx", "--model", model_file, "--out", "out/net.onnx"], tmp_path, resource.RLIMIT_FSIZE, 1000
     )
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["train", "quant", "prune", "search", "hls", "rtl", "bitstream", "run"])
+def test_every_command_that_the_disk_refuses_leaves_nothing(model_file, tmp_path, name):
+    line = [name, "--data", "digits", "--out", "out/net.pt" if name in ("train", "quant", "prune") else "out"]
+    line += {"train": ["--epochs", 1], "search": ["--evaluations", 2]}.get(name, ["--model", model_file])
+    assert re.search("too large|make room", limited(line, tmp_path, resource.RLIMIT_FSIZE, 3000))
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [model_file]
 
 
 def test_a_folder_that_cannot_be_written_is_refused_before_the_work(model_file, monkeypatch):
