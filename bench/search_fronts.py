@@ -4,7 +4,7 @@ python bench/search_fronts.py fashion-mnist 60000 SECONDS [--images N] [--seeds 
 
 Hypervolume is the area above the front of test error against multiplications, with the cost on a log scale from a
 tenth of the limit to the limit and the error from 0 to `--worst`, as a share of that box. A run that is in the log is
-not repeated.
+not repeated. Our search forgets what it has measured on this dataset.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import optuna
 from evo_export.core import golden
 from evo_export.core.costs import costs
 from evo_export.search import Published, evolve
+from evo_export.search.experience import Experience
 from evo_export.search.finals import train_finalists
 from evo_export.search.genome import SQUARES, Genome, Stage
 from evo_export.search.halving import Halving
@@ -85,19 +86,23 @@ def published(rounds: Rounds) -> None:
     train_finalists(rounds, Published(3, population=10, epochs=0.5).explore(rounds))
 
 
-def searcher(kind: type[Halving]) -> Callable[[Rounds], None]:
-    return lambda rounds: kind(rounds, True, True).run()
+def methods(data_name: str) -> dict[str, dict]:
+    def ours(rounds: Rounds) -> None:
+        Halving(rounds, True, True, Experience(without=data_name)).run()
 
+    def searcher(kind: type[Halving]) -> Callable[[Rounds], None]:
+        return lambda rounds: kind(rounds, True, True).run()
 
-METHODS = {
-    "ours": {},
-    "ours in half the time": {},
-    "ours, square kernels": {"shapes": SQUARES},
-    "random search": {"method": searcher(RandomSearch)},
-    "Optuna": {"method": searcher(OptunaSearch)},
-    "published": {"method": published, "net": "lenet"},
-    "narrowed 3x3": {"method": narrowed},
-}
+    return {
+        "ours in half the time": {"method": ours},
+        "random search": {"method": searcher(RandomSearch)},
+        "Optuna": {"method": searcher(OptunaSearch)},
+        "ours": {"method": ours},
+        "ours, square kernels": {"method": ours, "shapes": SQUARES},
+        "ours, without experience": {"method": searcher(Halving)},
+        "published": {"method": published, "net": "lenet"},
+        "narrowed 3x3": {"method": narrowed},
+    }
 
 
 def main() -> None:
@@ -107,7 +112,7 @@ def main() -> None:
     parser.add_argument("seconds", type=float)
     parser.add_argument("--images", type=int, help="to train on; by default all")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--only", nargs="+", default=list(METHODS))
+    parser.add_argument("--only", nargs="+", default=list(methods("")))
     parser.add_argument("--worst", type=float, default=0.2)
     parser.add_argument("--log", type=Path, default=Path("runs/fronts.json"))
     options = parser.parse_args()
@@ -118,7 +123,9 @@ def main() -> None:
         for name in options.only:
             if str(seed) not in log.setdefault(name, {}):
                 budget = options.seconds / (1 + ("half" in name))
-                found = evolve(dataset, budget=budget, max_mults=options.mults, seed=seed, **METHODS[name])
+                found = evolve(
+                    dataset, budget=budget, max_mults=options.mults, seed=seed, **methods(dataset.name)[name]
+                )
                 networks, (images, labels) = [each.result.model.network for each in found.finalists], dataset.test
                 points = [
                     (costs(net.graph).mults, golden.accuracy(golden.scores(net, images), labels)) for net in networks

@@ -1,7 +1,5 @@
-"""The search for small networks."""
+"""The search for small networks. The stub's names load on first use, as a worker needs none of them."""
 
-from .evolution import SearchResult, evolve
-from .published import Published
-from .table import front_csv, history, trials_csv
+import lazy_loader
 
-__all__ = ["Published", "SearchResult", "evolve", "front_csv", "history", "trials_csv"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 from numpy.random import Generator
 
+from .experience import Experience
 from .genome import Genome
 from .journal import Evaluation
 from .nsga import POPULATION, generations
@@ -15,15 +16,16 @@ from .spaces import Space
 from .surrogate import Surrogate, features
 
 _GENERATIONS = 8
+_EXPERIENCED_GENERATIONS = 4
 _TRIALS_PER_GENERATION = 8
 _NEAREST = 0.3  # in the surrogate's features; closer nets differ by less than their trials' noise
 _PLANNER_TRIES = 6
 
 
 class Breeder:
-    def __init__(self, space: Space, cheapest: float) -> None:
+    def __init__(self, space: Space, cheapest: float, experience: Experience | None = None) -> None:
         """Nets below `cheapest` multiplications are of no interest."""
-        self.space, self.cheapest = space, cheapest
+        self.space, self.cheapest, self.experience = space, cheapest, experience
         self.mults, self.allows = cache(space.mults), cache(space.allows)
         self.features = cache(lambda genome: features(space.graph(genome)))
 
@@ -38,7 +40,8 @@ class Breeder:
         """For each ceiling on the multiplications, the best net that resembles neither a barred nor a chosen one."""
         # A failure says little about a net's neighbours.
         trials = [each for each in trials if math.isfinite(each.loss)] or trials
-        surrogate = Surrogate([self.features(each.genome) for each in trials], [each.loss for each in trials])
+        nets, experience = [self.features(each.genome) for each in trials], self.experience
+        surrogate = Surrogate(nets, [each.loss for each in trials], experience and experience.worth)
         losses: dict[Genome, float] = {}
 
         def objectives(genomes: Sequence[Genome]) -> list[tuple[float, float]]:
@@ -55,7 +58,13 @@ class Breeder:
         strangers = [self.space.random(rng, ceiling) for ceiling in np.resize(ceilings, POPULATION)]
         known = [each.genome for each in trials]
         # A surrogate that has seen little would be led astray by a long evolution.
-        count = min(_GENERATIONS, 1 + len(trials) // _TRIALS_PER_GENERATION)
+        count = min(
+            _GENERATIONS, (_EXPERIENCED_GENERATIONS if experience else 1) + len(trials) // _TRIALS_PER_GENERATION
+        )
+        if experience:
+            known += [
+                net for ceiling in dict.fromkeys(ceilings) for net in experience.parents(self.space, ceiling, rng)
+            ]
         list(islice(generations(known + strangers, objectives, mutate, rng), count))
         ranked, chosen = sorted(losses, key=losses.__getitem__), []
         taken = [self.features(genome) for genome in barred]

@@ -22,6 +22,7 @@ from ..rtl.planner import Rate
 from ..train.dataset import Dataset
 from ..train.inference import float_scores
 from ..train.templates import default_net, template_named
+from .experience import Experience
 from .front import Point, reference_points
 from .genome import SHAPES
 from .halving import Halving
@@ -122,7 +123,10 @@ def evolve(
             space.limits = replace(limits, max_mults=_ceiling(space, schedule, dataset, original.graph, seed))
             spends_limit = math.isfinite(max_mults) or isinstance(rate, int | float)
             may_mirror = not dataset.mirror_keeps_label and min(dataset.shape[:2]) >= 16 and not start
-            method(rounds) if method else Halving(rounds, spends_limit, may_mirror).run()
+            if method:
+                method(rounds)
+            else:
+                Halving(rounds, spends_limit, may_mirror, Experience() if Experience.suits(space) else None).run()
     fewest_epochs = min(_FEWEST_FINALIST_EPOCHS, method.epochs if isinstance(method, Published) else math.inf)
     return _result(space, journal, original, fewest_epochs if schedule.timed and not start else 0)
 

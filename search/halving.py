@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from ..train.loop import Recipe
 from .breeding import Breeder
+from .experience import Experience
 from .finals import best_recipe, train_finalists
 from .genome import Genome
 from .journal import Evaluation
@@ -24,14 +25,16 @@ _SEMI_FINAL_SHARE = 0.2  # of a finalist's epochs, at most
 
 
 class Halving:
-    def __init__(self, rounds: Rounds, spends_limit: bool, may_mirror: bool) -> None:
+    def __init__(
+        self, rounds: Rounds, spends_limit: bool, may_mirror: bool, experience: Experience | None = None
+    ) -> None:
         """With `spends_limit` the user has named a size, and most of the work goes to nets just within it."""
         self.rounds, self.space, self.schedule, self.journal = rounds, rounds.space, rounds.schedule, rounds.journal
         self.spends_limit, self.may_mirror, count = spends_limit, may_mirror, self.schedule.finalists
         at_limit = count // 2 if spends_limit else 1
         shares = np.geomspace(1, 0.2 if spends_limit or self.space.ancestor else 0.06, count - at_limit + 1)
         self.ceilings: list[float] = (self.space.limits.max_mults * np.append([1] * (at_limit - 1), shares)).tolist()
-        self.breeder = Breeder(self.space, self.ceilings[-1])
+        self.breeder = Breeder(self.space, self.ceilings[-1], experience)
 
     def run(self) -> None:
         if not (self.schedule.timed and self.journal.of("semi-final")):
@@ -69,7 +72,9 @@ class Halving:
         if not schedule.timed:
             self.rounds.drain(below=number - _UNSEEN_TRIALS)
         seen = [each for each in self.trials if schedule.timed or each.number < number - _UNSEEN_TRIALS]
-        if number < _RANDOM_SHARE * schedule.trials or len(seen) < _UNSEEN_TRIALS:
+        is_early = number < _RANDOM_SHARE * schedule.trials or len(seen) < _UNSEEN_TRIALS
+        # Experience goes first. Random nets follow if there is time, for data that it does not suit.
+        if is_early and (number or not self.breeder.experience):
             return [self.space.placed(self.space.random(rng, ceiling), rng) for ceiling in ceilings]
         return self.breeder.bred(seen, ceilings, proposed, _CURIOUS, rng)
 

@@ -2,6 +2,7 @@ import math
 import time
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from unittest.mock import patch
 
@@ -11,6 +12,7 @@ from evo_export.core import BadInput, Shape
 from evo_export.core.costs import costs
 from evo_export.core.progress import silent
 from evo_export.search import evolve
+from evo_export.search.experience import Experience
 from evo_export.search.front import Point, front, reference_points
 from evo_export.search.halving import Halving
 from evo_export.search.journal import Journal
@@ -32,7 +34,7 @@ def made_up_loss(job):
     return mults**-0.1 * (1 + 0.1 * math.log(dense.units / 400) ** 2)
 
 
-def played(loss, evaluations=40, journal=None, progress=silent, may_mirror=False, images=50_000):
+def played(loss, evaluations=40, journal=None, progress=silent, may_mirror=False, images=50_000, experience=None):
     """A search whose trainings are a formula."""
     jobs, journal = [], journal or Journal.in_memory()
 
@@ -43,7 +45,8 @@ def played(loss, evaluations=40, journal=None, progress=silent, may_mirror=False
         return future
 
     space, schedule = OpenSpace(Shape(28, 28, 1), 10, Limits(LIMIT)), Schedule(math.inf, evaluations, 2, images)
-    Halving(Rounds(space, schedule, Workers(submit, lambda: 2), journal, 0, progress), True, may_mirror).run()
+    rounds = Rounds(space, schedule, Workers(submit, lambda: 2), journal, 0, progress)
+    Halving(rounds, True, may_mirror, experience).run()
     return jobs, journal
 
 
@@ -59,8 +62,17 @@ def test_the_finalists_beat_every_random_net_and_failures_do_not_stop_the_search
     assert "left" in steps[-1] and "front: " in steps[-1]
 
 
-def test_a_stopped_search_repeats_no_training_and_ends_the_same():
-    whole, journal = played(made_up_loss, 20)[0], Journal.in_memory()
+def test_trials_overrule_an_experience_that_misleads():
+    """The nets that did well before have far fewer units than this loss wants."""
+    jobs, _ = played(made_up_loss, experience=Experience())
+    finalist = next(job for job in jobs if job.round == "final")
+    assert made_up_loss(finalist) < min(map(made_up_loss, jobs[:16]))
+
+
+@pytest.mark.parametrize("experienced", [False, True])
+def test_a_stopped_search_repeats_no_training_and_ends_the_same(experienced):
+    play = partial(played, evaluations=20, experience=Experience() if experienced else None)
+    whole, journal = play(made_up_loss)[0], Journal.in_memory()
 
     def stops(job):
         if job.number == 18:
@@ -68,9 +80,9 @@ def test_a_stopped_search_repeats_no_training_and_ends_the_same():
         return made_up_loss(job)
 
     with pytest.raises(KeyboardInterrupt):
-        played(stops, 20, journal)
+        play(stops, journal=journal)
     kept = len(journal.evaluations)
-    assert kept >= 16 and [job.genome for job in played(made_up_loss, 20, journal)[0]] == [
+    assert kept >= 16 and [job.genome for job in play(made_up_loss, journal=journal)[0]] == [
         job.genome for job in whole[kept:]
     ]
 

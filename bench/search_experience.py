@@ -1,0 +1,71 @@
+"""Measures the trials that every search starts from, as lines for `search/experience.jsonl`.
+
+python bench/search_experience.py DATA FEWEST_MULTS MOST_MULTS TRIALS [--journal FILE]
+
+Only validation data is scored. A stopped run carries on from its journal.
+"""
+
+import argparse
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from evo_export.core.progress import silent
+from evo_export.search.breeding import Breeder
+from evo_export.search.finals import best_recipe
+from evo_export.search.genome import Genome
+from evo_export.search.journal import open_journal
+from evo_export.search.rounds import Rounds
+from evo_export.search.schedule import Schedule
+from evo_export.search.spaces import Limits, OpenSpace
+from evo_export.search.workers import local_workers
+from evo_export.train import load_dataset
+from threadpoolctl import threadpool_limits
+
+IMAGES = 100_000
+RANDOM_SHARE = 0.25
+BATCH = 10
+
+
+def proposals(rounds: Rounds, breeder: Breeder, trials: int, proposed: Sequence[Genome]) -> list[Genome]:
+    """Random nets and their mutants at first, so that the bad regions are known too."""
+    space, rng = rounds.space, np.random.default_rng([len(proposed), rounds.space.limits.max_mults])
+    ceilings = np.exp(rng.uniform(math.log(breeder.cheapest), math.log(space.limits.max_mults), BATCH)).tolist()
+    if len(proposed) >= RANDOM_SHARE * trials:
+        return breeder.bred(list(rounds.journal.of("trial").values()), ceilings, proposed, -1, rng)
+    nets = [space.random(rng, ceiling) for ceiling in ceilings]
+    for _ in range(4):
+        nets = [space.normalised(space.mutate(net, rng)) if rng.random() < 0.6 else net for net in nets]
+    return [space.sized(net, ceiling, rng) for net, ceiling in zip(nets, ceilings, strict=True)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data")
+    for name in ("fewest", "most", "trials"):
+        parser.add_argument(name, type=int)
+    parser.add_argument("--journal", type=Path, default=Path("runs/experience.journal"))
+    options = parser.parse_args()
+    dataset = load_dataset(options.data)
+    space, count = OpenSpace(dataset.shape, len(dataset.classes), Limits(options.most)), len(dataset.train.labels)
+    recipe, breeder = replace(best_recipe(space, IMAGES / count), augment=False), Breeder(space, options.fewest)
+    settings = {"data": dataset.sha256}
+    with open_journal(options.journal, settings) as journal, local_workers(dataset) as workers, threadpool_limits(1):
+        rounds = Rounds(space, Schedule(math.inf, options.trials, workers.count(), count), workers, journal, 0, silent)
+        proposed = [each.genome for each in journal.evaluations]
+        while len(proposed) < options.trials:
+            for genome in proposals(rounds, breeder, options.trials, proposed):
+                rounds.submit(len(proposed), genome, recipe)
+                proposed.append(genome)
+        rounds.drain()
+        for each in journal.of("trial").values():
+            if math.isfinite(each.loss):
+                facts = [dataset.name, dataset.shape, round(each.loss, 4), each.genome.to_plain()]
+                print(json.dumps(facts, separators=(",", ":")))
+
+
+if __name__ == "__main__":
+    main()
