@@ -81,7 +81,9 @@ class Halving:
     def semi_finals(self) -> tuple[list[Genome], bool]:
         """Gives the finalists, and whether they train on mirrored images too."""
         top, cheaper = self.ceilings[0], [ceiling for ceiling in self.ceilings if ceiling < self.ceilings[0]]
-        count = self.schedule.semi_finalists
+        count, places = self.schedule.semi_finalists, len(self.ceilings) - len(cheaper)
+        if self.schedule.timed and count <= places:  # all would go through, so the finals had better have the time
+            return self.shortlist(self.ceilings), False
         mirrors = self.may_mirror and count > 2
         chosen = self.shortlist([*[top] * (count - mirrors), *cheaper])
         recipe = best_recipe(self.space, _SEMI_FINAL_SHARE * self.schedule.finalist_epochs)
@@ -95,7 +97,7 @@ class Halving:
         ranked = sorted(
             (each for each in results.values() if not (mirrors and each.number == 1)), key=lambda each: each.loss
         )
-        best = [each.genome for each in ranked[: len(self.ceilings) - len(cheaper)]]
+        best = [each.genome for each in ranked[:places]]
         return best + chosen[count - mirrors :], mirror
 
     def shortlist(self, ceilings: Sequence[float]) -> list[Genome]:

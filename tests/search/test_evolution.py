@@ -121,7 +121,8 @@ def test_reference_points():
     assert reference_points(points[:1]) == {"ref1": 0, "ref2": 0, "ref3": 0}
 
 
-def test_the_rounds_are_given_no_more_than_the_budget(digits):
+@pytest.mark.parametrize(("budget", "has_semi_finals"), [(40, False), (400, True)])
+def test_the_rounds_are_given_no_more_than_the_budget(digits, budget, has_semi_finals):
     """Each of these trainings takes all the time that it may, on a clock that the test turns."""
     now = [time.monotonic()]
 
@@ -132,9 +133,11 @@ def test_the_rounds_are_given_no_more_than_the_budget(digits):
         return future
 
     with patch("time.monotonic", lambda: now[0]):
-        schedule, space = Schedule(100, None, 1, 50_000, now[0]), OpenSpace(digits.shape, 10, Limits(LIMIT))
-        Halving(Rounds(space, schedule, Workers(submit, lambda: 1), Journal.in_memory(), 0, silent), True, False).run()
-        assert 90 < schedule.elapsed < 100
+        schedule, space = Schedule(budget, None, 1, 50_000, now[0]), OpenSpace(digits.shape, 10, Limits(LIMIT))
+        journal = Journal.in_memory()
+        Halving(Rounds(space, schedule, Workers(submit, lambda: 1), journal, 0, silent), True, False).run()
+        assert 0.9 * budget < schedule.elapsed < budget
+    assert bool(journal.of("semi-final")) == has_semi_finals and len(journal.of("final")) == 4
 
 
 @pytest.mark.parametrize(
