@@ -34,7 +34,7 @@ COMMANDS: dict[str, dict[str, Any]] = {
     "quant": MODEL | DATA,
     "prune": MODEL | DATA,
     "train": DATA | {"net": "five-layer", "epochs": 0.1},
-    "search": DATA | {"budget": "60s"},
+    "search": DATA | {"budget": "40s"},
     "hls": MODEL,
     "rtl": MODEL,
     "sim": MODEL,

@@ -117,6 +117,10 @@ def main() -> None:
     parser.add_argument("--log", type=Path, default=Path("runs/fronts.json"))
     options = parser.parse_args()
     dataset, log = load_dataset(options.data), json.loads(options.log.read_text()) if options.log.exists() else {}
+    settings = [dataset.sha256, options.mults, options.seconds, options.images]
+    if log.pop("settings", settings) != settings:
+        parser.error(f"{options.log} holds runs with other settings; choose another --log")
+    print("Ours has experience of", ", ".join(Experience(without=dataset.name).datasets))
     dataset = replace(dataset, train=dataset.train.take(slice(options.images)))
     options.log.parent.mkdir(parents=True, exist_ok=True)
     for seed in options.seeds:
@@ -131,7 +135,7 @@ def main() -> None:
                     (costs(net.graph).mults, golden.accuracy(golden.scores(net, images), labels)) for net in networks
                 ]
                 log[name][str(seed)] = points
-                options.log.write_text(json.dumps(log))
+                options.log.write_text(json.dumps(log | {"settings": settings}))
                 print(seed, name, points, flush=True)
 
     def hypervolume(points: list[tuple[int, float]]) -> float:

@@ -100,8 +100,11 @@ class _Arithmetic:
             return source.reshape(-1, len(matrix)) @ matrix
         windows, (height, width) = _windows(source, self.window, pad), self.window.size
         if self.layer.depthwise:
+            weights = matrix.reshape(height, width, -1)
+            if height * width > self.shape.pixels:
+                return np.einsum("nyxcij,ijc->nyxc", windows, weights)
             # With the weights repeated along a row, NumPy's inner loop is that row and not a few channels.
-            rows = matrix.reshape(height, width, 1, -1).repeat(windows.shape[2], 2)
+            rows = weights[:, :, None].repeat(self.shape.width, 2)
             return reduce(iadd, (windows[..., *tap] * rows[tap] for tap in np.ndindex(height, width)))
         # Copying is quickest along the longest run of neighbours: an image row if channels are few.
         if width * source.shape[3] < windows.shape[2]:

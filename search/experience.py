@@ -1,4 +1,4 @@
-"""What earlier searches measured on other data, so that a new one need not begin at random.
+"""What earlier searches measured on three public datasets, so that a new one need not begin at random.
 
 `bench/search_experience.py` writes `experience.jsonl`: a dataset's name and shape, a validation loss and a genome.
 """
@@ -30,6 +30,7 @@ class Experience:
     def __init__(self, without: str = "") -> None:
         """`without` names a dataset to forget, for a fair measurement on it."""
         lines = map(json.loads, Path(__file__).with_suffix(".jsonl").read_text().splitlines())
+        self.datasets = list[str]()
         self._genomes, nets, gains = list[Genome](), [], []
         for (name, shape), trials in groupby(lines, lambda line: line[:2]):
             if name != without:
@@ -38,6 +39,7 @@ class Experience:
                 nets += (own := [features(space.graph(genome)) for genome in genomes])
                 gains += _gains(log_mults(own), np.log(losses)).tolist()
                 self._genomes += genomes
+                self.datasets.append(name)
         self._gain, self._log_mults = regression(nets, gains, tuned=False), log_mults(nets)
         self._smoothed = self._gain(nets)[0]
 

@@ -74,7 +74,7 @@ class Halving:
         seen = [each for each in self.trials if schedule.timed or each.number < number - _UNSEEN_TRIALS]
         is_early = number < _RANDOM_SHARE * schedule.trials or len(seen) < _UNSEEN_TRIALS
         # Experience goes first. Random nets follow if there is time, for data that it does not suit.
-        if is_early and (number or not self.breeder.experience):
+        if is_early and (number >= schedule.trials_per_batch or not self.breeder.experience):
             return [self.space.placed(self.space.random(rng, ceiling), rng) for ceiling in ceilings]
         return self.breeder.bred(seen, ceilings, proposed, _CURIOUS, rng)
 
