@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint setup constraints
+.PHONY: demo test test-all test-cuda lint setup constraints
 
 demo: setup
 	$(BIN)/evo-export run --data digits --out runs/digits
 
 test: setup
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow"
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow and not cuda"
 
 test-all: setup
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+test-cuda: .venv/installed
+	$(BIN)/python -m pytest -m cuda
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -71,6 +71,7 @@ def local_workers(dataset: Dataset) -> Iterator[Workers]:
         except BrokenProcessPool as error:
             raise ToolFailed(
                 "a training process was killed, most likely for lack of memory; the same command carries on"
+                + ". If the GPU is full, set CUDA_VISIBLE_DEVICES= to train on the processor" * bool(gpus)
             ) from error
         finally:
             pool.shutdown(kill_workers=True)
@@ -164,9 +165,12 @@ def _start(parent: int, data_file: int, gpus: int) -> None:
     # The file has no name, so that even a kill leaves none of the user's data behind.
     with Path(f"/proc/{parent}/fd/{data_file}").open("rb") as file:
         _receive("local", pickle.load(file))
-    if gpus:
-        torch.cuda.set_device(int(current_process().name.rpartition("-")[2]) % gpus)
-    warm_up()
+    try:
+        if gpus:
+            torch.cuda.set_device(int(current_process().name.rpartition("-")[2]) % gpus)
+        warm_up()
+    except (torch.AcceleratorError, torch.OutOfMemoryError):
+        os._exit(1)  # the parent says why, without a traceback from each of us
 
 
 def _exit_with(parent: int) -> None:

@@ -16,6 +16,7 @@ from .dataset import Dataset
 from .modules import Classifier, Start
 from .muon import Muon
 from .operations import LANES
+from .replay import Replayed
 
 MAX_WEIGHTS = 200_000_000
 _WARM_UP = 0.15
@@ -108,33 +109,19 @@ def optimise(
 
     A teacher's scores count beside the labels.
     """
-    rest = [p for p in model.parameters() if p.requires_grad and not any(p is other for other in for_muon)]
-    device = rest[0].device
+    device = next(model.parameters()).device
     images, labels = (torch.as_tensor(array, device=device) for array in dataset.train)
     batch, mirror = _batch_size(recipe, dataset), recipe.mirror or dataset.mirror_keeps_label
-    groups = [
-        {"params": [p for p in rest if p.ndim > 1], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in rest if p.ndim == 1], "weight_decay": 0.0},
-    ]
-    adam, muon = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True), Muon(for_muon, recipe.weight_decay)
+    rate = torch.zeros((), device=device)
+    step = _learning_step(model, recipe, rate, labels, dataset.labelled, teacher, for_muon)
+    step = Replayed(step) if device.type == "cuda" else step
     batches, seen, done, started = _batches(len(labels), batch, device), 0, 0.0, time.monotonic()
     while done < 1:
-        rate, indices = recipe.learning_rate * recipe.schedule(done), next(batches)
-        pixels = images.index_select(0, indices)
+        rate.fill_(recipe.learning_rate * recipe.schedule(done))
+        pixels = images.index_select(0, places := next(batches))
         if recipe.augment and done < _UNSHIFTED_FROM:
             pixels = _augment(pixels, mirror)
-        scores = model(pixels)
-        loss = functional.cross_entropy(scores, labels[indices], label_smoothing=recipe.label_smoothing)
-        if teacher:
-            wanted = (teacher(pixels, indices) / recipe.temperature).softmax(1)
-            taught = functional.cross_entropy(scores / recipe.temperature, wanted)
-            loss = loss * dataset.labelled + recipe.teacher_weight * taught
-        loss.backward()
-        for group in adam.param_groups:
-            group["lr"] = rate
-        adam.step()
-        adam.zero_grad()
-        muon.step(rate)
+        loss = step(pixels, places)
         seen += batch
         done = max(seen / (recipe.epochs * len(labels)), (time.monotonic() - started) / recipe.seconds)
         # Reading the loss makes a GPU wait, so not at every step.
@@ -142,6 +129,42 @@ def optimise(
             raise Diverged("training diverged; try another --seed")
         report(min(done, 1))
     return seen / len(labels)
+
+
+def _learning_step(
+    model: nn.Module,
+    recipe: Recipe,
+    rate: Tensor,
+    labels: Tensor,
+    is_labelled: bool,
+    teacher: Teacher | None,
+    for_muon: Sequence[Tensor],
+) -> Callable[[Tensor, Tensor], Tensor]:
+    """From a batch's pixels and places to its loss. `rate` is a tensor so that a recorded step follows it."""
+    rest = [p for p in model.parameters() if p.requires_grad and not any(p is other for other in for_muon)]
+    groups = [
+        {"params": [p for p in rest if p.ndim > 1], "weight_decay": recipe.weight_decay},
+        {"params": [p for p in rest if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    adam = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
+    muon = Muon(for_muon, recipe.weight_decay)
+
+    def step(pixels: Tensor, places: Tensor) -> Tensor:
+        scores = model(pixels)
+        loss = functional.cross_entropy(scores, labels[places], label_smoothing=recipe.label_smoothing)
+        if teacher:
+            wanted = (teacher(pixels, places) / recipe.temperature).softmax(1)
+            taught = functional.cross_entropy(scores / recipe.temperature, wanted)
+            loss = loss * is_labelled + recipe.teacher_weight * taught
+        loss.backward()
+        for group in adam.param_groups:  # torch insists on it while recording, and warns of it before
+            group["capturable"] = pixels.is_cuda and torch.cuda.is_current_stream_capturing()
+        adam.step()
+        adam.zero_grad()
+        muon.step(rate)
+        return loss.detach()
+
+    return step
 
 
 def _batch_size(recipe: Recipe, dataset: Dataset) -> int:

@@ -19,6 +19,8 @@ from .operations import LANES, Compute, Step, as_maps, multiply, run, steps, wit
 PIXEL_SCALE = 1 / 255
 _EPSILON = 1e-5
 _MOMENTUM = 0.1
+SETTLED_BATCHES = 20
+"""On a GPU all later steps are the same, so that they can be recorded."""
 _FRESH_NORM = 3**-0.5  # of a kernel's weights, as they are drawn
 
 
@@ -132,7 +134,8 @@ class _Block(nn.Module):
     def norm(self) -> tuple[Tensor, Tensor, float, float]:
         """The running mean and variance, the share that this batch has in them, and epsilon."""
         self.batches += self.training
-        return self.mean, self.variance, max(_MOMENTUM, self.batches**-0.5 if self.batches else 1), _EPSILON
+        is_settled = self.mean.is_cuda and self.batches > SETTLED_BATCHES
+        return self.mean, self.variance, max(_MOMENTUM, 0 if is_settled else max(1, self.batches) ** -0.5), _EPSILON
 
     def forward(self, sources: Sequence[Tensor]) -> Tensor:
         kept = [functional.dropout(sources[0], self.dropout, self.training)] if self.dropout else sources

@@ -19,7 +19,7 @@ class Muon:
         self.momenta = [torch.zeros_like(each) for each in weights]
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self, rate: Tensor) -> None:
         for weights, momentum in zip(self.weights, self.momenta, strict=True):
             gradient, weights.grad = weights.grad, None
             assert gradient is not None
@@ -27,7 +27,7 @@ class Muon:
             update = orthogonal(update) if len(update) <= update.shape[1] else orthogonal(update.T).T
             # At this size a step is as long as Adam's, so that both take one rate.
             size = 0.2 * max(update.shape) ** 0.5
-            weights.mul_(1 - rate * self.weight_decay).sub_(update.reshape(weights.shape), alpha=rate * size)
+            weights.mul_(1 - rate * self.weight_decay).addcmul_(update.reshape(weights.shape), rate, value=-size)
 
 
 def orthogonal(wide: Tensor) -> Tensor:
