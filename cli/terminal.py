@@ -14,6 +14,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 _SECONDS_BETWEEN_LINES = 30
+_MOST_FITTED_ROWS = 300  # fitting a row to the terminal takes rich as long as classifying it takes us
 
 
 @contextmanager
@@ -71,7 +72,7 @@ def _show(console: Console, result: dict[str, Any], indent: str) -> None:
             console.print(f"{indent}{key}")
             _show(console, value, indent + "  ")
         elif isinstance(value, list) and value and isinstance(value[0], dict):
-            console.print(_table(value))
+            _show_table(console, value)
         elif isinstance(value, list) and value and isinstance(value[0], list):
             digits = len(str(max(map(max, value))))
             rows = (" ".join(f"{count or '.':>{digits}}" for count in row) for row in value)
@@ -80,14 +81,20 @@ def _show(console: Console, result: dict[str, Any], indent: str) -> None:
             console.print(f"{indent}{key.replace('_', ' '):{width}}  {_text(key, value)}", soft_wrap=True)
 
 
-def _table(rows: list[dict[str, Any]]) -> Table:
+def _show_table(console: Console, rows: list[dict[str, Any]]) -> None:
     keys = list(dict.fromkeys(key for row in rows for key in row))
+    cells = [[_text(key, row[key]) if key in row else "" for key in keys] for row in rows]
+    if len(rows) > _MOST_FITTED_ROWS:
+        widths = [max(map(len, column)) for column in zip(keys, *cells, strict=True)]
+        lines = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in (keys, *cells))
+        print(*lines, sep="\n")
+        return
     table = Table(box=None, pad_edge=False)
     for key in keys:
         table.add_column(key, overflow="fold", justify="right" if isinstance(rows[0].get(key), int) else "left")
-    for row in rows:
-        table.add_row(*(_text(key, row[key]) if key in row else "" for key in keys))
-    return table
+    for line in cells:
+        table.add_row(*line)
+    console.print(table)
 
 
 def _text(key: str, value: Any) -> str:

@@ -106,6 +106,7 @@ def evolve(
     started -= max((each.seconds for each in journal.evaluations), default=0)
     identity = journal.as_at_start("identity", secrets.randbits(62))
     progress("Starting the workers")
+    dataset = replace(dataset, test=dataset.test.take(slice(0)))  # no worker has a use for it
     workers = cluster_workers(dataset, scheduler, identity) if scheduler else local_workers(dataset)
     # Threads here would take the workers' cores.
     with workers as pool, threadpool_limits(1):

@@ -75,6 +75,15 @@ def test_train_quant_eval_info_predict_and_onnx(cli, digits):
     assert result("onnx", "--model", model, "--data", "digits")["images"] == len(digits.test.labels)
 
 
+@pytest.mark.parametrize("count", [3, 400])
+def test_predict_prints_a_line_for_each_row(cli, model_file, digits, count):
+    np.save("rows.npy", digits.train.images[:count])
+    header, *lines = cli("predict", "--model", model_file, "rows.npy")[1].splitlines()
+    expected = flow.predict(model_file, ["rows.npy"])["predictions"]
+    assert header.split() == ["file", "row", "class", "scores"]
+    assert [line.split()[1:3] for line in lines] == [[str(each["row"]), each["class"]] for each in expected]
+
+
 def test_hls_works_exactly_as_typed(cli, model_file):
     model_file.rename("ref2.pt")
     status, out, _ = cli("hls", "--model", "ref2.pt")
