@@ -17,6 +17,7 @@ from .network import Images, Integers, Network
 from .programs import cores
 
 _VALUES_PER_BATCH = 1 << 18  # keeps a layer's arrays in cache, and memory independent of the image count
+_LARGEST_REUSED_BYTES = 30_000_000
 
 Trace = dict[str, Integers]
 """The input and each layer's output by name, as images, rows, columns, channels."""
@@ -63,6 +64,8 @@ def _run(network: Network, images: Images, wanted: Collection[str]) -> Trace:
                 values[layer.name] = _max_pool(values[source], window)
         return {name: value(name).astype(np.int64) for name in wanted}
 
+    # Once glibc has freed a block this large, it reuses each batch's arrays and does not fault them in again.
+    np.empty(_LARGEST_REUSED_BYTES, np.uint8)
     # BLAS threads gain little on matrices this thin; a batch for each core gains more.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
         batches = list(pool.map(run_batch, range(0, len(images), step)))
