@@ -127,7 +127,8 @@ def evolve(
             if method:
                 method(rounds)
             else:
-                Halving(rounds, spends_limit, may_mirror, Experience() if Experience.suits(space) else None).run()
+                experience = Experience() if Experience.suits(space, schedule) else None
+                Halving(rounds, spends_limit, may_mirror, experience).run()
     fewest_epochs = min(_FEWEST_FINALIST_EPOCHS, method.epochs if isinstance(method, Published) else math.inf)
     return _result(space, journal, original, fewest_epochs if schedule.timed and not start else 0)
 

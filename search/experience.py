@@ -16,10 +16,12 @@ from numpy.typing import NDArray
 
 from ..core.layers import Shape
 from .genome import Genome
+from .schedule import Schedule
 from .spaces import Limits, OpenSpace, Space
 from .surrogate import Features, features, log_mults, regression
 
 _SIDES = range(20, 49)  # of images near enough to those that were measured
+_MOST_TRIALS = 32
 _CLASSES = 10
 _PARENTS_PER_CEILING = 8
 
@@ -44,8 +46,10 @@ class Experience:
         self._smoothed = self._gain(nets)[0]
 
     @staticmethod
-    def suits(space: Space) -> bool:
-        return isinstance(space, OpenSpace) and space.shape.height in _SIDES and space.shape.width in _SIDES
+    def suits(space: Space, schedule: Schedule) -> bool:
+        """Short trainings favour shallow nets, so a search with time to look for itself is better left alone."""
+        is_short = schedule.timed and schedule.trials <= _MOST_TRIALS
+        return is_short and isinstance(space, OpenSpace) and all(side in _SIDES for side in space.shape[:2])
 
     def worth(self, nets: Sequence[Features]) -> NDArray[np.float64]:
         """Less for a net that is unlike any that was measured."""

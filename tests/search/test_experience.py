@@ -7,6 +7,7 @@ from evo_export.core import Shape
 from evo_export.search.breeding import Breeder
 from evo_export.search.experience import Experience
 from evo_export.search.genome import SHAPES, SQUARES, Genome
+from evo_export.search.schedule import Schedule
 from evo_export.search.spaces import Limits, OpenSpace, TemplateSpace
 from evo_export.search.surrogate import Surrogate, features, log_mults
 from evo_export.train import TEMPLATES
@@ -44,10 +45,12 @@ def test_its_nets_keep_to_any_limit_and_shapes(experience, seed, height, width, 
         assert {kernel for stage in genome.stages for kernel in stage.kernels} <= set(space.shapes)
 
 
-def test_it_is_kept_to_free_nets_for_images_like_those_measured():
-    shapes = MNIST, Shape(8, 8, 1), Shape(1, 40, 3), Shape(96, 96, 3)
-    assert [Experience.suits(OpenSpace(shape, 10, Limits())) for shape in shapes] == [True, False, False, False]
-    assert not Experience.suits(TemplateSpace(TEMPLATES["lenet"], MNIST, 10, Limits()))
+def test_it_is_kept_to_short_searches_of_free_nets_for_images_like_those_measured():
+    shapes, short = (MNIST, Shape(8, 8, 1), Shape(1, 40, 3), Shape(96, 96, 3)), Schedule(90, None, 2, 50_000)
+    assert [Experience.suits(OpenSpace(shape, 10, Limits()), short) for shape in shapes] == [True, False, False, False]
+    assert not Experience.suits(TemplateSpace(TEMPLATES["lenet"], MNIST, 10, Limits()), short)
+    for other in (Schedule(900, None, 2, 50_000), Schedule(np.inf, 8, 2, 50_000)):
+        assert not Experience.suits(OpenSpace(MNIST, 10, Limits()), other)
 
 
 @pytest.mark.parametrize("slope", [-0.5, 0.5])
