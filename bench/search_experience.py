@@ -1,4 +1,4 @@
-"""Measures the trials that every search starts from, as lines for `search/experience.jsonl`.
+"""Measures the trials that a short search starts from, as lines for `search/experience.jsonl`.
 
 python bench/search_experience.py DATA FEWEST_MULTS MOST_MULTS TRIALS [--journal FILE]
 

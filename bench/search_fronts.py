@@ -88,7 +88,8 @@ def published(rounds: Rounds) -> None:
 
 def methods(data_name: str) -> dict[str, dict]:
     def ours(rounds: Rounds) -> None:
-        Halving(rounds, True, True, Experience(without=data_name)).run()
+        suits = Experience.suits(rounds.space, rounds.schedule)
+        Halving(rounds, True, True, Experience(without=data_name) if suits else None).run()
 
     def searcher(kind: type[Halving]) -> Callable[[Rounds], None]:
         return lambda rounds: kind(rounds, True, True).run()
