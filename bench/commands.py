@@ -18,9 +18,10 @@ from typing import Any
 import numpy as np
 import platformdirs
 from evo_export.core import Shape
+from evo_export.data import load_dataset
 from evo_export.quant import Method, Quantisation, quantised_model
 from evo_export.search.spaces import Limits, OpenSpace
-from evo_export.train import Recipe, fit, load_dataset
+from evo_export.train import Recipe, fit
 from measuring import EVO_EXPORT, measured
 
 SIZES = {"small": (1500, Shape(12, 12, 1), 20_000), "large": (70_000, Shape(52, 50, 3), 2_300_000)}

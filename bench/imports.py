@@ -7,10 +7,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from evo_export import flow
+from evo_export import flow, importer
 from evo_export.core import DoesNotFit
 from evo_export.core.vectors import synthetic_images
-from evo_export.export import importer
 from evo_export.flow.inputs import Inputs
 from evo_export.quant import Quantisation, Widths
 

@@ -6,13 +6,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from evo_export.core import BOARDS, Shape
-from evo_export.core.boards import Resources
-from evo_export.core.programs import Job, run_programs
-from evo_export.core.tools import tool_path
+from evo_export.core import Shape
+from evo_export.core.system.programs import Job, run_programs
+from evo_export.core.system.tools import tool_path
 from evo_export.fpga.tools import count_cells
 from evo_export.rtl import Plan, core_verilog, plan
 from evo_export.search.spaces import Limits, TemplateSpace
+from evo_export.targets import BOARDS
+from evo_export.targets.boards import Resources
 from evo_export.train import TEMPLATES
 from unseen import SPACES, random_graphs, untrained_model
 

@@ -10,13 +10,14 @@ from collections import defaultdict
 import numpy as np
 import torch
 from evo_export.core import FloatNetwork, accuracy, load_model, scores
+from evo_export.data import ColumnChoice, Dataset, load_dataset
+from evo_export.data.dataset import Samples
 from evo_export.quant import Quantisation, quantised_model
 from evo_export.search.pruning import Goal, pruned_front, pruned_model
 from evo_export.search.pruning.groups import groups_named
 from evo_export.search.pruning.judge import Judge
 from evo_export.search.pruning.published import distinctiveness
-from evo_export.train import TEMPLATES, ColumnChoice, Dataset, Recipe, default_epochs, fit, float_scores, load_dataset
-from evo_export.train.dataset import Samples
+from evo_export.train import TEMPLATES, Recipe, default_epochs, fit, float_scores
 from peers import as_sequential, batches
 
 MAX_LOSS = 0.005

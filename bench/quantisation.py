@@ -11,8 +11,9 @@ from pathlib import Path
 
 import torch
 from evo_export.core import FloatNetwork, accuracy, load_model, scores
+from evo_export.data import Dataset, load_dataset
 from evo_export.quant import LINEAR, Method, Quantisation, Strategy, Widths, quantised_model
-from evo_export.train import Dataset, float_scores, load_dataset
+from evo_export.train import float_scores
 from peers import as_sequential, batches, module_accuracy
 
 PARTS = {

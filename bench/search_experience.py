@@ -13,7 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from evo_export.core.progress import silent
+from evo_export.core.system.progress import silent
+from evo_export.data import load_dataset
 from evo_export.search.breeding import Breeder
 from evo_export.search.finals import best_recipe
 from evo_export.search.genome import Genome
@@ -22,7 +23,6 @@ from evo_export.search.rounds import Rounds
 from evo_export.search.schedule import Schedule
 from evo_export.search.spaces import Limits, OpenSpace
 from evo_export.search.workers import local_workers
-from evo_export.train import load_dataset
 from threadpoolctl import threadpool_limits
 
 IMAGES = 100_000

@@ -18,13 +18,13 @@ import numpy as np
 import optuna
 from evo_export.core import golden
 from evo_export.core.costs import costs
+from evo_export.data import load_dataset
 from evo_export.search import Published, evolve
 from evo_export.search.experience import Experience
 from evo_export.search.finals import train_finalists
 from evo_export.search.genome import SQUARES, Genome, Stage
 from evo_export.search.halving import Halving
 from evo_export.search.rounds import Rounds
-from evo_export.train import load_dataset
 from pymoo.indicators.hv import HV
 
 

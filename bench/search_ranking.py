@@ -7,13 +7,13 @@ import argparse
 from dataclasses import replace
 
 import numpy as np
-from evo_export.core.progress import silent
+from evo_export.core.system.progress import silent
+from evo_export.data import load_dataset
 from evo_export.search.finals import best_recipe
 from evo_export.search.spaces import Limits, OpenSpace
 from evo_export.search.surrogate import Surrogate, features
 from evo_export.search.training import Job
 from evo_export.search.workers import local_workers
-from evo_export.train import load_dataset
 from scipy.stats import kendalltau, spearmanr
 
 

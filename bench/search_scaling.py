@@ -6,10 +6,10 @@ python bench/search_scaling.py fashion-mnist 60000 [--evaluations 24]
 import argparse
 
 from distributed import LocalCluster
+from evo_export.data import load_dataset
 from evo_export.search import evolve
 from evo_export.search.halving import Halving
 from evo_export.search.rounds import Rounds
-from evo_export.train import load_dataset
 
 
 class Timed(Exception):

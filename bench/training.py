@@ -12,9 +12,10 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from evo_export.data import load_dataset
 from evo_export.search.finals import best_recipe
 from evo_export.search.spaces import Limits, OpenSpace
-from evo_export.train import fit, load_dataset, loop
+from evo_export.train import fit, loop
 
 parser = argparse.ArgumentParser()
 parser.add_argument("data")

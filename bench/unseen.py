@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from evo_export.core import BOARDS, Graph, Model, Shape
+from evo_export.core import Graph, Model, Shape
 from evo_export.core.model import Origin
 from evo_export.core.vectors import synthetic_images
 from evo_export.quant import quantise
 from evo_export.search.genome import SHAPES, Genome, Stage
 from evo_export.search.spaces import Limits, TemplateSpace
+from evo_export.targets import BOARDS
 from evo_export.train import TEMPLATES
 from evo_export.train.modules import Classifier
 

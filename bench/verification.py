@@ -5,13 +5,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from evo_export.core import BOARDS, load_model
+from evo_export.core import load_model
+from evo_export.data import load_dataset
 from evo_export.rtl import plan
 from evo_export.sim import verify, write_project
 from evo_export.sim.bench import Bench
 from evo_export.sim.interface import Interface
 from evo_export.sim.project import INTERFACE
-from evo_export.train import load_dataset
+from evo_export.targets import BOARDS
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ _MOST_FITTED_ROWS = 300  # fitting a row to the terminal takes rich as long as c
 @contextmanager
 def progress_display() -> Iterator[Callable[..., None]]:
     """A live bar on a terminal; in a log, a line for each step. What libraries print stays off stdout."""
-    from ..core.progress import DETAIL
+    from ..core.system.progress import DETAIL
 
     console, started = Console(stderr=True, markup=False, highlight=False), time.monotonic()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()

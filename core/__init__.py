@@ -1,6 +1,5 @@
-"""The network types, the golden model, costs, boards and the model file."""
+"""The network types, the golden model, costs and the model file."""
 
-from .boards import BOARDS, Board
 from .checks import Mismatch
 from .errors import BadInput, CheckFailed, DoesNotFit, EvoExportError, LinkFailed, MissingTool, ToolFailed
 from .golden import accuracy, scores, trace
@@ -12,11 +11,9 @@ from .model import Model, load_model
 from .network import FloatNetwork, Network, Parameters
 
 __all__ = [
-    "BOARDS",
     "Add",
     "AveragePool",
     "BadInput",
-    "Board",
     "CheckFailed",
     "Conv",
     "Dense",

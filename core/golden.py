@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from .graph import INPUT
 from .layers import Add, Dense, Lookup, MaxPool, Summing, Window
 from .network import Images, Integers, Network
-from .programs import cores
+from .system.programs import cores
 
 _VALUES_PER_BATCH = 1 << 18  # keeps a layer's arrays in cache, and memory independent of the image count
 _LARGEST_REUSED_BYTES = 30_000_000

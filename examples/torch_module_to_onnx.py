@@ -2,7 +2,7 @@
 
 import torch
 from evo_export import flow
-from evo_export.train import load_dataset
+from evo_export.data import load_dataset
 from torch import nn
 
 images, labels = map(torch.tensor, load_dataset("digits").train)

@@ -1,4 +1,4 @@
-"""ONNX out; `importer` has ONNX in."""
+"""The integer network as ONNX, and its check in onnxruntime."""
 
 from .fake_quantised import agreement, to_fake_quantised
 from .runtime import check_onnx, onnx_scores

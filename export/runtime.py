@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.typing import NDArray
 
 from ..core.checks import Check, LayerOutputs, require_equal
 from ..core.graph import INPUT
 from ..core.network import Images, Network
-from ..core.programs import cores
+from ..core.system.onnx_runtime import open_session
+from ..core.system.programs import cores
 from .nodes import as_input
 from .writer import zero_point
 
@@ -48,10 +48,3 @@ def check_onnx(path: Path, network: Network, images: Images) -> Check:
         }
 
     return require_equal("ONNX", network, images, onnx_scores(path, images, network), layer_outputs)
-
-
-def open_session(model: bytes | str, threads: int | None = None) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or cores()
-    options.log_severity_level = 4  # its errors reach the user as ours
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

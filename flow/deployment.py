@@ -7,18 +7,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Unpack
 
-from ..core.boards import DEFAULT_BOARD, Board, board_named
 from ..core.checks import require_equal
 from ..core.errors import BadInput, DoesNotFit
-from ..core.files import require_writable, staged_folder
 from ..core.model import write_input_map
 from ..core.network import Images
-from ..core.progress import Progress, silent
-from ..core.tools import SIMULATION_TOOLS, require_tools
+from ..core.system.files import require_writable, staged_folder
+from ..core.system.progress import Progress, silent
+from ..core.system.tools import SIMULATION_TOOLS, require_tools
 from ..core.vectors import stored_vectors
 from ..fpga import Build, Device, Layout, Project, build, build_tools, load_bitstream, simulated_board, tidy
 from ..rtl import DEFAULT_NAME, core_verilog, plan
 from ..sim import Simulation, verify, write_project
+from ..targets.boards import DEFAULT_BOARD, Board, board_named
 from .arguments import Location, Result, parse_rate, require_seed
 from .exports import CHECKED_IMAGES
 from .inputs import AnyModel, Data, Inputs, Reading

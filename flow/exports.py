@@ -2,12 +2,12 @@
 
 from typing import Unpack
 
-from ..core.boards import board_named
 from ..core.errors import BadInput
-from ..core.files import require_writable, staged_file, staged_folder
 from ..core.model import write_input_map
-from ..core.progress import Progress, silent
-from ..core.tools import require_tools
+from ..core.system.files import require_writable, staged_file, staged_folder
+from ..core.system.progress import Progress, silent
+from ..core.system.tools import require_tools
+from ..targets.boards import board_named
 from .arguments import Location, Result, parse_rate, require_choice
 from .inputs import AnyModel, Data, Inputs, Reading
 

@@ -4,13 +4,13 @@ import tempfile
 from pathlib import Path
 from typing import Unpack
 
-from ..core.boards import DEFAULT_BOARD, board_named
-from ..core.files import require_writable, staged_file, staged_folder
 from ..core.model import write_input_map
-from ..core.progress import Progress, silent
-from ..core.tools import SIMULATION_TOOLS, require_tools
+from ..core.system.files import require_writable, staged_file, staged_folder
+from ..core.system.progress import Progress, silent
+from ..core.system.tools import SIMULATION_TOOLS, require_tools
 from ..rtl import DEFAULT_NAME, plan
 from ..sim import Simulation, adopt, verify, write_project, write_readme, write_waves
+from ..targets.boards import DEFAULT_BOARD, board_named
 from .arguments import Location, Result, parse_rate, require_seed
 from .exports import CHECKED_IMAGES
 from .inputs import AnyModel, Data, Inputs, Reading

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Union, Unpack
 
@@ -14,15 +14,15 @@ from ..core.layers import Shape
 from ..core.mac import Mac, parse_macs
 from ..core.model import Model, load_model, network_hash
 from ..core.network import FloatNetwork, Images
-from ..core.progress import Progress
+from ..core.system.progress import Progress
 from ..core.vectors import stored_vectors, synthetic_images
 from .arguments import Location, Result, numbers
 
 if TYPE_CHECKING:
     import torch
 
+    from ..data import ColumnChoice, Dataset, Wanted
     from ..quant import Quantisation, Widths
-    from ..train import ColumnChoice, Dataset, Wanted
 
 AnyModel = Union[Location, Model, "torch.nn.Module"]
 """Our own model, a float ONNX file, or a torch module."""
@@ -49,7 +49,7 @@ class Reading(TableOptions, total=False):
 def read_data(
     data: Data, progress: Progress, wanted: "Wanted | None" = None, split_seed: int = 0, **options: Unpack[TableOptions]
 ) -> "Dataset":
-    from ..train import Dataset, load_dataset
+    from ..data import Dataset, load_dataset
 
     _require_known(options, TableOptions)
     if isinstance(data, Dataset):
@@ -65,7 +65,7 @@ def without_preprocessing(reading: Reading) -> TableOptions:
 
 
 def column_choice(options: TableOptions) -> "ColumnChoice":
-    from ..train import ColumnChoice
+    from ..data import ColumnChoice
 
     ignored = options.get("ignore_column")
     ignored = [ignored] if isinstance(ignored, str | int) else ignored or ()
@@ -127,7 +127,8 @@ class Inputs:
     @cached_property
     def dataset(self) -> "Dataset":
         """Split as it was when the model was trained, with the labels numbered as the model numbers them."""
-        from ..train import Wanted
+        from ..data import Wanted
+        from ..train import float_scores
 
         if self.is_imported:
             return self._imported[1]
@@ -141,7 +142,7 @@ class Inputs:
         return (
             dataset.with_classes(model.classes)
             if dataset.labelled
-            else dataset.labelled_by(model.float_network, model.classes)
+            else dataset.labelled_by(partial(float_scores, model.float_network), model.classes)
         )
 
     def quantised(self, floats: FloatNetwork, how: "Quantisation | None" = None, seed: int = 0) -> Model:
@@ -206,8 +207,8 @@ class Inputs:
     def _imported(self) -> tuple[FloatNetwork, "Dataset", str, bool]:
         import torch
 
-        from ..export import importer
-        from ..train import Wanted
+        from .. import importer
+        from ..data import Wanted
 
         data = self._required_data()
 

@@ -7,13 +7,13 @@ from typing import Unpack
 import numpy as np
 
 from ..core import golden
-from ..core.boards import DEFAULT_BOARD, board_named
 from ..core.costs import layer_mults
 from ..core.errors import BadInput, DoesNotFit
-from ..core.files import staged_file
 from ..core.model import network_hash
-from ..core.progress import Progress, silent
+from ..core.system.files import staged_file
+from ..core.system.progress import Progress, silent
 from ..rtl import Plan, plan
+from ..targets.boards import DEFAULT_BOARD, board_named
 from .arguments import Location, Result, parse_rate
 from .inputs import AnyModel, Data, Inputs, Reading, column_choice
 from .models import preprocessing, summary
@@ -55,7 +55,7 @@ def predict(
     **reading: Unpack[Reading],
 ) -> Result:
     """Classifies image files, converted and resized to what the model takes, and the rows of CSV and .npy files."""
-    from ..train import read_samples
+    from ..data import read_samples
 
     if not files or isinstance(files, str):
         raise BadInput("give a list of files to classify")

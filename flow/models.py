@@ -6,9 +6,9 @@ from typing import Unpack
 
 from ..core.costs import costs, weight_bits
 from ..core.errors import BadInput
-from ..core.files import require_writable, staged_file
 from ..core.model import Model
-from ..core.progress import Progress, silent
+from ..core.system.files import require_writable, staged_file
+from ..core.system.progress import Progress, silent
 from .arguments import Location, Result, require_seed
 from .inputs import Data, TableOptions, read_data
 

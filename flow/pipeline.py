@@ -7,13 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Unpack
 
-from ..core.boards import DEFAULT_BOARD, board_named
 from ..core.checks import Mismatch
 from ..core.errors import BadInput, CheckFailed, DoesNotFit, EvoExportError, ToolFailed
-from ..core.files import fingerprint, require_writable, staged_file
 from ..core.mac import Mac, mac_entries
 from ..core.model import network_hash
-from ..core.progress import Progress, silent
+from ..core.system.files import fingerprint, require_writable, staged_file
+from ..core.system.progress import Progress, silent
+from ..targets.boards import DEFAULT_BOARD, board_named
 from .arguments import Location, Result, parse_rate, read_record, require_seed
 from .deployment import bitstream, require_board_tools
 from .exports import hls, onnx

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from ..core.boards import Board
-from ..core.files import require_same_settings, require_writable, staged_folder
+from ..core.system.files import require_same_settings, require_writable, staged_folder
 from ..rtl.planner import fits
+from ..targets.boards import Board
 from .arguments import Result, deadline_of, read_record, require_points
 from .inputs import Inputs
 from .pruning import prune_and_report

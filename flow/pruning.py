@@ -4,10 +4,10 @@ import time
 from typing import TYPE_CHECKING, Unpack
 
 from ..core import golden
-from ..core.boards import board_named
 from ..core.errors import BadInput
 from ..core.model import Model
-from ..core.progress import Progress, silent
+from ..core.system.progress import Progress, silent
+from ..targets.boards import board_named
 from .arguments import Location, Result, require_choice, require_epochs, require_points, require_seed
 from .inputs import AnyModel, Data, Inputs, Reading
 from .models import model_path, save

@@ -5,7 +5,7 @@ from typing import Unpack
 from ..core.errors import BadInput
 from ..core.mac import parse_macs
 from ..core.model import load_model
-from ..core.progress import Progress, silent
+from ..core.system.progress import Progress, silent
 from .arguments import Location, Result, deadline_of, require_choice, require_epochs, require_points, require_seed
 from .inputs import AnyModel, Data, Inputs, Reading
 from .models import model_path, save

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core import golden
-from ..core.boards import DEFAULT_BOARD, board_named
-from ..core.files import may_write, staged_file
 from ..core.model import Model
-from ..core.progress import Progress
+from ..core.system.files import may_write, staged_file
+from ..core.system.progress import Progress
 from ..rtl.planner import Rate
+from ..targets.boards import DEFAULT_BOARD, board_named
 from .arguments import Result
 from .inspection import info
 
 if TYPE_CHECKING:
+    from ..data import Dataset
     from ..report import Verdict
-    from ..train import Dataset
 
 _CHECKS = {
     "onnx": "ONNX in onnxruntime",

@@ -7,19 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from ..core.boards import board_named
 from ..core.errors import BadInput, DoesNotFit
-from ..core.files import require_same_settings, require_writable, staged_folder
 from ..core.model import load_model
-from ..core.progress import Progress, silent
+from ..core.system.files import require_same_settings, require_writable, staged_folder
+from ..core.system.progress import Progress, silent
+from ..targets.boards import board_named
 from .arguments import Location, Result, parse_rate, read_record, require_choice, require_seed, seconds
 from .inputs import AnyModel, Data, Inputs, Reading, read_data, without_preprocessing
 from .models import summary
 from .reporting import report_path, write_report
 
 if TYPE_CHECKING:
+    from ..data import Dataset
     from ..search import Published
-    from ..train import Dataset
 
 REFERENCES = ("ref1", "ref2", "ref3")
 RECORD = "search.json"

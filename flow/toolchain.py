@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from ..core.progress import Progress, silent
-from ..core.tools import TOOLS, find_tool
+from ..core.system.progress import Progress, silent
+from ..core.system.tools import TOOLS, find_tool
 from ..sim import install_verilator
 from .arguments import Result
 

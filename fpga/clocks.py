@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from ..core.boards import Board
 from ..core.errors import DoesNotFit
+from ..targets.boards import Board
 
 _FEWEST_CYCLES_PER_BIT = 5  # for the UART to find a bit's middle
 

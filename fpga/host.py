@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import BadInput, CheckFailed, LinkFailed
 from ..core.network import Images, Network
-from ..core.progress import Progress, silent
+from ..core.system.progress import Progress, silent
 from .protocol import END, HELLO, IDENTITY, MEASUREMENT, TAGS, VERSION, Hello, Layout, decode, encode
 
 _BYTES_AHEAD = 16_384  # three times what the line carries while a USB bridge sits on a reply, 16 ms by default

@@ -6,8 +6,8 @@ from typing import Any
 
 from amaranth.build import ResourceError
 
-from ..core.boards import Board
 from ..core.errors import BadInput
+from ..targets.boards import Board
 
 
 @dataclass(frozen=True)

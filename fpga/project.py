@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ..core.templates import render
+from ..core.system.templates import render
 from ..rtl.loaded import SPRAMS
 from ..rtl.sizes import Plan
 from ..rtl.verilog import DEFAULT_NAME, to_verilog

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.programs import Job, run_programs, start_program
-from ..core.tools import tool_path
+from ..core.system.programs import Job, run_programs, start_program
+from ..core.system.tools import tool_path
 from ..rtl.verilog import primitive_models
 from ..sim.bench import build_simulation
 from .flash import WEIGHTS_OFFSET

@@ -9,11 +9,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..core.boards import Board, Resources
 from ..core.errors import DoesNotFit, ToolFailed
-from ..core.programs import Job, log_tail, run_programs, start_program
-from ..core.progress import Progress, silent
-from ..core.tools import tool_path
+from ..core.system.programs import Job, log_tail, run_programs, start_program
+from ..core.system.progress import Progress, silent
+from ..core.system.tools import tool_path
+from ..targets.boards import Board, Resources
 from .project import Project
 
 _ATTEMPTS = 4

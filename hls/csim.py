@@ -8,9 +8,9 @@ import numpy as np
 
 from ..core.checks import Check, LayerOutputs, require_equal
 from ..core.network import Images, Network
-from ..core.programs import Job, cores, run_programs
-from ..core.progress import Progress, silent
-from ..core.tools import tool_path
+from ..core.system.programs import Job, cores, run_programs
+from ..core.system.progress import Progress, silent
+from ..core.system.tools import tool_path
 from .layers import node_name
 from .project import write_vectors
 

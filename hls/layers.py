@@ -6,17 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import INPUT
-from ..core.layers import (
-    Add,
-    AveragePool,
-    Conv,
-    Dense,
-    Kernel,
-    Lookup,
-    MaxPool,
-    Summing,
-    Window,
-)
+from ..core.layers import Add, AveragePool, Conv, Dense, Kernel, Lookup, MaxPool, Summing, Window
 from ..core.network import Interval, Network
 from .nodes import NodeList, geometry_of, integer_type
 from .sizing import Pace, branch_depth, skip_depths, values_per_beat

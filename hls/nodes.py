@@ -4,13 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.layers import (
-    NO_PADDING,
-    Kernel,
-    Padding,
-    Shape,
-    Window,
-)
+from ..core.layers import NO_PADDING, Kernel, Padding, Shape, Window
 from ..core.network import Integers, Interval
 
 _MOST_READERS = 7  # of one stream, in hls4ml

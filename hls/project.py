@@ -14,12 +14,12 @@ import yaml
 from hls4ml.model import ModelGraph
 
 from ..core import golden
-from ..core.boards import BOARDS
 from ..core.errors import BadInput, DoesNotFit
 from ..core.network import Images, Network
-from ..core.templates import render
+from ..core.system.templates import render
 from ..core.vectors import stored_vectors
 from ..rtl.planner import DEFAULT_RATE, Rate, require_rate
+from ..targets.boards import BOARDS
 from .layers import LayerList
 from .sizing import Pace
 

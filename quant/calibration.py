@@ -13,7 +13,7 @@ from ..core.errors import BadInput
 from ..core.graph import INPUT, Graph
 from ..core.layers import Lookup, MaxPool, Summing, Weighted
 from ..core.network import SCORE_BITS, FloatNetwork, Images, Interval, Network, require_images, table_range
-from ..core.progress import Progress, silent
+from ..core.system.progress import Progress, silent
 from ..train.inference import batch_size, float_program
 from ..train.operations import Compute, Step, steps
 from .activations import Scale, choose_scale, lookup_table, output_bits

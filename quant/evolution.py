@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from ..core.network import FloatNetwork, Network, Parameters
-from ..core.progress import Progress
-from ..train.dataset import Samples
+from ..core.system.progress import Progress
+from ..data.dataset import Samples
 from .bins import Genes, at_width, binned, uniform_genes
 from .calibration import Calibrated
 from .held_out import HeldOut

@@ -10,8 +10,8 @@ from ..core.graph import INPUT
 from ..core.layers import Weighted
 from ..core.mac import EXACT
 from ..core.network import FloatNetwork, Interval, Network, Parameters
-from ..core.progress import Progress
-from ..train.dataset import Dataset
+from ..core.system.progress import Progress
+from ..data.dataset import Dataset
 from ..train.inference import float_scores, teaching
 from ..train.loop import Recipe, optimise
 from ..train.operations import as_maps, run

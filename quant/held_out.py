@@ -11,7 +11,7 @@ from ..core.costs import layer_mults
 from ..core.graph import INPUT
 from ..core.layers import Weighted
 from ..core.network import FloatNetwork, Network, Parameters
-from ..train.dataset import Samples
+from ..data.dataset import Samples
 from ..train.inference import batch_size, float_scores
 from ..train.operations import Compute, Step, Values, as_maps, run
 from .integer_steps import SummingStep, integer_program

@@ -11,8 +11,8 @@ from ..core import golden
 from ..core.mac import Mac
 from ..core.model import Model, Origin
 from ..core.network import FloatNetwork, Network
-from ..core.progress import Progress, silent
-from ..train.dataset import Dataset
+from ..core.system.progress import Progress, silent
+from ..data.dataset import Dataset
 from ..train.loop import Recipe
 from .calibration import calibrate
 from .evolution import Strategy, polished_bins, thesis_bins

@@ -20,8 +20,8 @@ from ..core.errors import CheckFailed
 from ..core.graph import INPUT, Graph
 from ..core.model import Model
 from ..core.network import FloatNetwork
-from ..core.progress import Progress, silent
-from ..train.dataset import Dataset
+from ..core.system.progress import Progress, silent
+from ..data.dataset import Dataset
 from ..train.inference import float_scores
 from ..train.operations import Compute
 from .calibration import calibrate, fewest_bits

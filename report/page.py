@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from plotly.offline import get_plotlyjs
 
-from ..core.boards import RESOURCE_NAMES, Board
 from ..core.layers import Conv
 from ..core.model import Model
 from ..core.network import Integers
-from ..core.templates import render
+from ..core.system.templates import render
+from ..targets.boards import RESOURCE_NAMES, Board
 from .charts import Record, front_chart, progress_chart, pruning_chart
 from .weights import bins_chart
 

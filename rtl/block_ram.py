@@ -6,7 +6,7 @@ import numpy as np
 from amaranth.hdl import Cat, ClockSignal, Const, Instance, Module, Signal, Value
 from numpy.typing import NDArray
 
-from ..core.boards import ECP5
+from ..targets.boards import ECP5
 from .logic import wire
 
 BLOCK_RAM_CELL = "DP16KD"

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from amaranth.hdl import Cat, ClockSignal, Const, Instance, Module, Signal, Value, signed
 
-from ..core.boards import Family
 from ..core.network import Interval
+from ..targets.boards import Family
 from .logic import delay, shape_of, wire
 from .multipliers import Multiplier
 from .sums import Term

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from typing import TypeVar
 
-from ..core.boards import Family, Resources
+from ..targets.boards import Family, Resources
 from .branches import Branch
 from .folding import CELL_OUTPUTS, Fold
 from .lookup import Table

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..core.boards import RESOURCE_NAMES, Board, Resources
 from ..core.errors import BadInput, DoesNotFit
 from ..core.graph import Graph
 from ..core.layers import AveragePool, Lookup, Weighted
 from ..core.network import Interval, Network, Parameters
+from ..targets.boards import RESOURCE_NAMES, Board, Resources
 from .estimates import dsp_product_luts, logic_product_luts, per_fold, rough_resources
 from .folding import Fold
 from .loaded import SPRAM_DEPTH, SPRAM_WIDTH

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.boards import Board, Resources
 from ..core.costs import costs
 from ..core.graph import INPUT
 from ..core.layers import Add, Layer, Lookup, MaxPool, Shape
 from ..core.network import Network
+from ..targets.boards import Board, Resources
 from .branches import Branch, fifo_depths
 from .estimates import branch_resources, pool_resources, stage_resources, table_resources
 from .folding import Fold

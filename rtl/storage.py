@@ -10,7 +10,7 @@ from amaranth.hdl import Cat, Const, Module, Value
 from amaranth.lib.memory import Memory
 from numpy.typing import NDArray
 
-from ..core.boards import Family, Resources
+from ..targets.boards import Family, Resources
 from .block_ram import DEEPEST, Write, block_width, registered_read
 from .logic import delay, select, select_latency, wire
 

@@ -8,9 +8,9 @@ from amaranth.back import rtlil
 from amaranth.lib import wiring
 
 from ..core.errors import BadInput
-from ..core.programs import Job, run_programs
-from ..core.templates import render
-from ..core.tools import tool_path
+from ..core.system.programs import Job, run_programs
+from ..core.system.templates import render
+from ..core.system.tools import tool_path
 from .block_ram import BLOCK_RAM_CELL
 from .core import Core
 from .loaded import SPRAM_CELL

@@ -10,16 +10,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..core import golden
-from ..core.boards import Board
 from ..core.costs import costs
 from ..core.errors import BadInput, CheckFailed
 from ..core.graph import Graph
 from ..core.layers import Kernel
 from ..core.model import Model
 from ..core.network import FloatNetwork
-from ..core.progress import Progress, silent
+from ..core.system.progress import Progress, silent
+from ..data.dataset import Dataset
 from ..rtl.planner import Rate
-from ..train.dataset import Dataset
+from ..targets.boards import Board
 from ..train.inference import float_scores
 from ..train.templates import default_net, template_named
 from .experience import Experience

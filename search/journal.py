@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.errors import BadInput
-from ..core.files import require_same_settings
 from ..core.model import Model, model_from_bytes
+from ..core.system.files import require_same_settings
 from .genome import Genome
 
 _APPLICATION_ID = int.from_bytes(b"EvoX")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.network import FloatNetwork
-from ..core.progress import DETAIL, Progress
+from ..core.system.progress import DETAIL, Progress
 from ..train.loop import Recipe
 from .front import Point, front
 from .genome import Genome

@@ -14,8 +14,8 @@ from scipy.special import log_softmax
 from ..core import golden
 from ..core.graph import Graph
 from ..core.network import FloatNetwork, Integers
+from ..data.dataset import Dataset
 from ..quant import Method, Quantisation, quantised_model
-from ..train.dataset import Dataset
 from ..train.inference import float_scores, teaching
 from ..train.lanes import compile_kernels
 from ..train.loop import Diverged, Recipe, Report, Trained, fit, training_device

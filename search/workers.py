@@ -20,8 +20,8 @@ import torch
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from ..core.errors import BadInput, MissingTool, ToolFailed
-from ..core.programs import cores
-from ..train.dataset import Dataset
+from ..core.system.programs import cores
+from ..data.dataset import Dataset
 from .journal import Evaluation
 from .training import Job, warm_up
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from ..core.checks import Check, LayerOutputs, require_equal
 from ..core.errors import CheckFailed, ToolFailed
-from ..core.files import cache_folder
 from ..core.network import Images, Integers, Network
-from ..core.programs import Job, cores, log_tail, run_programs
-from ..core.progress import Progress, silent
-from ..core.tools import OWN_TOOLS, tool_path
+from ..core.system.files import cache_folder
+from ..core.system.programs import Job, cores, log_tail, run_programs
+from ..core.system.progress import Progress, silent
+from ..core.system.tools import OWN_TOOLS, tool_path
 from .interface import Interface, Stage
 from .project import BENCH, INTERFACE, write_vectors
 

@@ -8,7 +8,7 @@ from ..core.costs import costs
 from ..core.errors import BadInput
 from ..core.graph import INPUT
 from ..core.network import Network
-from ..core.templates import render
+from ..core.system.templates import render
 from .interface import Interface
 from .project import BENCH, INTERFACE, write_bench
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core import golden
 from ..core.network import Images, Network
-from ..core.templates import render
+from ..core.system.templates import render
 from ..core.vectors import stored_vectors
 from ..rtl.sizes import Plan
 from ..rtl.verilog import DEFAULT_NAME, core_verilog, primitive_models

@@ -24,7 +24,7 @@ def model_file(tmp_path):
 
 @pytest.fixture(scope="session")
 def digits():
-    from evo_export.train import load_dataset
+    from evo_export.data import load_dataset
 
     return load_dataset("digits")
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from ..core.errors import BadInput, CheckFailed
 from ..core.graph import Graph
 from ..core.network import FloatNetwork
-from .dataset import Dataset
+from ..data.dataset import Dataset
 from .modules import Classifier, Start
 from .muon import Muon
 from .operations import LANES

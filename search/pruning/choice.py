@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core import golden
-from ...core.boards import Board
 from ...core.errors import BadInput, CheckFailed, DoesNotFit
 from ...core.graph import Graph
 from ...core.model import Model
 from ...core.network import FloatNetwork
-from ...core.progress import Progress, silent
+from ...core.system.progress import Progress, silent
+from ...data.dataset import Dataset
 from ...quant import Method, Quantisation, quantised_model
 from ...rtl.planner import fits
-from ...train.dataset import Dataset
+from ...targets.boards import Board
 from ...train.inference import float_scores
 from .groups import Group, groups_named, narrowed
 from .judge import Judge, Verdict

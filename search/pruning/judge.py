@@ -11,7 +11,7 @@ from torch import Tensor
 from ...core.costs import layer_mults
 from ...core.graph import INPUT
 from ...core.network import FloatNetwork, Images
-from ...train.dataset import Samples
+from ...data.dataset import Samples
 from ...train.inference import batch_size, float_program
 from ...train.operations import as_maps, run
 from .groups import Group

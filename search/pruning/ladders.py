@@ -10,8 +10,8 @@ from numpy.random import Generator
 from ...core.costs import layer_mults, weight_count
 from ...core.layers import Weighted
 from ...core.network import FloatNetwork
-from ...core.progress import Progress
-from ...train.dataset import Samples
+from ...core.system.progress import Progress
+from ...data.dataset import Samples
 from .groups import Group, without
 from .judge import Judge, Verdict, blended, values_of
 from .refit import Selection

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from ...core.network import FloatNetwork
-from ...core.progress import Progress
+from ...core.system.progress import Progress
 from .groups import Cut, Group, mixed_cut, without
 from .judge import Judge, values_of
 

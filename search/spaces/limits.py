@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from ...core.boards import Board
 from ...core.costs import costs, weight_count
 from ...core.errors import DoesNotFit
 from ...core.graph import Graph
 from ...core.network import Network
 from ...quant.widths import C8F4
 from ...rtl.planner import Rate, fits, plan, weight_room
+from ...targets.boards import Board
 
 
 @dataclass(frozen=True)

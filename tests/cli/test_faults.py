@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 from evo_export import flow
 from evo_export.core import BadInput
-from evo_export.core.files import cache_folder
-from evo_export.train import load_dataset
+from evo_export.core.system.files import cache_folder
+from evo_export.data import load_dataset
 from PIL import Image
 
 COMMAND = Path(sys.executable).parent / "evo-export"

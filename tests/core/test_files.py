@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 from evo_export.core import BadInput
-from evo_export.core.files import fingerprint, staged_file, staged_folder
+from evo_export.core.system.files import fingerprint, staged_file, staged_folder
 
 
 def write(folder, project, **files):

@@ -3,9 +3,10 @@ import sys
 
 import psutil
 import pytest
-from evo_export.core import MissingTool, ToolFailed, tools
-from evo_export.core.files import staged_folder
-from evo_export.core.programs import Job, run_programs
+from evo_export.core import MissingTool, ToolFailed
+from evo_export.core.system import tools
+from evo_export.core.system.files import staged_folder
+from evo_export.core.system.programs import Job, run_programs
 
 
 def shell(tmp_path, script):
@@ -37,7 +38,7 @@ def test_an_old_verilator_counts_as_missing(tmp_path, monkeypatch):
 
 def test_a_kill_stops_the_tools_and_the_next_run_clears_up(tmp_path):
     script = (
-        "from pathlib import Path; from evo_export.core import files, programs\n"
+        "from pathlib import Path; from evo_export.core.system import files, programs\n"
         "with files.staged_folder(Path('out'), 'rtl'):\n"
         "    command = ['sh', '-c', 'sleep 600 & echo $! > child; sleep 1; kill -KILL $PPID; wait']\n"
         "    programs.run_programs(programs.Job('it', command, Path(), Path('log')), timeout=600)"

@@ -2,8 +2,9 @@
 
 import pytest
 from evo_export import flow
-from evo_export.core import BOARDS, DoesNotFit
+from evo_export.core import DoesNotFit
 from evo_export.rtl import plan
+from evo_export.targets import BOARDS
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from networks import as_model, seeds, wild_network

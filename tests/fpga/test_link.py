@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from evo_export.core import BOARDS, BadInput, CheckFailed, LinkFailed, golden
+from evo_export.core import BadInput, CheckFailed, LinkFailed, golden
 from evo_export.core.vectors import synthetic_images
 from evo_export.fpga import Device, Layout, Project, simulated_board
 from evo_export.fpga.protocol import END, decode, encode
 from evo_export.rtl import core_verilog, plan
+from evo_export.targets import BOARDS
 from hypothesis import given
 from hypothesis import strategies as st
 from networks import chain, digits_network, random_network, with_changed_weight

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 from evo_export import flow
-from evo_export.core import BOARDS, Board, CheckFailed, DoesNotFit, tools
-from evo_export.core.boards import ECP5, Resources
+from evo_export.core import CheckFailed, DoesNotFit
+from evo_export.core.system import tools
 from evo_export.fpga import Project, build, simulated_board
 from evo_export.fpga.clocks import fastest_clock
 from evo_export.rtl import core_verilog, plan
+from evo_export.targets import BOARDS, Board
+from evo_export.targets.boards import ECP5, Resources
 from networks import as_model, chain, digits_network, random_network
 
 TINY = random_network(chain((4, 4, 1), [(3, 3), (1, 3)], (2, 2), 3))

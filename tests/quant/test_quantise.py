@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from evo_export import flow
-from evo_export.core import BOARDS, BadInput, CheckFailed, FloatNetwork, golden, load_model
+from evo_export.core import BadInput, CheckFailed, FloatNetwork, golden, load_model
 from evo_export.core.mac import parse_macs
 from evo_export.core.network import FloatParameters
 from evo_export.core.vectors import synthetic_images
@@ -10,6 +10,7 @@ from evo_export.quant import LINEAR, Method, Quantisation, Widths, quantise, qua
 from evo_export.quant.calibration import calibrate
 from evo_export.quant.fine_tuning import IntegerClassifier
 from evo_export.rtl import plan
+from evo_export.targets import BOARDS
 from evo_export.train import float_scores
 from hypothesis import given, settings
 from networks import seeds, wild_network

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from evo_export import flow
-from evo_export.core.progress import silent
+from evo_export.core.system.progress import silent
 from evo_export.flow.reporting import write_report
 from evo_export.quant import quantised_model
 from evo_export.report.weights import in_steps

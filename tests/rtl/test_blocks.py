@@ -5,7 +5,6 @@ import pytest
 from amaranth.hdl import Module, Signal
 from amaranth.sim import Simulator
 from evo_export.core import Mac, Shape, golden
-from evo_export.core.boards import ECP5, XC7, Family
 from evo_export.core.network import Interval
 from evo_export.core.vectors import synthetic_images
 from evo_export.rtl.folding import Fold
@@ -17,6 +16,7 @@ from evo_export.rtl.storage import Memories
 from evo_export.rtl.streams import Regroup, Regrouping
 from evo_export.rtl.sums import add_up
 from evo_export.rtl.workload import Workload, array_layers
+from evo_export.targets.boards import ECP5, XC7, Family
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import chain, random_network, seeds, wild_network

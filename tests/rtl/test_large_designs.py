@@ -6,11 +6,12 @@ import subprocess
 import numpy as np
 import pytest
 from evo_export import flow
-from evo_export.core import BOARDS, Add, CheckFailed, Conv, Dense, Graph, Shape
-from evo_export.core.boards import ECP5
-from evo_export.core.tools import tool_path
+from evo_export.core import Add, CheckFailed, Conv, Dense, Graph, Shape
+from evo_export.core.system.tools import tool_path
 from evo_export.rtl import plan, planner, sizes
 from evo_export.rtl.block_ram import initial_values
+from evo_export.targets import BOARDS
+from evo_export.targets.boards import ECP5
 from networks import as_model, mixed_graph, random_network
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from evo_export.core import BadInput, Shape
 from evo_export.core.costs import costs
-from evo_export.core.progress import silent
+from evo_export.core.system.progress import silent
 from evo_export.search import evolve
 from evo_export.search.experience import Experience
 from evo_export.search.front import Point, front, reference_points

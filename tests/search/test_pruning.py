@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from evo_export import flow
-from evo_export.core import BOARDS, BadInput, CheckFailed, DoesNotFit, FloatNetwork, load_model
+from evo_export.core import BadInput, CheckFailed, DoesNotFit, FloatNetwork, load_model
 from evo_export.core.network import FloatParameters
 from evo_export.core.vectors import synthetic_images
 from evo_export.flow.inputs import Inputs
@@ -12,6 +12,7 @@ from evo_export.quant import quantised_model
 from evo_export.rtl import plan
 from evo_export.search.pruning import pruned_front
 from evo_export.search.pruning.groups import groups_named, mixed_cut, without
+from evo_export.targets import BOARDS
 from evo_export.train import Recipe, fit, float_scores
 from hypothesis import given, settings
 from networks import as_model, branching_graph, chain, random_graph, random_network, seeds

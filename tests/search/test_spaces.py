@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from evo_export.core import BOARDS, BadInput, DoesNotFit, Shape
+from evo_export.core import BadInput, DoesNotFit, Shape
 from evo_export.core.costs import costs
 from evo_export.core.layers import Conv, Dense, MaxPool
 from evo_export.core.network import FloatNetwork, FloatParameters
@@ -10,6 +10,7 @@ from evo_export.core.vectors import synthetic_images
 from evo_export.search.genome import SQUARES, Genome
 from evo_export.search.spaces import InheritedSpace, Limits, OpenSpace, TemplateSpace
 from evo_export.search.surrogate import features
+from evo_export.targets import BOARDS
 from evo_export.train import TEMPLATES, float_scores
 from evo_export.train.modules import Classifier
 from hypothesis import given, settings

@@ -5,11 +5,12 @@ import sys
 
 import pytest
 from evo_export import flow
-from evo_export.core import BOARDS, BadInput, CheckFailed, Mismatch
+from evo_export.core import BadInput, CheckFailed, Mismatch
 from evo_export.core.vectors import stored_vectors
 from evo_export.rtl import core_verilog, plan
 from evo_export.rtl.verilog import primitive_models
 from evo_export.sim import verify, write_project
+from evo_export.targets import BOARDS
 from networks import as_model, chain, digits_network, extreme_network, mixed_graph, random_network, with_changed_weight
 
 NETWORK, ULX3S = digits_network(), BOARDS["ulx3s-85f"]

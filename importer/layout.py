@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.layers import Padding, Shape
-from ...core.network import Integers
+from ..core.layers import Padding, Shape
+from ..core.network import Integers
 
 Floats = NDArray[np.float64]
 PADDED = -1

@@ -12,10 +12,10 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from ...core.errors import BadInput
-from ...core.graph import INPUT
-from ...core.layers import Dense, Shape
-from ...core.network import FloatNetwork
+from ..core.errors import BadInput
+from ..core.graph import INPUT
+from ..core.layers import Dense, Shape
+from ..core.network import FloatNetwork
 from .files import SourceModel
 from .layout import Floats, Layout, Rearranged, Unsupported, View
 from .operators import Operators, Parts

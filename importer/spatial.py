@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.graph import INPUT
-from ...core.layers import AveragePool, MaxPool, Padding, Shape, Window
+from ..core.graph import INPUT
+from ..core.layers import AveragePool, MaxPool, Padding, Shape, Window
 from .drafts import Drafts
 from .layout import PADDED, Floats, Layout, Rearranged, Unsupported, View, planes
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from .errors import BadInput
+from ..core.errors import BadInput
 
 RESOURCE_NAMES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "sprams": "SPRAMs"}
 

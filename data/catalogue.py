@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import BadInput
-from ..core.files import cache_folder
-from ..core.progress import Progress, silent
+from ..core.system.files import cache_folder
+from ..core.system.progress import Progress, silent
 from .arrays import Wanted
 from .dataset import Dataset, Source, build_dataset, split_by_class
 from .formats import read_source

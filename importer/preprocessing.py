@@ -3,19 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
 
-from ...core import golden
-from ...core.errors import BadInput, CheckFailed
-from ...core.graph import INPUT
-from ...core.layers import Conv, Dense
-from ...core.network import FloatNetwork, FloatParameters
-from ...core.progress import Progress, silent
-from ...train.dataset import Dataset
-from ...train.inference import float_scores
+from ..core import golden
+from ..core.errors import BadInput, CheckFailed
+from ..core.graph import INPUT
+from ..core.layers import Conv, Dense
+from ..core.network import FloatNetwork, FloatParameters
+from ..core.system.progress import Progress, silent
+from ..data.dataset import Dataset
+from ..train.inference import float_scores
 from .files import SourceModel
 from .layout import Floats, Layout
 from .translation import Translated, translate
@@ -77,7 +78,7 @@ def import_model(
     translated = _translated(source, choice)
     _compare(source, choice, translated, dataset)
     if not dataset.labelled:
-        dataset = dataset.labelled_by(translated.network, tuple(map(str, range(classes))))
+        dataset = dataset.labelled_by(partial(float_scores, translated.network), tuple(map(str, range(classes))))
     return Imported(translated.network, dataset, choice.text)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.layers import Add, Dense, Lookup, Shape
+from ..core.layers import Add, Dense, Lookup, Shape
 from .layout import PADDED, Rearranged, Unsupported, View, planes
 from .spatial import SpatialOperators, constant
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import platformdirs
 from filelock import FileLock
 
-from .errors import BadInput
+from ..errors import BadInput
 
 MANIFEST = ".evo-export.json"
 """In each output folder: the kind and the hash of each file that we put there."""

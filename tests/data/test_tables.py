@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from evo_export import flow
 from evo_export.core import BadInput, golden, load_model
-from evo_export.train import ColumnChoice, load_dataset
+from evo_export.data import ColumnChoice, load_dataset
 
 RNG = np.random.default_rng(0)
 NAMES = np.repeat(["ash", "birch", "oak"], 30)

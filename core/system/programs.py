@@ -11,7 +11,7 @@ from pathlib import Path
 
 import loky
 
-from .errors import MissingTool, ToolFailed
+from ..errors import MissingTool, ToolFailed
 
 _LOG_LINES_SHOWN = 8
 

@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.network import Images
-from ..core.programs import cores
-from ..core.progress import Progress
+from ..core.system.programs import cores
+from ..core.system.progress import Progress
 from .arrays import require_size
 from .dataset import Source
 

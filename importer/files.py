@@ -19,10 +19,10 @@ from numpy.typing import NDArray
 from onnx import helper, inliner, shape_inference, version_converter
 from onnx.checker import ValidationError
 
-from ...core.errors import BadInput
-from ...core.layers import Shape
-from ...core.model import MAX_INPUT_VALUES
-from ..runtime import open_session
+from ..core.errors import BadInput
+from ..core.layers import Shape
+from ..core.model import MAX_INPUT_VALUES
+from ..core.system.onnx_runtime import open_session
 
 MAX_MODEL_BYTES = 500_000_000
 _OPSET = 18

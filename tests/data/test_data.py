@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from evo_export.core import BadInput, Shape
-from evo_export.train import Wanted, catalogue, load_dataset, read_image
+from evo_export.data import Wanted, catalogue, load_dataset, read_image
 from PIL import Image
 
 RNG = np.random.default_rng(0)

@@ -8,8 +8,8 @@ import torch
 from evo_export import flow
 from evo_export.core import Add, BadInput, CheckFailed, Conv, Shape, golden, load_model
 from evo_export.core.vectors import synthetic_images
-from evo_export.export.importer import operators
 from evo_export.flow.inputs import Inputs
+from evo_export.importer import operators
 from evo_export.train import float_scores
 from onnx_models import Net
 from PIL import Image

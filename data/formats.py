@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import BadInput
 from ..core.inputs import Columns
-from ..core.progress import Progress
+from ..core.system.progress import Progress
 from .arrays import Wanted, require_size
 from .dataset import Source
 from .pictures import read_folders

@@ -1,6 +1,7 @@
 """A set of images or rows, split three ways."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,9 +11,8 @@ from numpy.typing import NDArray
 from ..core.errors import BadInput
 from ..core.inputs import Columns, InputMap
 from ..core.layers import Shape
-from ..core.network import FloatNetwork, Images, Integers
+from ..core.network import Images, Integers
 from .arrays import Wanted, as_pixels, fitted_map, laid_out
-from .inference import float_scores
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.15
@@ -73,10 +73,10 @@ class Dataset:
         train, validation, test = (Samples(x, numbers[y]) for x, y in (self.train, self.validation, self.test))
         return replace(self, classes=classes, train=train, validation=validation, test=test)
 
-    def labelled_by(self, network: FloatNetwork, classes: tuple[str, ...]) -> "Dataset":
+    def labelled_by(self, scores: Callable[[Images], NDArray[Any]], classes: tuple[str, ...]) -> "Dataset":
         """For data without labels: accuracy then means agreement with the float network."""
         parts = (self.train, self.validation, self.test)
-        train, validation, test = (Samples(x, float_scores(network, x).argmax(axis=1)) for x, _ in parts)
+        train, validation, test = (Samples(x, scores(x).argmax(axis=1)) for x, _ in parts)
         return replace(self, classes=classes, train=train, validation=validation, test=test)
 
 

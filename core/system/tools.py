@@ -13,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from .errors import MissingTool
+from ..errors import MissingTool
 
 OWN_TOOLS = platformdirs.user_data_path("evo-export") / "tools"
 """Where `evo-export doctor --install` puts Verilator. Its `bin` holds links to that and to ccache alone."""

@@ -8,22 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.graph import INPUT, Graph
-from ...core.layers import (
-    Add,
-    AveragePool,
-    Conv,
-    Dense,
-    Kernel,
-    Layer,
-    Lookup,
-    MaxPool,
-    Padding,
-    Shape,
-    Summing,
-    Window,
-)
-from ...core.network import FloatNetwork, FloatParameters
+from ..core.graph import INPUT, Graph
+from ..core.layers import Add, AveragePool, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Padding, Shape, Summing, Window
+from ..core.network import FloatNetwork, FloatParameters
 from .layout import Floats, Unsupported
 
 _PREFIXES = {Conv: "conv", Dense: "dense", MaxPool: "pool", AveragePool: "average", Add: "add"}

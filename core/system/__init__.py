@@ -1,0 +1,1 @@
+"""What lies outside the process: files, programs, tools, and the progress that a caller sees."""
