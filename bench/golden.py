@@ -26,12 +26,12 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "model.onnx")
             path.write_bytes(to_onnx(model.network).SerializeToString())
-            calls = partial(golden.scores, model.network, images[:2000]), partial(onnx_scores, path, images[:2000])
+            calls = partial(golden.run, model.network, images[:2000]), partial(onnx_scores, path, images[:2000])
             ours, theirs = (2000 / min(timeit.repeat(call, number=1, repeat=3)) for call in calls)
         peaks = []
         for count in (2000, 20_000):
             tracemalloc.start()
-            golden.scores(model.network, images[:count])
+            golden.run(model.network, images[:count])
             peaks.append(f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f}")
             tracemalloc.stop()
         print(f"| {name} | {ours:,.0f} | {theirs:,.0f} | {', '.join(peaks)} |", flush=True)

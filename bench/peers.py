@@ -42,5 +42,5 @@ def batches(images: np.ndarray, size: int = 128) -> tuple[torch.Tensor, ...]:
 @torch.no_grad()
 def module_accuracy(module: Callable[[torch.Tensor], torch.Tensor], samples: Samples) -> float:
     return float(
-        (torch.cat([module(batch) for batch in batches(samples.images)]).argmax(1).numpy() == samples.labels).mean()
+        (torch.cat([module(batch) for batch in batches(samples.inputs)]).argmax(1).numpy() == samples.targets).mean()
     )

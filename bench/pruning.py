@@ -24,7 +24,7 @@ MAX_LOSS = 0.005
 
 
 def float_accuracy(network: FloatNetwork, samples: Samples) -> float:
-    return accuracy(float_scores(network, samples.images), samples.labels)
+    return accuracy(float_scores(network, samples.inputs), samples.targets)
 
 
 def leaf(arguments: argparse.Namespace) -> None:
@@ -32,7 +32,7 @@ def leaf(arguments: argparse.Namespace) -> None:
     for split in range(arguments.first, arguments.first + arguments.splits):
         dataset = load_dataset(arguments.data, split_seed=split, columns=ColumnChoice(1, [2]))
         graph = TEMPLATES["leaf-mlp"].original(dataset.shape, len(dataset.classes))
-        floats = fit(graph, dataset, Recipe(default_epochs(len(dataset.train.labels))), seed=split).network
+        floats = fit(graph, dataset, Recipe(default_epochs(len(dataset.train.targets))), seed=split).network
         groups = groups_named(graph, None)
         *_, pairs = distinctiveness(
             floats, groups, Judge(floats, groups, dataset.validation, np.random.default_rng(split)), extended=False
@@ -48,7 +48,7 @@ def leaf(arguments: argparse.Namespace) -> None:
         for name, each in (("unpruned", quantised_model(floats, dataset, split)), ("default, --keep 27", model)):
             units = each.network.graph.shapes["dense1"].channels
             results[f"{name}, as C8F4"].append(
-                (units, accuracy(scores(each.network, dataset.test.images), dataset.test.labels))
+                (units, accuracy(scores(each.network, dataset.test.inputs), dataset.test.targets))
             )
     for name, rows in results.items():
         lost = [100 * (start[1] - row[1]) for start, row in zip(results["unpruned"], rows, strict=True)]
@@ -119,7 +119,7 @@ def lenet(arguments: argparse.Namespace) -> None:
     took, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     ours = (
         float_accuracy(pruned.model.float_network, dataset.test),
-        accuracy(scores(pruned.model.network, dataset.test.images), dataset.test.labels),
+        accuracy(scores(pruned.model.network, dataset.test.inputs), dataset.test.targets),
     )
     print(f"float {start:.2%}; front {[(units, round(100 * each, 1)) for units, each in pruned.front]}")
     print(

@@ -45,7 +45,7 @@ def brevitas(floats: FloatNetwork, dataset: Dataset, widths: Widths, method: str
         return {"weight_quant": signs, "weight_bit_width": 1}
 
     makers = partial(nn.QuantConv2d, **weights(widths.conv)), partial(nn.QuantLinear, **weights(widths.dense))
-    model, images = as_sequential(floats, *makers, nn.QuantReLU), batches(dataset.train.images[:PEER_IMAGES])
+    model, images = as_sequential(floats, *makers, nn.QuantReLU), batches(dataset.train.inputs[:PEER_IMAGES])
     with calibrate.calibration_mode(model):
         for batch in images[:8]:
             model(batch)
@@ -67,7 +67,7 @@ def onnxruntime_static(floats: FloatNetwork, dataset: Dataset) -> float:
     import onnxruntime
     from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
-    images = batches(dataset.train.images[:1024])
+    images = batches(dataset.train.inputs[:1024])
 
     class Reader(CalibrationDataReader):
         feeds = ({"x": batch.numpy()} for batch in images)
@@ -101,14 +101,14 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     floats, dataset = load_model(arguments.model).float_network, load_dataset(arguments.data)
-    start = accuracy(float_scores(floats, dataset.test.images), dataset.test.labels)
+    start = accuracy(float_scores(floats, dataset.test.inputs), dataset.test.targets)
     print(f"float: {start:.2%}", flush=True)
 
     def ours(how: Quantisation, seed: int = 0) -> float:
         model = quantised_model(floats, dataset, seed, how)
         if model.bins:
             print(f"  keeps evolved bins in {', '.join(model.bins)}")
-        return accuracy(scores(model.network, dataset.test.images), dataset.test.labels)
+        return accuracy(scores(model.network, dataset.test.inputs), dataset.test.targets)
 
     def report(name: str, *runs: Callable[[], float]) -> None:
         began = time.process_time()

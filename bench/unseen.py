@@ -46,5 +46,5 @@ def untrained_model(graph: Graph) -> Model:
     with torch.no_grad():
         for _ in range(30):  # settles batch norm, which gives the layers the scales of trained ones
             classifier(torch.tensor(images))
-    floats, classes = classifier.fold(), tuple(map(str, range(graph.classes)))
+    floats, classes = classifier.fold(), tuple(map(str, range(graph.score_count)))
     return Model(floats, quantise(floats, images), classes, Origin("none", "", 0, 0, 0))

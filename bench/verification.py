@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--data", required=True)
     parser.add_argument("--peer-images", type=int, default=300)
     arguments = parser.parse_args()
-    network, images = load_model(arguments.model).network, load_dataset(arguments.data).test.images
+    network, images = load_model(arguments.model).network, load_dataset(arguments.data).test.inputs
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_project(plan(network, BOARDS["ulx3s-85f"]), folder)

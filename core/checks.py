@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from . import golden
 from .errors import CheckFailed
-from .network import Images, Network
+from .network import Codes, Network
 
 LayerOutputs = Mapping[str, NDArray[Any]]
 """One image's values for each layer, in row, column, channel order."""
@@ -30,12 +30,12 @@ class Mismatch(CheckFailed):
 def require_equal(
     backend: str,
     network: Network,
-    images: Images,
+    images: Codes,
     scores: NDArray[Any],
     layer_outputs: Callable[[int], LayerOutputs],
 ) -> Check:
     """`layer_outputs` is asked for the first image whose scores differ, and for no other."""
-    expected = golden.scores(network, images)
+    expected = golden.run(network, images)
     if scores.shape != expected.shape:
         raise CheckFailed(f"{backend} gave scores of shape {scores.shape} where {expected.shape} were due")
     wrong = np.flatnonzero((scores != expected).any(axis=1))

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from .graph import INPUT
 from .layers import Add, Dense, Lookup, MaxPool, Summing, Window
-from .network import Images, Integers, Network
+from .network import Codes, Integers, Network
 from .system.programs import cores
 
 _VALUES_PER_BATCH = 1 << 18  # keeps a layer's arrays in cache, and memory independent of the image count
@@ -23,12 +23,17 @@ Trace = dict[str, Integers]
 """The input and each layer's output by name, as images, rows, columns, channels."""
 
 
-def scores(network: Network, images: Images) -> NDArray[np.int32]:
-    """One row of class scores for each image. A network with an input map also takes floats."""
+def scores(network: Network, values: NDArray[Any]) -> NDArray[np.int32]:
+    """One row of scores for each sample of the user's own values, which pass through the network's encoding."""
+    return run(network, network.encode(values))
+
+
+def run(network: Network, images: Codes) -> NDArray[np.int32]:
+    """One row of scores for each input that is already encoded."""
     return _run(network, images, [network.graph.output])[network.graph.output][:, 0, 0].astype(np.int32)
 
 
-def trace(network: Network, images: Images) -> Trace:
+def trace(network: Network, images: Codes) -> Trace:
     return _run(network, images, network.graph.shapes)
 
 
@@ -37,7 +42,7 @@ def accuracy(class_scores: NDArray[Any], labels: Integers) -> float:
     return float((class_scores.argmax(axis=1) == labels).mean())
 
 
-def _run(network: Network, images: Images, wanted: Collection[str]) -> Trace:
+def _run(network: Network, images: Codes, wanted: Collection[str]) -> Trace:
     graph, images = network.graph, network.encode(images)
     arithmetic = {layer.name: _Arithmetic(network, layer) for layer in graph.summing()}
     step = max(1, _VALUES_PER_BATCH // max(shape.size for shape in graph.shapes.values()))

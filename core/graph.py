@@ -50,7 +50,7 @@ class Graph:
         return self.layers[-1].name
 
     @property
-    def classes(self) -> int:
+    def score_count(self) -> int:
         return self.shapes[self.output].channels
 
     def weighted(self) -> Iterator[Weighted]:

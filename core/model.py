@@ -72,8 +72,8 @@ class Model:
     def __post_init__(self) -> None:
         if self.float_network.graph != self.network.graph:
             raise BadInput("the float and the integer network must have the same layers")
-        if len(self.classes) != self.network.graph.classes:
-            raise BadInput(f"{self.network.graph.classes} scores need as many class names")
+        if len(self.classes) != self.network.graph.score_count:
+            raise BadInput(f"{self.network.graph.score_count} scores need as many class names")
         if not 0 <= self.origin.split_seed < 2**32:
             raise BadInput("the split's seed is out of range")
 

@@ -14,8 +14,8 @@ from .inputs import InputMap
 from .layers import AveragePool, Layer, Lookup, MaxPool, Summing, Weighted
 from .mac import EXACT, Mac
 
-Images = NDArray[np.uint8]
-"""Images, rows, columns, channels."""
+Codes = NDArray[np.uint8]
+"""Encoded inputs, as the integer network takes them: samples, rows, columns, channels."""
 Integers = NDArray[np.int64]
 
 MULTIPLIER_BITS = 15
@@ -52,7 +52,7 @@ class Interval(NamedTuple):
         return self.low <= int(values.min()) and int(values.max()) <= self.high
 
 
-def require_images(graph: Graph, images: Images) -> None:
+def require_images(graph: Graph, images: Codes) -> None:
     if images.dtype != np.uint8 or images.shape[1:] != graph.input_shape or not len(images):
         raise BadInput(
             f"the model takes uint8 images of {graph.input_shape} (rows, columns, channels), "
@@ -195,7 +195,7 @@ class Network:
     def with_macs(self, macs: Mapping[str, Mac]) -> "Network":
         return self.with_parameters({name: replace(self.parameters[name], mac=mac) for name, mac in macs.items()})
 
-    def encode(self, inputs: NDArray[Any]) -> Images:
+    def encode(self, inputs: NDArray[Any]) -> Codes:
         """Floats go through the input map; uint8 values are taken to have done so."""
         if self.input_map and inputs.dtype != np.uint8:
             inputs = inputs[:, None, None] if inputs.ndim == 2 else inputs

@@ -3,10 +3,10 @@
 import numpy as np
 
 from .layers import Shape
-from .network import Images
+from .network import Codes
 
 
-def synthetic_images(shape: Shape, count: int, seed: int = 0) -> Images:
+def synthetic_images(shape: Shape, count: int, seed: int = 0) -> Codes:
     """Smooth shapes, shapes on black, noise and two-level noise in turn; then one black and one white image."""
     random = np.random.RandomState(seed)
     rows, columns = np.mgrid[: shape.height, : shape.width, :1][:2] / max(shape.height, shape.width)
@@ -21,6 +21,6 @@ def synthetic_images(shape: Shape, count: int, seed: int = 0) -> Images:
     return images
 
 
-def stored_vectors(shape: Shape) -> Images:
+def stored_vectors(shape: Shape) -> Codes:
     """The inputs that every exported project carries and every check includes."""
     return synthetic_images(shape, 8)

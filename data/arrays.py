@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..core.errors import BadInput
 from ..core.inputs import Columns, InputMap
 from ..core.layers import Shape
-from ..core.network import Images
+from ..core.network import Codes
 
 MAX_DATA_BYTES = 4_000_000_000
 _RANGE_VALUES = 1 << 22
@@ -63,7 +63,7 @@ def laid_out(array: NDArray[Any], what: str, wanted: Wanted | None) -> NDArray[A
     return array
 
 
-def as_pixels(array: NDArray[Any]) -> Images | None:
+def as_pixels(array: NDArray[Any]) -> Codes | None:
     """Whole numbers from 0 to 255, or floats from 0 to 1; None for anything else."""
     low, high = array.min(), array.max()
     if array.dtype.kind in "bf" and low >= 0 and high <= 1:

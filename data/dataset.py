@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..core.errors import BadInput
 from ..core.inputs import Columns, InputMap
 from ..core.layers import Shape
-from ..core.network import Images, Integers
+from ..core.network import Codes, Integers
 from .arrays import Wanted, as_pixels, fitted_map, laid_out
 
 TEST_SHARE = 0.2
@@ -22,11 +22,11 @@ _FAINTEST_IMAGES = 0.5  # floats that all lie below this are no pixels, and 8 bi
 
 
 class Samples(NamedTuple):
-    images: Images
-    labels: Integers
+    inputs: Codes
+    targets: Integers
 
     def take(self, indices: Integers | slice) -> "Samples":
-        return Samples(self.images[indices], self.labels[indices])
+        return Samples(self.inputs[indices], self.targets[indices])
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Dataset:
 
     @property
     def shape(self) -> Shape:
-        return Shape(*self.train.images.shape[1:])
+        return Shape(*self.train.inputs.shape[1:])
 
     def with_classes(self, classes: tuple[str, ...]) -> "Dataset":
         """Labels renumbered to index `classes`. Where one side only counts its classes, they match by position."""
@@ -73,7 +73,7 @@ class Dataset:
         train, validation, test = (Samples(x, numbers[y]) for x, y in (self.train, self.validation, self.test))
         return replace(self, classes=classes, train=train, validation=validation, test=test)
 
-    def labelled_by(self, scores: Callable[[Images], NDArray[Any]], classes: tuple[str, ...]) -> "Dataset":
+    def labelled_by(self, scores: Callable[[Codes], NDArray[Any]], classes: tuple[str, ...]) -> "Dataset":
         """For data without labels: accuracy then means agreement with the float network."""
         parts = (self.train, self.validation, self.test)
         train, validation, test = (Samples(x, scores(x).argmax(axis=1)) for x, _ in parts)
@@ -100,30 +100,30 @@ def build_dataset(name: str, source: Source, split_seed: int, wanted: Wanted | N
             f"{name} has no labels, which training needs; add y_train, a label column or a folder for each class"
         )
     known = _samples(source.x_train, source.y_train, "train", wanted)
-    values = np.unique(known.labels)
+    values = np.unique(known.targets)
     if labelled and not 2 - bool(wanted) <= len(values) <= MAX_CLASSES:
         raise BadInput(f"the data has {len(values)} different labels; a classifier needs 2 to {MAX_CLASSES}")
     whole = None
     if source.x_test is None or (labelled and source.y_test is None):
         whole = known
-        known, test = map(known.take, split_by_class(np.searchsorted(values, known.labels), TEST_SHARE, split_seed))
+        known, test = map(known.take, split_by_class(np.searchsorted(values, known.targets), TEST_SHARE, split_seed))
     else:
         test = _samples(source.x_test, source.y_test if labelled else None, "test", wanted)
-    if known.images.shape[1:] != test.images.shape[1:]:
-        sizes = (Shape(*part.images.shape[1:]) for part in (known, test))
+    if known.inputs.shape[1:] != test.inputs.shape[1:]:
+        sizes = (Shape(*part.inputs.shape[1:]) for part in (known, test))
         raise BadInput("training images are {} but test images are {}; give both one size".format(*sizes))
-    if unseen := set(test.labels.tolist()) - set(values.tolist()):
+    if unseen := set(test.targets.tolist()) - set(values.tolist()):
         raise BadInput(f"y_test has the label {min(unseen)!r}, which y_train lacks; use the same labels in both")
     if source.names and values.max() >= len(source.names):
         raise BadInput(f"label {values.max()} has no class name; only {len(source.names)} are listed")
 
-    labels, test_labels = np.searchsorted(values, known.labels), np.searchsorted(values, test.labels)
+    labels, test_labels = np.searchsorted(values, known.targets), np.searchsorted(values, test.targets)
     kept, held_out = split_by_class(labels, min(VALIDATION_SHARE, MAX_VALIDATION_IMAGES / len(labels)), split_seed)
     if not len(held_out) or not len(test_labels):
         if not (wanted and whole):
             raise BadInput(f"{len(kept)} training images are too few to hold some out; give at least 5 of a class")
         held_out, test, test_labels = kept, known, labels
-    images, test_images, input_map = _encoded(name, known.images, test.images, wanted)
+    images, test_images, input_map = _encoded(name, known.inputs, test.inputs, wanted)
     digest = hashlib.sha256(str(images.shape).encode())
     for array in (images, labels, test_images, test_labels):
         digest.update(array.data)
@@ -131,9 +131,9 @@ def build_dataset(name: str, source: Source, split_seed: int, wanted: Wanted | N
     foreign = bool(whole and wanted and wanted.sha256 not in (None, digest.hexdigest())) or test is known
     if foreign and whole:
         test_images = (
-            input_map.encode(whole.images) if input_map else _encoded(name, whole.images, whole.images[:1], wanted)[0]
+            input_map.encode(whole.inputs) if input_map else _encoded(name, whole.inputs, whole.inputs[:1], wanted)[0]
         )
-        test_labels = np.searchsorted(values, whole.labels)
+        test_labels = np.searchsorted(values, whole.targets)
     classes = tuple(source.names[value] if source.names else str(value) for value in values.tolist())
     parts = (
         Samples(images[kept], labels[kept]),
@@ -155,7 +155,7 @@ def _samples(inputs: NDArray[Any], labels: NDArray[Any] | None, part: str, wante
 
 def _encoded(
     name: str, known: NDArray[Any], test: NDArray[Any], wanted: Wanted | None
-) -> tuple[Images, Images, InputMap | None]:
+) -> tuple[Codes, Codes, InputMap | None]:
     shape, input_map = Shape(*known.shape[1:]), wanted and wanted.input_map
     if wanted and wanted.shape not in (None, shape) and (wanted.settled or wanted.shape != (1, 1, shape.size)):
         raise BadInput(f"the model takes images of {wanted.shape}, but {name} has {shape}")

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from ..core.errors import BadInput
 from ..core.layers import Shape
-from ..core.network import Images
+from ..core.network import Codes
 from ..core.system.programs import cores
 from ..core.system.progress import Progress
 from .arrays import require_size
@@ -37,7 +37,7 @@ def _open(path: Path) -> Image.Image:
     return image
 
 
-def read_image(path: Path, shape: Shape) -> Images:
+def read_image(path: Path, shape: Shape) -> Codes:
     if shape.channels not in _MODES:
         raise BadInput(f"the model takes {shape}, which no image file holds; give a CSV, .npy or .npz file")
     image = _open(path)

@@ -6,14 +6,14 @@ import numpy as np
 
 from ..core.errors import BadInput
 from ..core.model import Model
-from ..core.network import Images
+from ..core.network import Codes
 from .arrays import Wanted, as_pixels, laid_out
 from .formats import read_arrays
 from .pictures import read_image
 from .tables import TABLE_SUFFIXES, ColumnChoice, read_table
 
 
-def read_samples(path: Path, model: Model, choice: ColumnChoice) -> tuple[Images, list[int]]:
+def read_samples(path: Path, model: Model, choice: ColumnChoice) -> tuple[Codes, list[int]]:
     """Also gives each one's row in the file, from 1; an image file's is 0."""
     shape, input_map, suffix = model.network.graph.input_shape, model.network.input_map, path.suffix.lower()
     if not path.is_file():

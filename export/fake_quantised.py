@@ -16,7 +16,7 @@ from ..core import golden
 from ..core.errors import BadInput, CheckFailed
 from ..core.graph import INPUT
 from ..core.layers import Add, Dense, Lookup, MaxPool, Summing
-from ..core.network import Images, Interval, Network
+from ..core.network import Codes, Interval, Network
 from .nodes import Nodes, as_input
 from .runtime import run_in_batches
 
@@ -37,14 +37,14 @@ def to_fake_quantised(network: Network, classes: Sequence[str], kind: str) -> on
     return builder.build(classes)
 
 
-def agreement(model: onnx.ModelProto, network: Network, images: Images) -> Agreement:
+def agreement(model: onnx.ModelProto, network: Network, images: Codes) -> Agreement:
     """In onnxruntime. It lacks QONNX's quantisers, so there they run as their definition in standard operators."""
     if any(node.domain == _QONNX for node in model.graph.node):
         model = _spelt_out(model)
     inputs = as_input(network, images).astype(
         helper.tensor_dtype_to_np_dtype(model.graph.input[0].type.tensor_type.elem_type)
     )
-    found, expected = np.floor(run_in_batches(model.SerializeToString(), inputs) + 0.5), golden.scores(network, images)
+    found, expected = np.floor(run_in_batches(model.SerializeToString(), inputs) + 0.5), golden.run(network, images)
     if abs(found - expected).mean() > 0.1 * expected.std() + 1:
         raise CheckFailed("the file's scores are far from the golden model's; use the default --format, which is exact")
     return Agreement(golden.accuracy(found, expected.argmax(axis=1)), float((found == expected).all(axis=1).mean()))

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from ..core.graph import INPUT
 from ..core.inputs import InputMap
 from ..core.layers import Shape
-from ..core.network import Images, Network
+from ..core.network import Codes, Network
 
 OPSET, IR_VERSION = 17, 8
 
@@ -27,7 +27,7 @@ def input_type(network: Network) -> np.dtype[Any]:
     return np.dtype(np.float32 if (error < 0.01 * np.array(input_map.step)).all() else np.float64)
 
 
-def as_input(network: Network, images: Images) -> NDArray[Any]:
+def as_input(network: Network, images: Codes) -> NDArray[Any]:
     """Channels first, or just the columns of a table's rows."""
     values = (network.input_map.decode(images) if network.input_map else images).astype(input_type(network))
     is_table = network.input_map and network.graph.input_shape.pixels == 1
@@ -67,7 +67,7 @@ class Nodes:
         source = helper.make_tensor_value_info(
             INPUT, helper.np_dtype_to_tensor_dtype(example.dtype), ["N", *example.shape[1:]]
         )
-        scores = helper.make_tensor_value_info(graph.output, score_type, ["N", graph.classes])
+        scores = helper.make_tensor_value_info(graph.output, score_type, ["N", graph.score_count])
         model = helper.make_model(
             helper.make_graph(self.nodes, "network", [source], [scores], self.constants),
             opset_imports=[helper.make_opsetid("", OPSET)],

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..core.checks import Check, LayerOutputs, require_equal
 from ..core.graph import INPUT
-from ..core.network import Images, Network
+from ..core.network import Codes, Network
 from ..core.system.onnx_runtime import open_session
 from ..core.system.programs import cores
 from .nodes import as_input
@@ -19,7 +19,7 @@ from .writer import zero_point
 _BATCH = 16
 
 
-def onnx_scores(path: Path, images: Images, network: Network | None = None) -> NDArray[Any]:
+def onnx_scores(path: Path, images: Codes, network: Network | None = None) -> NDArray[Any]:
     """A file with an input map needs its `network`, which turns the uint8 values back into floats."""
     return run_in_batches(path.read_bytes(), as_input(network, images) if network else images.transpose(0, 3, 1, 2))
 
@@ -35,7 +35,7 @@ def run_in_batches(model: bytes, inputs: NDArray[Any]) -> NDArray[Any]:
         return np.concatenate(list(pool.map(run_batch, range(0, len(inputs), _BATCH))))
 
 
-def check_onnx(path: Path, network: Network, images: Images) -> Check:
+def check_onnx(path: Path, network: Network, images: Codes) -> Check:
     def layer_outputs(image: int) -> LayerOutputs:
         model, hidden = onnx.load(path), [layer.name for layer in network.graph.layers[:-1]]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in hidden)

@@ -10,7 +10,7 @@ from typing import Unpack
 from ..core.checks import require_equal
 from ..core.errors import BadInput, DoesNotFit
 from ..core.model import write_input_map
-from ..core.network import Images
+from ..core.network import Codes
 from ..core.system.files import require_writable, staged_folder
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import SIMULATION_TOOLS, require_tools
@@ -94,7 +94,7 @@ def bitstream(
     return result
 
 
-def _check_board(project: Project, built: Path | None, images: Images) -> None:
+def _check_board(project: Project, built: Path | None, images: Codes) -> None:
     with simulated_board(project, built) as board, board.connect() as device:
         backend = "The synthesised netlist" if built else "The board design"
         require_equal(backend, project.plan.network, images, device.scores(images), lambda image: {})

@@ -13,7 +13,7 @@ from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.mac import Mac, parse_macs
 from ..core.model import Model, load_model, network_hash
-from ..core.network import FloatNetwork, Images
+from ..core.network import Codes, FloatNetwork
 from ..core.system.progress import Progress
 from ..core.vectors import stored_vectors, synthetic_images
 from .arguments import Location, Result, numbers
@@ -81,7 +81,7 @@ def _require_known(options: Any, known: Any) -> None:
 class CheckInputs:
     """The user's test images first, so that a mismatch names their index, and then the stored vectors."""
 
-    images: Images
+    images: Codes
     count: int
 
     @property
@@ -195,7 +195,7 @@ class Inputs:
                 raise BadInput(f"without --data, --images can be at most {MOST_SYNTHETIC_IMAGES:,}")
             count = count or _SYNTHETIC_IMAGES
             return CheckInputs(synthetic_images(shape, max(count, len(stored_vectors(shape)))), count)
-        real = self.dataset.test.images[: count or default]
+        real = self.dataset.test.inputs[: count or default]
         return CheckInputs(np.concatenate([real, stored_vectors(shape)]), len(real))
 
     def _required_data(self) -> Data:

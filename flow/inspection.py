@@ -34,7 +34,7 @@ def evaluate(
     given = Inputs(model, data, progress, mac, **reading)
     loaded, (images, labels) = given.model, given.dataset.test
     progress("Evaluating")
-    scores = golden.scores(loaded.network, images)
+    scores = golden.run(loaded.network, images)
     if outputs:
         with staged_file(Path(outputs), "scores") as draft, draft.open("wb") as file:
             np.save(file, scores)
@@ -66,7 +66,7 @@ def predict(
         images, rows = read_samples(Path(file), loaded, column_choice(given.table))
         places += [{"file": str(file)} | ({"row": row} if row else {}) for row in rows]
         samples.append(images)
-    found = zip(places, golden.scores(loaded.network, np.concatenate(samples)), strict=True)
+    found = zip(places, golden.run(loaded.network, np.concatenate(samples)), strict=True)
     return {"predictions": [place | {"class": loaded.classes[s.argmax()], "scores": s.tolist()} for place, s in found]}
 
 

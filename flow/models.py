@@ -44,7 +44,7 @@ def train(
     template = template_named(net)
     path = model_path(out, Path(f"{dataset.name}-{net.lower()}.pt"))
     graph = template.original(dataset.shape, len(dataset.classes))
-    recipe = Recipe(epochs or default_epochs(len(dataset.train.labels)))
+    recipe = Recipe(epochs or default_epochs(len(dataset.train.targets)))
     trained = fit(graph, dataset, recipe, seed=seed, report=lambda done: progress("Training", done))
     return save(quantised_model(trained.network, dataset, seed, progress=progress), path)
 

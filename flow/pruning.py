@@ -80,7 +80,7 @@ def prune_and_report(
     given.progress("Evaluating")
     for when, scores in (
         ("before", float_scores(floats, images)),
-        ("after", golden.scores(pruned.model.network, images)),
+        ("after", golden.run(pruned.model.network, images)),
     ):
         report[f"{'accuracy' if dataset.labelled else 'agreement'}_{when}"] = golden.accuracy(scores, labels)
         report[f"confusion_{when}"] = golden.confusion(scores, labels).tolist()

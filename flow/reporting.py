@@ -46,7 +46,7 @@ def write_report(
 
     progress("Writing the report")
     (images, labels), chip, path = dataset.test, board_named(board or DEFAULT_BOARD), report_path(model_file)
-    confusion = golden.confusion(golden.scores(model.network, images), labels)
+    confusion = golden.confusion(golden.run(model.network, images), labels)
     verdicts = [_verdict(name, steps.get(name)) for name in _CHECKS]
     built = steps.get("bitstream") if "clock_mhz" in steps.get("bitstream", {}) else None
     facts = Facts(

@@ -11,7 +11,7 @@ import serial
 from numpy.typing import NDArray
 
 from ..core.errors import BadInput, CheckFailed, LinkFailed
-from ..core.network import Images, Network
+from ..core.network import Codes, Network
 from ..core.system.progress import Progress, silent
 from .protocol import END, HELLO, IDENTITY, MEASUREMENT, TAGS, VERSION, Hello, Layout, decode, encode
 
@@ -55,7 +55,7 @@ class Device:
     def close(self) -> None:
         self._line.close()
 
-    def scores(self, images: Images, progress: Progress = silent) -> NDArray[np.int32]:
+    def scores(self, images: Codes, progress: Progress = silent) -> NDArray[np.int32]:
         """One row of class scores for each image. A network with an input map also takes floats."""
         images = self.layout.network.encode(images)
         rows: list[list[int]] = []
@@ -70,7 +70,7 @@ class Device:
                 deadline = time.monotonic() + self.patience if len(rows) > answered else deadline
                 self.hello = self._connect(deadline)
 
-    def _stream(self, images: Images, rows: list[list[int]], progress: Progress) -> None:
+    def _stream(self, images: Codes, rows: list[list[int]], progress: Progress) -> None:
         period, size = self.layout.request_period(self.hello.images_per_s, self._line.baudrate), self.layout.score_bytes
         window, waiting = min(max(2, _BYTES_AHEAD // period), TAGS - 8), deque[int]()
         while len(rows) < len(images):
@@ -80,7 +80,10 @@ class Device:
                 waiting.append(self._tag)
                 self._tag = (self._tag + 1) % TAGS
             reply = decode(self._read_frame(self.timeout + 2 / self.hello.images_per_s))
-            if not reply or (reply[0], len(reply[1])) != (waiting.popleft(), size * self.layout.network.graph.classes):
+            if not reply or (reply[0], len(reply[1])) != (
+                waiting.popleft(),
+                size * self.layout.network.graph.score_count,
+            ):
                 raise _Lost
             rows.append(
                 [

@@ -76,7 +76,7 @@ class Layout:
         The host pads a shorter request with END bytes. That paces it by the line's own clock, so the board needs
         no flow control however long the host takes to read.
         """
-        longest_reply = 2 * (self.network.graph.classes * self.score_bytes + 3) + 2
+        longest_reply = 2 * (self.network.graph.score_count * self.score_bytes + 3) + 2
         core = baud / BITS_PER_BYTE / core_images_per_s
         return max(self.image_bytes + 4, math.ceil(1.03 * max(longest_reply, core)))
 

@@ -64,7 +64,7 @@ class Session(Block):
 
     def _self_test(self, m: Module) -> Value:
         """Compares every score with the golden model's, and returns the cycle counter."""
-        expected, bits = golden.scores(self.plan.network, self.vector)[0], 8 * self.layout.score_bytes
+        expected, bits = golden.run(self.plan.network, self.vector)[0], 8 * self.layout.score_bytes
         arrives = delay(m, self.from_core.valid & ~self.tested, reset=True)
         index = Counter(m, len(expected), arrives, "test_score")
         wanted = lookup([score % (1 << bits) for score in expected.tolist()], index.value)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.checks import Check, LayerOutputs, require_equal
-from ..core.network import Images, Network
+from ..core.network import Codes, Network
 from ..core.system.programs import Job, cores, run_programs
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import tool_path
@@ -20,7 +20,7 @@ _IMAGES_IN_RUN = 500  # each run logs every layer's output, so this bounds the s
 _RUN = 'ulimit -s "$(ulimit -H -s)"; exec ../csim.exe'
 
 
-def check_hls(folder: Path, network: Network, images: Images, progress: Progress = silent) -> Check:
+def check_hls(folder: Path, network: Network, images: Codes, progress: Progress = silent) -> Check:
     with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
         project = Path(
             shutil.copytree(folder, Path(scratch) / "project", ignore=shutil.ignore_patterns("*.o", "*.exe"))
@@ -29,7 +29,7 @@ def check_hls(folder: Path, network: Network, images: Images, progress: Progress
         make = [tool_path("make"), "-j2", f"CXX={tool_path('g++')}", "csim.exe"]
         run_programs(Job("g++", make, project, project / "make.log", {"MAKEFLAGS": ""}), timeout=3600)
 
-        def simulate(batch: Images) -> list[Path]:
+        def simulate(batch: Codes) -> list[Path]:
             jobs = []
             for index, part in enumerate(np.array_split(batch, min(cores(), len(batch)))):
                 run = project / f"run{index}"

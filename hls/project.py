@@ -15,7 +15,7 @@ from hls4ml.model import ModelGraph
 
 from ..core import golden
 from ..core.errors import BadInput, DoesNotFit
-from ..core.network import Images, Network
+from ..core.network import Codes, Network
 from ..core.system.templates import render
 from ..core.vectors import stored_vectors
 from ..rtl.planner import DEFAULT_RATE, Rate, require_rate
@@ -96,7 +96,7 @@ def write_project(network: Network, folder: Path, target: Target, sizing: LayerL
     bench, opens_log = folder / f"{NAME}_test.cpp", "std::ofstream fout(RESULTS_LOG);"
     bench.write_text(bench.read_text().replace(opens_log, f"{opens_log}\n    fout.precision(12);"))
     write_vectors(network, stored_vectors(network.graph.input_shape), folder)
-    facts = {"name": NAME, "target": target, "shape": network.graph.input_shape, "classes": network.graph.classes}
+    facts = {"name": NAME, "target": target, "shape": network.graph.input_shape, "classes": network.graph.score_count}
     facts |= {"input_map": network.input_map}
     facts |= {"version": hls4ml.__version__, "rate": sizing.pace.images_per_s(target.clock_mhz)}
     for file in ("Makefile", "README.md"):
@@ -104,10 +104,10 @@ def write_project(network: Network, folder: Path, target: Target, sizing: LayerL
     return model
 
 
-def write_vectors(network: Network, images: Images, folder: Path) -> None:
+def write_vectors(network: Network, images: Codes, folder: Path) -> None:
     (folder / "tb_data").mkdir(exist_ok=True)
     np.savetxt(folder / "tb_data" / "tb_input_features.dat", images.reshape(len(images), -1), "%d")
-    np.savetxt(folder / "tb_data" / "tb_output_predictions.dat", golden.scores(network, images), "%d")
+    np.savetxt(folder / "tb_data" / "tb_output_predictions.dat", golden.run(network, images), "%d")
 
 
 def size_for(network: Network, target: Target) -> LayerList:

@@ -64,7 +64,7 @@ def import_model(
     if layout.shape not in (dataset.shape, (1, 1, dataset.shape.size)):
         raise BadInput(f"{source.name} takes inputs of {layout.shape}, but {dataset.name} has {dataset.shape}")
     choices = _choices(source, layout, dataset, mean, std)
-    classes = _translated(source, choices[0]).network.graph.classes
+    classes = _translated(source, choices[0]).network.graph.score_count
     if not dataset.labelled:
         if len(choices) > 1 and mean is None and std is None and not dataset.input_map:
             raise BadInput(
@@ -103,7 +103,7 @@ def _choices(
         if input_map
         else (np.full(channels, 1 / 255), np.zeros(channels))
     )
-    codes = dataset.train.images[:_TRIAL_IMAGES]
+    codes = dataset.train.inputs[:_TRIAL_IMAGES]
     own = (codes.mean(axis=(0, 1, 2)) * step + low).tolist(), (np.maximum(codes.std(axis=(0, 1, 2)), 1) * step).tolist()
     if mean is not None or std is not None:
         pairs = [(mean or [0], std or [1])]
@@ -194,7 +194,7 @@ def _best(source: SourceModel, choices: list[_Choice], dataset: Dataset, progres
 
 
 def _compare(source: SourceModel, choice: _Choice, translated: Translated, dataset: Dataset) -> None:
-    images = np.resize(dataset.train.images[: _COMPARED * source.batch], (_COMPARED * source.batch, *dataset.shape))
+    images = np.resize(dataset.train.inputs[: _COMPARED * source.batch], (_COMPARED * source.batch, *dataset.shape))
     inputs = (images[..., ::-1] if choice.reverses else images) * choice.scale + choice.offset
     inputs = inputs.reshape(len(images), -1)[:, choice.layout.order]
     theirs, ours = (

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..core.errors import BadInput
 from ..core.graph import INPUT, Graph
 from ..core.layers import Lookup, MaxPool, Summing, Weighted
-from ..core.network import SCORE_BITS, FloatNetwork, Images, Interval, Network, require_images, table_range
+from ..core.network import SCORE_BITS, Codes, FloatNetwork, Interval, Network, require_images, table_range
 from ..core.system.progress import Progress, silent
 from ..train.inference import batch_size, float_program
 from ..train.operations import Compute, Step, steps
@@ -38,13 +38,13 @@ class Calibrated:
     """What one step of an integer score is in the float network."""
 
 
-def quantise(network: FloatNetwork, calibration: Images, widths: Widths = C8F4) -> Network:
+def quantise(network: FloatNetwork, calibration: Codes, widths: Widths = C8F4) -> Network:
     """`calibration` sets each activation's range and guides the rounding; its first few thousand images are used."""
     return calibrate(network, calibration, widths, Method()).network
 
 
 def calibrate(
-    floats: FloatNetwork, images: Images, widths: Widths, method: Method, progress: Progress = silent
+    floats: FloatNetwork, images: Codes, widths: Widths, method: Method, progress: Progress = silent
 ) -> Calibrated:
     graph, program = floats.graph, float_program(floats)
     require_images(graph, images)

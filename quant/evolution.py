@@ -70,7 +70,7 @@ def polished_bins(
 ) -> tuple[Network, Genome]:
     """Nudges one narrow layer's bins at a time on half of the samples; the other half decides whether they stay."""
     even = {key: genes for key, genes in _even_genome(start, _WIDEST_POLISHED).items() if key.endswith(".weights")}
-    if not even or len(samples.labels) < 2:
+    if not even or len(samples.targets) < 2:
         return start.network, {}
     fitting = samples.take(slice(0, 2 * _POLISH_IMAGES, 2))
     held_out, genome = HeldOut(floats, start.network, start.score_step, fitting), {}

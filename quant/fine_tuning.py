@@ -36,7 +36,7 @@ def fine_tune(
 
 def _smoothing(floats: FloatNetwork, dataset: Dataset) -> float:
     """The label smoothing that the float network seems to have had. Another would only rescale its scores."""
-    confidence = torch.tensor(float_scores(floats, dataset.train.images[:512])).softmax(1).amax(1)
+    confidence = torch.tensor(float_scores(floats, dataset.train.inputs[:512])).softmax(1).amax(1)
     return min(0.2, 1 - float(confidence.quantile(0.7)))
 
 

@@ -44,7 +44,7 @@ def quantised_model(
     floats: FloatNetwork, dataset: Dataset, seed: int, how: Quantisation | None = None, progress: Progress = silent
 ) -> Model:
     how, rng = how or Quantisation(), np.random.default_rng(seed)
-    images = dataset.train.images[rng.permutation(len(dataset.train.labels))] if seed else dataset.train.images
+    images = dataset.train.inputs[rng.permutation(len(dataset.train.targets))] if seed else dataset.train.inputs
     if isinstance(how.method, Strategy):
         widths = how.widths if how.widths.bias else replace(how.widths, biases_as_weights=True)
         start = calibrate(floats, images, widths, LINEAR, progress)
@@ -59,7 +59,7 @@ def quantised_model(
 
     def validated(candidate: Network) -> float:
         progress("Validating")
-        return golden.accuracy(golden.scores(candidate, dataset.validation.images), dataset.validation.labels)
+        return golden.accuracy(golden.run(candidate, dataset.validation.inputs), dataset.validation.targets)
 
     began, accuracy, kept = time.monotonic(), validated(network), False
     seconds = how.deadline - (now := time.monotonic()) - 1.2 * (now - began)

@@ -117,7 +117,7 @@ def _predicted_front(floats: FloatNetwork, dataset: Dataset, seed: int, progress
 
 def _harm(floats: FloatNetwork, dataset: Dataset, progress: Progress) -> np.ndarray:
     """Each layer's weights and then its operands, by bits: the divergence that narrowing them alone adds."""
-    start = calibrate(floats, dataset.train.images, _WIDEST, Method(), progress)
+    start = calibrate(floats, dataset.train.inputs, _WIDEST, Method(), progress)
     held_out = HeldOut(floats, start.network, start.score_step, dataset.validation.take(slice(_IMAGES)))
     layers, base = list(floats.graph.weighted()), held_out.fitness({}).divergence
     harm = np.zeros((len(layers), 2, 9))

@@ -75,7 +75,7 @@ class Core(Block):
             self.m_axis_tdata.eq(result.payload[0]),
             self.m_axis_tvalid.eq(result.valid & running),
             result.ready.eq(self.m_axis_tready),
-            self.m_axis_tlast.eq(Counter(ports, graph.classes, fires(result) & running, "class_index").last),
+            self.m_axis_tlast.eq(Counter(ports, graph.score_count, fires(result) & running, "class_index").last),
         ]
         return m
 

@@ -94,7 +94,7 @@ def evolve(
     limits, classes, name = Limits(max_mults, board, rate), len(dataset.classes), net or default_net(dataset.shape)
     original = Original(name.lower(), template_named(name).original(dataset.shape, classes))
     if start:
-        space, (images, labels) = InheritedSpace(start, dataset.train.images, limits), dataset.validation
+        space, (images, labels) = InheritedSpace(start, dataset.train.inputs, limits), dataset.validation
         original = Original("the original", start.graph, golden.accuracy(float_scores(start, images), labels))
     elif net or is_published:
         space = TemplateSpace(template_named(name), dataset.shape, classes, limits, shapes)
@@ -116,7 +116,7 @@ def evolve(
         )
         if seconds - setup < SHORTEST_BUDGET / 4:
             raise BadInput(f"--budget is too short to train anything: starting up alone took {setup}s")
-        schedule = Schedule(seconds, evaluations, count, len(dataset.train.labels), started, setup)
+        schedule = Schedule(seconds, evaluations, count, len(dataset.train.targets), started, setup)
         rounds = Rounds(space, schedule, pool, journal, seed, progress)
         if isinstance(method, Published):
             method.run(rounds)

@@ -56,7 +56,7 @@ class Job:
             return self.failed()
         speed = trained.epochs / (time.monotonic() - began)
         # Validation must not outlast a short trial's training. All trials of a search plan the same epochs.
-        brief = self.recipe and self.round == "trial" and self.recipe.epochs * len(dataset.train.labels)
+        brief = self.recipe and self.round == "trial" and self.recipe.epochs * len(dataset.train.targets)
         images, labels = dataset.validation.take(
             slice(max(_FEWEST_VALIDATION_IMAGES, int(brief / 5)) if brief else None)
         )
@@ -66,7 +66,7 @@ class Job:
         loss = calibrated_loss(scores, labels)
         if self.round != "final":
             taught = (
-                float_scores(trained.network, dataset.train.images).astype(np.float16)
+                float_scores(trained.network, dataset.train.inputs).astype(np.float16)
                 if self.round == "teacher"
                 else None
             )

@@ -54,7 +54,7 @@ class Workers:
 @contextmanager
 def local_workers(dataset: Dataset) -> Iterator[Workers]:
     """One for each core, as far as half of the memory holds them."""
-    each = _WORKER_BYTES + 2 * sum(part.images.nbytes for part in (dataset.train, dataset.validation))
+    each = _WORKER_BYTES + 2 * sum(part.inputs.nbytes for part in (dataset.train, dataset.validation))
     count = max(1, min(cores(), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 // each))
     gpus = torch.cuda.device_count() * torch.cuda.is_available()
     count = min(count, _WORKERS_PER_GPU * gpus or count)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..core.checks import Check, LayerOutputs, require_equal
 from ..core.errors import CheckFailed, ToolFailed
-from ..core.network import Images, Integers, Network
+from ..core.network import Codes, Integers, Network
 from ..core.system.files import cache_folder
 from ..core.system.programs import Job, cores, log_tail, run_programs
 from ..core.system.progress import Progress, silent
@@ -37,7 +37,7 @@ class Simulation(Check):
     """From the first pixel to the last score, in an empty core."""
 
 
-def verify(folder: Path, network: Network, images: Images, *, seed: int = 0, progress: Progress = silent) -> Simulation:
+def verify(folder: Path, network: Network, images: Codes, *, seed: int = 0, progress: Progress = silent) -> Simulation:
     """All images at full rate, then the first few under random stalls and through the protocol tests."""
     with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
         bench = Bench(folder, network, Interface.read(folder / INTERFACE), Path(scratch), seed)
@@ -60,7 +60,7 @@ def verify(folder: Path, network: Network, images: Images, *, seed: int = 0, pro
     )
 
 
-def write_waves(folder: Path, network: Network, images: Images, path: Path) -> None:
+def write_waves(folder: Path, network: Network, images: Codes, path: Path) -> None:
     """Every signal while the first two images pass at full rate, as a VCD file."""
     with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
         bench = Bench(folder, network, Interface.read(folder / INTERFACE), Path(scratch))
@@ -112,7 +112,7 @@ class Bench:
     def build(self) -> None:
         run_programs(self._job("Verilator", self.scratch, "--build-only"), timeout=3600)
 
-    def stream(self, test: str, images: Images, shards: int, also: tuple[str, ...] = ()) -> list[Integers]:
+    def stream(self, test: str, images: Codes, shards: int, also: tuple[str, ...] = ()) -> list[Integers]:
         """Checks the scores, and gives each shard's cycles at which an image's last score left."""
         parts = np.array_split(images, shards)
         runs = [self.prepare(test, part) for part in parts]
@@ -133,10 +133,10 @@ class Bench:
         for run in (*runs, *others):
             if failure := run.failure():
                 raise CheckFailed(f"The Verilog fails the test {run.test}: {failure}")
-        classes = self.network.graph.classes
+        classes = self.network.graph.score_count
         return [np.loadtxt(run.output("scores.txt"), np.int64, ndmin=2)[classes - 1 :: classes, 2] for run in runs]
 
-    def prepare(self, test: str, images: Images, *options: str) -> Run:
+    def prepare(self, test: str, images: Codes, *options: str) -> Run:
         work = Path(tempfile.mkdtemp(dir=self.scratch))
         write_vectors(self.network, images, work / "vectors.npz")
         arguments = ["--test", f"^{test}$", "--vectors", work / "vectors.npz", "--seed", str(self.seed), *options]
@@ -155,7 +155,7 @@ class Bench:
         command = [sys.executable, script, "--work", work, "--cache", cache_folder("simulations"), *arguments]
         return Job(name, command, work, work / "log", _simulator_environment())
 
-    def _trace(self, test: str, images: Images, image: int) -> LayerOutputs:
+    def _trace(self, test: str, images: Codes, image: int) -> LayerOutputs:
         """Repeats a run, with the same stalls, and logs every layer's output for one image."""
         run = self.prepare(test, images, f"+trace_image={image}")
         self.execute([run], len(images))

@@ -26,13 +26,13 @@ def adopt(source: Path, network: Network, folder: Path) -> None:
     graph = network.graph
     if (source / INTERFACE).exists():
         interface = Interface.read(source / INTERFACE)
-        expected = graph.input_shape.size, [layer.name for layer in graph.layers], graph.classes
+        expected = graph.input_shape.size, [layer.name for layer in graph.layers], graph.score_count
         stages = [stage.name for stage in interface.stages]
         if (interface.input_lanes * interface.input_beats, stages, interface.classes) != expected:
             raise BadInput(f"{source} was written for another network; pass the --model that it came from")
     else:
         shape, patience = graph.shapes[INPUT], 8 * costs(graph).mults + 100_000
-        interface = Interface(_ADAPTER, shape.channels, shape.pixels, graph.classes, _TYPICAL_CYCLES, patience)
+        interface = Interface(_ADAPTER, shape.channels, shape.pixels, graph.score_count, _TYPICAL_CYCLES, patience)
         adapter = render(__package__, "hls_adapter.sv", **vars(interface), **_hls_top(folder, source))
         (folder / f"{_ADAPTER}.sv").write_text(adapter)
     write_bench(interface, network, folder)

@@ -45,7 +45,7 @@ class Interface:
         graph = plan.network.graph
         stages = tuple(Stage(name, plan.lanes[name], plan.beats(name)) for name in plan.streamed)
         timing = plan.cycles_per_image, plan.longest_wait, plan.load_words
-        return cls(name, plan.lanes[INPUT], plan.beats(INPUT), graph.classes, *timing, stages, plan.reset_cycles)
+        return cls(name, plan.lanes[INPUT], plan.beats(INPUT), graph.score_count, *timing, stages, plan.reset_cycles)
 
     @classmethod
     def read(cls, path: Path) -> "Interface":

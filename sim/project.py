@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core import golden
-from ..core.network import Images, Network
+from ..core.network import Codes, Network
 from ..core.system.templates import render
 from ..core.vectors import stored_vectors
 from ..rtl.sizes import Plan
@@ -41,5 +41,5 @@ def write_bench(interface: Interface, network: Network, folder: Path) -> None:
     write_vectors(network, stored_vectors(network.graph.input_shape), folder / BENCH / "vectors.npz")
 
 
-def write_vectors(network: Network, images: Images, path: Path) -> None:
-    np.savez(path, images=images, scores=golden.scores(network, images))
+def write_vectors(network: Network, images: Codes, path: Path) -> None:
+    np.savez(path, images=images, scores=golden.run(network, images))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..core.graph import INPUT, Graph
 from ..core.layers import Lookup, MaxPool
-from ..core.network import FloatNetwork, Images
+from ..core.network import Codes, FloatNetwork
 from .operations import Compute, Step, as_maps, multiply, run, steps, without_weights
 
 _VALUES_IN_BATCH = 1 << 22
@@ -29,7 +29,7 @@ def float_program(network: FloatNetwork) -> dict[Step, Compute]:
     return {step: _compute(network, step) for step in steps(network.graph)}
 
 
-def float_scores(network: FloatNetwork, images: Images) -> NDArray[np.float32]:
+def float_scores(network: FloatNetwork, images: Codes) -> NDArray[np.float32]:
     program, size = float_program(network), batch_size(network.graph)
     batches = (run(program, {INPUT: as_maps(images[start : start + size])}) for start in range(0, len(images), size))
     return torch.cat([batch[network.graph.output].flatten(1) for batch in batches]).numpy()

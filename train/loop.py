@@ -168,7 +168,7 @@ def _learning_step(
 
 
 def _batch_size(recipe: Recipe, dataset: Dataset) -> int:
-    count = len(dataset.train.labels)
+    count = len(dataset.train.targets)
     size = min(recipe.batch, max(2, count // _MIN_STEPS_PER_EPOCH))
     return max(LANES, size - size % LANES) if dataset.shape.pixels > 1 and count >= 2 * LANES else size
 

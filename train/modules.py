@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from ..core.graph import INPUT, Graph
 from ..core.layers import Conv, Summing, Weighted
-from ..core.network import FloatNetwork, FloatParameters, Images
+from ..core.network import Codes, FloatNetwork, FloatParameters
 from .inference import batch_size, float_program, tensor_or_none
 from .operations import LANES, Compute, Step, as_maps, multiply, run, steps, without_weights
 
@@ -32,7 +32,7 @@ class Start(NamedTuple):
     """A row of means and a row of standard deviations."""
 
     @classmethod
-    def measured(cls, network: FloatNetwork, images: Images) -> "Start":
+    def measured(cls, network: FloatNetwork, images: Codes) -> "Start":
         program, moments = float_program(network), {}
         values = run(program, {INPUT: as_maps(images[: max(16, 4 * batch_size(network.graph))])})
         for step in program:

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from ..core.graph import Graph
 from ..core.layers import Add, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Padding, Summing
-from ..core.network import Images
+from ..core.network import Codes
 
 LANES = 16
 """The images that `lanes` trains side by side. It is here so that Numba is imported only to train."""
@@ -46,7 +46,7 @@ def run(program: Mapping[Step, Compute], values: Values) -> Values:
     return values
 
 
-def as_maps(images: Images | Tensor) -> Tensor:
+def as_maps(images: Codes | Tensor) -> Tensor:
     return (images if isinstance(images, Tensor) else torch.tensor(images)).float().permute(0, 3, 1, 2)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...core.costs import layer_mults
 from ...core.graph import INPUT
-from ...core.network import FloatNetwork, Images
+from ...core.network import Codes, FloatNetwork
 from ...data.dataset import Samples
 from ...train.inference import batch_size, float_program
 from ...train.operations import as_maps, run
@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
     """The accuracy lost if the unpruned network's probabilities are right: far less noisy than the measured one."""
 
 
-def blended(samples: Samples, count: int, rng: Generator) -> Images:
+def blended(samples: Samples, count: int, rng: Generator) -> Codes:
     """The samples, then more up to `count`: each moved along the line to another of its class, and a little to any."""
     images, labels = samples
     if len(images) >= count:
@@ -42,7 +42,7 @@ def blended(samples: Samples, count: int, rng: Generator) -> Images:
     return np.concatenate([images, np.rint(made).clip(0, 255).astype(np.uint8)])
 
 
-def values_of(network: FloatNetwork, images: Images, names: Collection[str]) -> dict[str, Tensor]:
+def values_of(network: FloatNetwork, images: Codes, names: Collection[str]) -> dict[str, Tensor]:
     program = float_program(network)
     last = max((index for index, step in enumerate(program) if step.result in names), default=-1)
     program, parts = dict(list(program.items())[: last + 1]), {name: list[Tensor]() for name in names}
@@ -63,8 +63,8 @@ class Judge:
         )
         samples = samples.take(slice(max(_FEWEST_IMAGES, int(_MULTS / mults))))
         self.images, self.labels = (
-            blended(samples, max(_FEWEST_IMAGES, len(samples.labels)), rng),
-            torch.tensor(samples.labels),
+            blended(samples, max(_FEWEST_IMAGES, len(samples.targets)), rng),
+            torch.tensor(samples.targets),
         )
         needed = {name for step in later for name in step.layer.inputs} - {step.result for step in later}
         self.values = values_of(network, self.images, needed)

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from ...core.errors import BadInput
 from ...core.graph import Graph
 from ...core.layers import Conv, Dense, Kernel, Layer, Weighted
-from ...core.network import FloatNetwork, Images, Integers
+from ...core.network import Codes, FloatNetwork, Integers
 from ...train.modules import Start
 from ..genome import Genome, Stage
 from ..pruning.groups import Group, all_groups, centred, with_kernels
@@ -21,7 +21,7 @@ _SAMPLES = 512
 
 
 class InheritedSpace(Space):
-    def __init__(self, network: FloatNetwork, images: Images, limits: Limits) -> None:
+    def __init__(self, network: FloatNetwork, images: Codes, limits: Limits) -> None:
         super().__init__(limits)
         graph = network.graph
         self.uncut, self.groups = Start.measured(network, images[:_SAMPLES]), all_groups(graph)

@@ -62,22 +62,22 @@ def test_train_quant_eval_info_predict_and_onnx(cli, digits):
     narrow = result("quant", "--model", model, "--data", "digits", "--bits", "c4f4", "--mac", "ilm:2")["model"]
     assert narrow == "digits-lenet-c4f4-ilm2.pt"
     evaluated = result("eval", "--model", narrow, "--data", "digits", "--outputs", "scores.npy")
-    assert evaluated["accuracy"] == golden.accuracy(np.load("scores.npy"), digits.test.labels) > 0.9
+    assert evaluated["accuracy"] == golden.accuracy(np.load("scores.npy"), digits.test.targets) > 0.9
     assert evaluated["float_accuracy"] > 0.9
     info = result("info", "--model", narrow)
     assert (info["conv_mults"], info["dense_mults"], info["weight_bits"]) == (870_400, 136_192, 752_768) and info[
         "fits"
     ]
-    Image.fromarray(digits.test.images[0, ..., 0]).save("one.png")
+    Image.fromarray(digits.test.inputs[0, ..., 0]).save("one.png")
     assert (
         result("predict", "--model", narrow, "one.png")["predictions"][0]["scores"] == np.load("scores.npy")[0].tolist()
     )
-    assert result("onnx", "--model", model, "--data", "digits")["images"] == len(digits.test.labels)
+    assert result("onnx", "--model", model, "--data", "digits")["images"] == len(digits.test.targets)
 
 
 @pytest.mark.parametrize("count", [3, 400])
 def test_predict_prints_a_line_for_each_row(cli, model_file, digits, count):
-    np.save("rows.npy", digits.train.images[:count])
+    np.save("rows.npy", digits.train.inputs[:count])
     header, *lines = cli("predict", "--model", model_file, "rows.npy")[1].splitlines()
     expected = flow.predict(model_file, ["rows.npy"])["predictions"]
     assert header.split() == ["file", "row", "class", "scores"]

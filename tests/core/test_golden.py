@@ -55,13 +55,13 @@ def plain_loops(network, image):
 def test_equals_plain_loops_on_python_integers(seed):
     network = wild_network(seed)
     images = synthetic_images(network.graph.input_shape, 2, seed)
-    assert golden.scores(network, images).tolist() == [plain_loops(network, image) for image in images]
+    assert golden.run(network, images).tolist() == [plain_loops(network, image) for image in images]
 
 
 @pytest.mark.parametrize("weight", [127, -128])
 def test_the_largest_sums_are_exact(weight):
     network, white = extreme_network(weight), np.full((1, 6, 6, 1), 255, np.uint8)
-    scores = golden.scores(network, white)[0]
+    scores = golden.run(network, white)[0]
     assert abs(scores).min() > 2**24
     assert scores.tolist() == plain_loops(network, white[0])
 
@@ -78,13 +78,13 @@ def test_all_pairs_match_the_published_multiplier():
 def test_batches_keep_their_order():
     network = random_network(mixed_graph())
     images = synthetic_images(network.graph.input_shape, 1500)
-    assert (golden.scores(network, images)[-3:] == golden.scores(network, images[-3:])).all()
+    assert (golden.run(network, images)[-3:] == golden.run(network, images[-3:])).all()
 
 
 def test_stored_vectors_reach_varied_unsaturated_values_in_a_trained_network(trained, digits):
     from evo_export.quant import quantise
 
-    network = quantise(trained, digits.train.images)
+    network = quantise(trained, digits.train.inputs)
     for name, values in golden.trace(network, stored_vectors(digits.shape)).items():
         low, high = network.ranges[name]
         assert len(np.unique(values)) > 30 and ((low < values) & (values < high)).mean() > 0.2, name
@@ -93,4 +93,4 @@ def test_stored_vectors_reach_varied_unsaturated_values_in_a_trained_network(tra
 @pytest.mark.parametrize("images", [np.zeros((1, 7, 6, 2)), np.zeros((1, 2, 7, 6), np.uint8)])
 def test_wrong_images_are_refused(images):
     with pytest.raises(BadInput, match="uint8 images of 7x6x2"):
-        golden.scores(random_network(mixed_graph()), images)
+        golden.run(random_network(mixed_graph()), images)

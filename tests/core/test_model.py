@@ -33,7 +33,7 @@ def test_a_file_of_format_version_2_opens_whole():
     model = load_model(Path(__file__).parent / "format-2.pt")
     assert network_hash(model.network)[:16] == "2bf7a2789935859d"
     first = stored_vectors(model.network.graph.input_shape)[:1]
-    assert golden.scores(model.network, first).tolist() == [[240, -442, -849, 1854]]
+    assert golden.run(model.network, first).tolist() == [[240, -442, -849, 1854]]
     assert (model.columns.features, model.bins) == ((0,), {"scores.weights": (0.25,)})
 
 
@@ -41,7 +41,7 @@ def test_a_file_of_format_version_1_opens_whole():
     """Users keep such files, and bitstreams that carry this hash. Never write the file or these figures anew."""
     model = load_model(Path(__file__).parent / "format-1.pt")
     assert network_hash(model.network)[:16] == "2a4fe7a25bc1e8bc"
-    assert golden.scores(model.network, stored_vectors(model.network.graph.input_shape))[2].tolist() == [
+    assert golden.run(model.network, stored_vectors(model.network.graph.input_shape))[2].tolist() == [
         1695,
         847,
         884,
@@ -125,7 +125,7 @@ def test_a_file_with_any_field_changed_is_refused_or_works(count):
         except BadInput:
             refused += 1
             continue
-        assert golden.scores(model.network, stored_vectors(model.network.graph.input_shape)[:1]).shape == (1, 4)
+        assert golden.run(model.network, stored_vectors(model.network.graph.input_shape)[:1]).shape == (1, 4)
         assert network_hash(model_from_bytes(model.to_bytes()).network) == network_hash(model.network)
     assert 0.7 * count < refused < count
 

@@ -39,9 +39,9 @@ def write_cifar(folder, ending="", pack=bytes):
 
 def test_a_file_sorted_by_class_is_split_evenly_and_without_overlap(tmp_path):
     dataset = load_npz(tmp_path)
-    assert np.bincount(dataset.validation.labels).tolist() == [3, 3, 3]
-    assert len({image.tobytes() for part in (dataset.train, dataset.validation) for image in part.images}) == 60
-    assert len(set(dataset.train.labels[:10])) > 1
+    assert np.bincount(dataset.validation.targets).tolist() == [3, 3, 3]
+    assert len({image.tobytes() for part in (dataset.train, dataset.validation) for image in part.inputs}) == 60
+    assert len(set(dataset.train.targets[:10])) > 1
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_arrays_as_people_save_them_give_the_same_dataset(tmp_path, saved):
 def test_labels_may_be_text_or_have_gaps(tmp_path, names):
     dataset = load_npz(tmp_path, y=np.array(names)[Y])
     assert dataset.classes == tuple(map(str, names))
-    assert (dataset.test.labels == Y[::7]).all()
+    assert (dataset.test.targets == Y[::7]).all()
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_unusable_arrays_are_refused_with_the_cause(tmp_path, saved, message):
 
 def test_floats_on_any_scale_get_an_input_map_that_a_pixel_model_refuses(tmp_path):
     dataset = load_npz(tmp_path, x=X / 10 - 9)
-    assert dataset.input_map.decode(dataset.test.images) == pytest.approx(X[::7] / 10 - 9, abs=0.11)
+    assert dataset.input_map.decode(dataset.test.inputs) == pytest.approx(X[::7] / 10 - 9, abs=0.11)
     with pytest.raises(BadInput, match="values from -9"):
         load_dataset(tmp_path / "d.npz", wanted=Wanted(dataset.shape))
 
@@ -101,12 +101,12 @@ def test_a_folder_for_each_class_with_images_of_any_size_and_mode(tmp_path, part
         (folder / "Thumbs.db").touch()
     dataset = load_dataset(tmp_path)
     assert dataset.classes == ("2", "10", "33") and dataset.shape == (6, 5, 3)
-    assert len(dataset.test.labels) == (12 if len(parts) == 1 else 30)
+    assert len(dataset.test.targets) == (12 if len(parts) == 1 else 30)
 
 
 def test_labels_are_matched_to_a_models_classes_by_name(tmp_path):
     dataset = load_npz(tmp_path, y=np.array(["b", "c", "d"])[Y])
-    assert (dataset.with_classes(("a", "b", "c", "d")).test.labels == Y[::7] + 1).all()
+    assert (dataset.with_classes(("a", "b", "c", "d")).test.targets == Y[::7] + 1).all()
     with pytest.raises(BadInput, match="class 'd'"):
         dataset.with_classes(("a", "b", "c"))
 
@@ -117,7 +117,7 @@ def test_labels_are_matched_to_a_models_classes_by_name(tmp_path):
 )
 def test_idx_folders(tmp_path, name, pack):
     write_idx(tmp_path, name, pack)
-    assert (load_dataset(tmp_path).test.images == X[..., :1]).all()
+    assert (load_dataset(tmp_path).test.inputs == X[..., :1]).all()
 
 
 def test_a_cut_idx_file_is_refused(tmp_path):
@@ -129,7 +129,7 @@ def test_a_cut_idx_file_is_refused(tmp_path):
 def test_cifar_planes_become_channels(tmp_path):
     records = write_cifar(tmp_path, ".xz", lzma.compress)
     dataset = load_dataset(tmp_path)
-    assert dataset.test.images[5, 1, 2].tolist() == records[5, 1 + 34 :: 1024].tolist()
+    assert dataset.test.inputs[5, 1, 2].tolist() == records[5, 1 + 34 :: 1024].tolist()
     assert dataset.classes == ("airplane", "automobile", "bird")
 
 

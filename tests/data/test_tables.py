@@ -80,7 +80,7 @@ def test_an_unusable_table_is_refused_with_the_place(tmp_path, saved, message):
 
 def test_an_outlier_does_not_flatten_its_column(tmp_path):
     dataset = load_dataset(write(tmp_path, [*with_cell("1e9"), *ROWS[1:] * 3]))
-    assert len(np.unique(dataset.train.images[..., 1])) > 30
+    assert len(np.unique(dataset.train.inputs[..., 1])) > 30
 
 
 def test_a_model_keeps_its_tables_scaling_and_columns(tmp_path):
@@ -91,7 +91,7 @@ def test_a_model_keeps_its_tables_scaling_and_columns(tmp_path):
     for rows in (ROWS[:-1], ROWS[:4]):
         changed = flow.evaluate(path, write(tmp_path, rows))
         assert changed["images"] == len(rows) - 1 and "note" in changed
-    expected = golden.scores(load_model(path).network, VALUES[:3, [0, 2]]).tolist()
+    expected = golden.run(load_model(path).network, VALUES[:3, [0, 2]]).tolist()
     for rows in (ROWS[:4], [row[2::-1] for row in ROWS[:4]], [row[0:3:2] for row in ROWS[1:4]]):
         assert [each["scores"] for each in flow.predict(path, [write(tmp_path, rows)])["predictions"]] == expected
     with pytest.raises(BadInput, match="column 'Mass'"):

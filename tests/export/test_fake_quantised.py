@@ -30,17 +30,17 @@ def test_random_networks_agree_in_onnxruntime(seed, kind):
 def test_qdq_states_its_agreement(trained, digits, tmp_path):
     result = flow.onnx(quantised_model(trained, digits, 0), tmp_path / "m.onnx", format="qdq", data=digits)
     onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
-    assert result["agreement"] > 0.99 and result["images"] == len(digits.test.labels)
+    assert result["agreement"] > 0.99 and result["images"] == len(digits.test.targets)
 
 
 @pytest.mark.parametrize("bits", ["C8F4", "C4F1A4"])
 def test_qonnx_cleans_up_and_runs_in_its_own_tools(trained, digits, tmp_path, bits):
     model = quantised_model(trained, digits, 0, Quantisation(Widths.parse(bits)))
     flow.onnx(model, tmp_path / "m.onnx", format="qonnx")
-    cleaned, images = cleanup_model(ModelWrapper(str(tmp_path / "m.onnx"))), digits.test.images[:8]
+    cleaned, images = cleanup_model(ModelWrapper(str(tmp_path / "m.onnx"))), digits.test.inputs[:8]
     inputs = images.transpose(0, 3, 1, 2).astype(np.float32)[:, None]
     found = np.concatenate([execute_onnx(cleaned, {"global_in": x})["global_out"] for x in inputs])
-    assert np.corrcoef(found.ravel(), golden.scores(model.network, images).ravel())[0, 1] > 0.99
+    assert np.corrcoef(found.ravel(), golden.run(model.network, images).ravel())[0, 1] > 0.99
 
 
 def test_another_networks_file_fails_and_the_ilm_is_refused():

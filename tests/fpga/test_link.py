@@ -76,8 +76,8 @@ def test_a_frame_decodes_to_itself_and_a_flipped_bit_is_noticed(tag, payload, pl
 def test_scores_the_self_test_and_the_cycle_counter(board):
     images = np.tile(IMAGES, (8, 1, 1, 1))  # more images than there are tags
     with board.connect() as device:
-        assert (device.scores(images) == golden.scores(NETWORK, images)).all()
-        assert (device.scores(IMAGES[:1]) == golden.scores(NETWORK, IMAGES[:1])).all()
+        assert (device.scores(images) == golden.run(NETWORK, images)).all()
+        assert (device.scores(IMAGES[:1]) == golden.run(NETWORK, IMAGES[:1])).all()
     assert device.retries == 0
     assert device.hello.cycles_per_image == board.project.plan.cycles_per_image
     assert board.events("leds")[-1] == 1
@@ -87,7 +87,7 @@ def test_scores_the_self_test_and_the_cycle_counter(board):
 def test_it_recovers(board, fault):
     with board.connect() as device:
         device.timeout, device._line = 2, Cable(device._line, fault, at=4)
-        assert (device.scores(IMAGES) == golden.scores(NETWORK, IMAGES)).all()
+        assert (device.scores(IMAGES) == golden.run(NETWORK, IMAGES)).all()
     assert device.retries >= 1
 
 
@@ -109,7 +109,7 @@ def test_it_recovers_when_the_port_vanishes_and_comes_back(board, tmp_path):
     while not port.exists():
         time.sleep(0.01)
     with Device(str(port), NETWORK, timeout=10) as device:
-        assert (device.scores(IMAGES) == golden.scores(NETWORK, IMAGES)).all() and device.retries >= 1
+        assert (device.scores(IMAGES) == golden.run(NETWORK, IMAGES)).all() and device.retries >= 1
     done.set(), thread.join(), os.close(far_end)
 
 
@@ -118,7 +118,7 @@ def test_the_line_stays_full_behind_a_slow_usb_bridge():
     images = synthetic_images(network.graph.input_shape, 40)
     with simulated_board(project_for(network), reply_delay_s=0.016) as board, board.connect() as device:
         greeting = len(board.events("byte"))
-        assert (device.scores(images) == golden.scores(network, images)).all()
+        assert (device.scores(images) == golden.run(network, images)).all()
         starts = board.events("byte")[greeting:]
     assert images.size * 10 * board.cycles_per_bit / (starts[-1] - starts[0]) > 0.9
 
@@ -128,7 +128,7 @@ def test_a_core_slower_than_the_line_is_paced():
     project = project_for(network, 10)
     assert Layout(network).request_period(project.plan.images_per_s, 3_000_000) > 100
     with simulated_board(project) as board, board.connect() as device:
-        assert (device.scores(IMAGES) == golden.scores(network, IMAGES)).all()
+        assert (device.scores(IMAGES) == golden.run(network, IMAGES)).all()
     assert device.retries == 0
 
 

@@ -144,7 +144,7 @@ def follows_onnxruntime(tmp_path, given, as_input=lambda x: x.transpose(0, 3, 1,
     model = load_model(
         flow.quant(given.given, given.dataset, tmp_path / "m.pt", bits="C8F8", mean=MEAN, std=STD)["model"]
     )
-    assert np.corrcoef(centred(golden.scores(model.network, IMAGES[:20])), theirs)[0, 1] > 0.998
+    assert np.corrcoef(centred(golden.run(model.network, IMAGES[:20])), theirs)[0, 1] > 0.998
     assert flow.onnx(model, tmp_path / "integer.onnx")["mismatches"] == 0
     return model
 
@@ -227,12 +227,12 @@ def test_a_1d_model_on_float_arrays_without_labels_reports_its_agreement(tmp_pat
 def test_a_softmax_that_an_old_opset_wraps_in_reshapes_is_dropped(tmp_path):
     net = Net("N", 3, 6, 7, opset=11)
     net.Softmax(net.GlobalAveragePool(net.conv(net.x, 4, 3, 3, 3)))
-    assert imported(tmp_path, net).floats.graph.classes == 4
+    assert imported(tmp_path, net).floats.graph.score_count == 4
 
 
 def test_faint_floats_keep_their_resolution_and_one_bit_refuses_a_dilation(tmp_path):
     given = imported(tmp_path, built("dilation"), images=IMAGES / 50_000)
-    assert len(np.unique(given.dataset.train.images)) > 200
+    assert len(np.unique(given.dataset.train.inputs)) > 200
     with pytest.raises(BadInput, match="conv1=2"):
         flow.quant(given.given, given.dataset, tmp_path / "m.pt", bits="C1F8")
 

@@ -17,7 +17,7 @@ from networks import seeds, wild_network
 
 
 def correlation(floats, network, images):
-    both = float_scores(floats, images), golden.scores(network, images)
+    both = float_scores(floats, images), golden.run(network, images)
     return np.corrcoef([(scores - scores.mean(axis=1, keepdims=True)).ravel() for scores in both])[0, 1]
 
 
@@ -28,9 +28,9 @@ def changed(network, name, change):
 
 
 def test_c8f4_follows_the_float_network(trained, digits):
-    network = quantise(trained, digits.train.images)
+    network = quantise(trained, digits.train.inputs)
     assert [numbers.weight_bits for numbers in network.parameters.values()] == [8, 8, 4, 4]
-    assert correlation(trained, network, digits.validation.images) > 0.98
+    assert correlation(trained, network, digits.validation.inputs) > 0.98
     assert all(numbers.multiplier.max() <= 10 for numbers in network.parameters.values())
 
 
@@ -41,12 +41,12 @@ def test_a_channel_with_no_weights_to_speak_of_keeps_its_bias(trained, digits, s
         biases[0] = bias
 
     floats = changed(trained, "conv3", change)
-    assert correlation(floats, quantise(floats, digits.train.images, Widths(8, 8)), digits.validation.images) > 0.999
+    assert correlation(floats, quantise(floats, digits.train.inputs, Widths(8, 8)), digits.validation.inputs) > 0.999
 
 
 def test_a_diverged_network_is_refused(trained, digits):
     with pytest.raises(BadInput, match=r"conv3: .* not finite"):
-        quantise(changed(trained, "conv3", lambda weights, bias: bias.fill(np.nan)), digits.train.images)
+        quantise(changed(trained, "conv3", lambda weights, bias: bias.fill(np.nan)), digits.train.inputs)
 
 
 @pytest.mark.parametrize("text", ["C9F4", "C8F0", "8", "C8F4 F4", "W4", "W8B9", "C4F4A1", "C4F4,conv1=9"])
@@ -60,7 +60,7 @@ def test_impossible_widths_are_refused(text):
 def test_fine_tuning_starts_from_the_golden_models_arithmetic(seed):
     network = wild_network(seed)
     images, model = synthetic_images(network.graph.input_shape, 8), IntegerClassifier(network, 1, every_layer=True)
-    assert (model(torch.tensor(images)).detach().numpy() == golden.scores(network, images)).mean() > 0.7
+    assert (model(torch.tensor(images)).detach().numpy() == golden.run(network, images)).mean() > 0.7
     assert all(
         (layer.result().weights == network.parameters[name].weights).all() for name, layer in model.layers.items()
     )
@@ -86,21 +86,21 @@ def test_widths_are_written_as_they_are_read_and_reach_the_network(trained, digi
 
 def test_each_part_of_the_default_brings_the_scores_closer(trained, digits):
     methods = LINEAR, Method(correct_bias=False), Method(compensate=False), Method()
-    networks = (calibrate(trained, digits.train.images, Widths(2, 2), method).network for method in methods)
-    found = [correlation(trained, network, digits.validation.images) for network in networks]
+    networks = (calibrate(trained, digits.train.inputs, Widths(2, 2), method).network for method in methods)
+    found = [correlation(trained, network, digits.validation.inputs) for network in networks]
     assert found == sorted(found) and found[-1] > 0.9
 
 
 def test_the_weights_make_up_for_a_narrow_bias(trained, digits):
     assert (
-        correlation(trained, quantise(trained, digits.train.images, Widths(8, 8, bias=1)), digits.validation.images)
+        correlation(trained, quantise(trained, digits.train.inputs, Widths(8, 8, bias=1)), digits.validation.inputs)
         > 0.95
     )
 
 
 def test_narrower_weights_shrink_the_hardware(trained, digits):
     plans = [
-        plan(quantise(trained, digits.train.images, Widths(bits, bits)), BOARDS["icebreaker"], 20_000)
+        plan(quantise(trained, digits.train.inputs, Widths(bits, bits)), BOARDS["icebreaker"], 20_000)
         for bits in (8, 4, 1)
     ]
     rom_bits = [sum(np.prod(fold.weight_rom_shape) for fold in each.folds.values()) for each in plans]
@@ -119,13 +119,13 @@ def test_the_width_search_stays_within_its_loss_and_is_smaller_for_a_larger_one(
 
 def test_a_loss_that_no_width_meets_fails(trained, digits, tmp_path, monkeypatch):
     model = quantised_model(trained, digits, 0)
-    monkeypatch.setattr(golden, "scores", lambda network, images: np.zeros((len(images), 10)))
+    monkeypatch.setattr(golden, "run", lambda network, images: np.zeros((len(images), 10)))
     with pytest.raises(CheckFailed, match="even 8 bits"):
         flow.quant(model, digits, tmp_path / "m.pt", max_loss=1)
 
 
 def test_calibration_data_of_the_wrong_shape_and_an_unknown_layer_are_refused(trained, digits):
     with pytest.raises(BadInput, match="images of 8x8x1"):
-        quantise(trained, digits.train.images[:, 1:])
+        quantise(trained, digits.train.inputs[:, 1:])
     with pytest.raises(BadInput, match="layers with weights are conv1"):
-        quantise(trained, digits.train.images, Widths.parse("C8F4,conv2=3"))
+        quantise(trained, digits.train.inputs, Widths.parse("C8F4,conv2=3"))

@@ -96,7 +96,7 @@ def test_any_model_can_be_cut_down_and_trained_on(seed):
 def test_a_candidate_that_cuts_nothing_starts_as_the_same_function(trained, digits):
     import torch
 
-    images = digits.train.images[:512]
+    images = digits.train.inputs[:512]
     space = InheritedSpace(trained, images, Limits())
     start, expected = space.start(space.original), float_scores(trained, images)
     np.testing.assert_allclose(float_scores(start.network, images), expected, atol=1e-3)

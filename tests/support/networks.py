@@ -140,7 +140,7 @@ def random_network(graph, seed=0, *, bits=None, stages=0, wild=False):
 
 def as_model(network, classes=None):
     floats = {name: FloatParameters(p.weights / 100, p.bias / 100) for name, p in network.parameters.items()}
-    names = classes or tuple(map(str, range(network.graph.classes)))
+    names = classes or tuple(map(str, range(network.graph.score_count)))
     return Model(FloatNetwork(network.graph, floats), network, names, Origin("made up", "0" * 64, 0, 0, 0.5))
 
 

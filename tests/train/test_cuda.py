@@ -22,15 +22,15 @@ def gpu():
 
 @pytest.mark.parametrize("teacher", ["none", "network", "scores"])
 def test_a_recorded_step_trains_as_a_launched_one(digits, trained, teacher, monkeypatch):
-    source = {"none": None, "network": trained, "scores": float_scores(trained, digits.train.images)}[teacher]
+    source = {"none": None, "network": trained, "scores": float_scores(trained, digits.train.inputs)}[teacher]
 
     def scores():
         found = fit(MIXED, digits, Recipe(4, muon=True), seed=1, teacher=None if source is None else teaching(source))
-        return float_scores(found.network, digits.validation.images)
+        return float_scores(found.network, digits.validation.inputs)
 
     recorded, again = scores(), scores()
     monkeypatch.setattr(loop, "Replayed", lambda step: step)
-    assert golden.accuracy(recorded, digits.validation.labels) > 0.95
+    assert golden.accuracy(recorded, digits.validation.targets) > 0.95
     np.testing.assert_array_equal(recorded, again)
     np.testing.assert_allclose(recorded, scores(), atol=1e-3)
 

@@ -21,7 +21,7 @@ def test_templates_cost_what_the_thesis_says(name, shape, mults):
 
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_every_template_takes_a_small_image(name):
-    assert TEMPLATES[name].original(Shape(3, 8, 1), 5).classes == 5
+    assert TEMPLATES[name].original(Shape(3, 8, 1), 5).score_count == 5
 
 
 @settings(max_examples=20)
@@ -39,7 +39,7 @@ def test_folding_batch_norm_keeps_the_function(seed):
 
 
 def test_it_learns(trained, digits):
-    assert golden.accuracy(float_scores(trained, digits.validation.images), digits.validation.labels) > 0.95
+    assert golden.accuracy(float_scores(trained, digits.validation.inputs), digits.validation.targets) > 0.95
 
 
 def test_the_seed_decides_the_weights(digits):
