@@ -13,6 +13,7 @@ from torch.nn import functional
 from ..core.graph import Graph
 from ..core.layers import Add, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Padding, Summing
 from ..core.network import Codes
+from .convolution import convolve
 
 LANES = 16
 """The images that `lanes` trains side by side. It is here so that Numba is imported only to train."""
@@ -71,7 +72,7 @@ def multiply(graph: Graph, step: Step, sources: Sequence[Tensor], weights: Tenso
         operand, padding = source, (top, left)
         if pad is not None or padding != (bottom, right) or min(padding) < 0:
             operand, padding = padded(source, (top, left, bottom, right), pad), (0, 0)
-        part = functional.conv2d(operand, bundle, None, window.stride, padding, groups=count if layer.depthwise else 1)
+        part = convolve(operand, bundle, window.stride, padding, groups=count if layer.depthwise else 1)
         parts.append(_pooled(step, part.contiguous(memory_format=torch.channels_last)))
         start += count
     return parts[0] if len(parts) == 1 else torch.cat(parts, 1)

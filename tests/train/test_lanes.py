@@ -8,7 +8,7 @@ from evo_export.core.layers import Conv, Dense, MaxPool, Shape
 from evo_export.train.lanes import LANES
 from evo_export.train.modules import Classifier
 from evo_export.train.muon import orthogonal
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from networks import random_window, seeds
 
 
@@ -46,6 +46,8 @@ def convolutions(seed):
 
 @settings(max_examples=40)
 @given(seeds)
+@example(175244)  # Its maps are strided and one column wide, which oneDNN gets wrong with AVX-512.
+@example(801)  # torch's own convolution, in place of oneDNN's, gets its gradients wrong.
 def test_the_lanes_agree_with_torch_on_scores_gradients_and_statistics(seed):
     torch.manual_seed(seed)
     ours = Classifier(convolutions(seed), dropout=0)

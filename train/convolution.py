@@ -1,0 +1,58 @@
+"""torch's convolution, kept away from the shapes that oneDNN, its library on the CPU, gets wrong.
+
+oneDNN 3.12 has two such faults. With AVX-512, strided convolutions whose output is one column wide can give wrong sums.
+With AVX2 too, the gradient of a strided 1x1 kernel on few channels writes past its buffer. So oneDNN gets no output of
+one column, no strided output of a few, and no stride that is longer than the kernel.
+
+Each call chooses for itself, because torch's switch for oneDNN holds for all threads at once.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Pair = tuple[int, int]
+"""A number for the rows, and one for the columns."""
+
+_FEWEST_COLUMNS = 2
+_FEWEST_STRIDED_COLUMNS = 4
+
+
+def convolve(source: Tensor, kernels: Tensor, stride: Pair, padding: Pair, groups: int) -> Tensor:
+    """`groups` is 1, or the number of channels for a depthwise convolution."""
+    size = kernels.shape[2:]
+    rows, columns = ((source.shape[2 + axis] + 2 * padding[axis] - size[axis]) // stride[axis] + 1 for axis in (0, 1))
+    skips_pixels = stride[0] > size[0] or stride[1] > size[1]
+    fewest_columns = _FEWEST_COLUMNS if stride == (1, 1) else _FEWEST_STRIDED_COLUMNS
+    if not source.is_cpu or (columns >= fewest_columns and not skips_pixels):
+        return functional.conv2d(source, kernels, None, stride, padding, groups=groups)
+    if groups > 1 and rows >= fewest_columns and not skips_pixels:
+        # A tall map on its side is a wide one. oneDNN is several times faster at that than `_by_windows`.
+        on_side = convolve(_transposed(source), _transposed(kernels), _swapped(stride), _swapped(padding), groups)
+        return on_side.transpose(2, 3)
+    return _by_windows(source, kernels, stride, padding, groups)
+
+
+def _transposed(maps: Tensor) -> Tensor:
+    return maps.transpose(2, 3).clone(memory_format=torch.channels_last)
+
+
+def _swapped(pair: Pair) -> Pair:
+    return pair[1], pair[0]
+
+
+def _by_windows(source: Tensor, kernels: Tensor, stride: Pair, padding: Pair, groups: int) -> Tensor:
+    """Multiplies each window by the kernels, which on maps of one column is faster than oneDNN.
+
+    torch's own `thnn_conv2d` is no way out: it gives wrong gradients for some layouts of maps of one row.
+    """
+    down, across = padding
+    padded = functional.pad(source, (across, across, down, down)) if down or across else source
+    windows = padded.unfold(2, kernels.shape[2], stride[0]).unfold(3, kernels.shape[3], stride[1])
+    windows = windows.permute(0, 2, 3, 4, 5, 1)
+    weights = kernels.permute(0, 2, 3, 1)
+    if groups == 1:
+        sums = functional.linear(windows.flatten(3), weights.flatten(1))
+    else:
+        sums = (windows * weights[..., 0].permute(1, 2, 0)).sum((3, 4))
+    return sums.permute(0, 3, 1, 2)
