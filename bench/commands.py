@@ -64,7 +64,7 @@ def write_inputs(folder: Path, count: int, shape: Shape, mults: int) -> None:
     np.save(folder / "rows.npy", images[: count // 10])
     space, dataset = OpenSpace(shape, 10, Limits(mults)), load_dataset(folder / "data.npz")
     floats = fit(space.graph(space.random(rng, mults)), dataset, Recipe(10_000 / count), seed=0).network
-    model = quantised_model(floats, dataset, 0, Quantisation(method=Method(evolve=False)))
+    model = quantised_model(floats, dataset, 0, Quantisation(method=Method()))
     (folder / "model.pt").write_bytes(model.to_bytes())
 
 

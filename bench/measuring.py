@@ -7,9 +7,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
+from numpy.typing import NDArray
 
 EVO_EXPORT = Path(sys.executable).parent / "evo-export"
 
@@ -34,3 +35,7 @@ def measured(arguments: Sequence[str | Path], folder: Path, quiet: bool = False)
         if process.returncode:
             raise RuntimeError(f"{arguments} failed: {output.read()}")
         return Measured(output.read(), seconds, peak)
+
+
+def accuracy(scores: NDArray[Any], labels: NDArray[Any]) -> float:
+    return float((scores.argmax(axis=1) == labels).mean())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from evo_export.core import Conv, Dense, FloatNetwork, MaxPool
-from evo_export.data.dataset import Samples
+from evo_export.data.parts import Samples
 from torch import nn
 
 Maker = Callable[..., nn.Module]

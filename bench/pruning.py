@@ -9,15 +9,16 @@ from collections import defaultdict
 
 import numpy as np
 import torch
-from evo_export.core import FloatNetwork, accuracy, load_model, scores
+from evo_export.core import FloatNetwork, load_model, scores
 from evo_export.data import ColumnChoice, Dataset, load_dataset
-from evo_export.data.dataset import Samples
+from evo_export.data.parts import Samples
 from evo_export.quant import Quantisation, quantised_model
 from evo_export.search.pruning import Goal, pruned_front, pruned_model
 from evo_export.search.pruning.groups import groups_named
-from evo_export.search.pruning.judge import Judge
+from evo_export.search.pruning.judge import PruningJudge
 from evo_export.search.pruning.published import distinctiveness
 from evo_export.train import TEMPLATES, Recipe, default_epochs, fit, float_scores
+from measuring import accuracy
 from peers import as_sequential, batches
 
 MAX_LOSS = 0.005
@@ -31,11 +32,11 @@ def leaf(arguments: argparse.Namespace) -> None:
     results = defaultdict(list)
     for split in range(arguments.first, arguments.first + arguments.splits):
         dataset = load_dataset(arguments.data, split_seed=split, columns=ColumnChoice(1, [2]))
-        graph = TEMPLATES["leaf-mlp"].original(dataset.shape, len(dataset.classes))
+        graph = TEMPLATES["leaf-mlp"].original(dataset.shape, dataset.task.width)
         floats = fit(graph, dataset, Recipe(default_epochs(len(dataset.train.targets))), seed=split).network
         groups = groups_named(graph, None)
         *_, pairs = distinctiveness(
-            floats, groups, Judge(floats, groups, dataset.validation, np.random.default_rng(split)), extended=False
+            floats, groups, PruningJudge(floats, groups, dataset, np.random.default_rng(split)), extended=False
         )
         networks = {"unpruned": floats, "distinctiveness, the paper's pairs": pairs}
         networks |= {
@@ -133,7 +134,7 @@ def lenet(arguments: argparse.Namespace) -> None:
 def width(arguments: argparse.Namespace) -> None:
     dataset = load_dataset(arguments.data)
     for units in (512, 5120):
-        graph = TEMPLATES["lenet"].variant(dataset.shape, len(dataset.classes), [[(3, 3)] * 8] * 2, [units])
+        graph = TEMPLATES["lenet"].variant(dataset.shape, dataset.task.width, [[(3, 3)] * 8] * 2, [units])
         floats, began = fit(graph, dataset, Recipe(0.3), seed=0).network, time.process_time()
         pruned_front(floats, dataset)
         print(

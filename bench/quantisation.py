@@ -10,17 +10,18 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from evo_export.core import FloatNetwork, accuracy, load_model, scores
+from evo_export.core import FloatNetwork, load_model, scores
 from evo_export.data import Dataset, load_dataset
 from evo_export.quant import LINEAR, Method, Quantisation, Strategy, Widths, quantised_model
 from evo_export.train import float_scores
+from measuring import accuracy
 from peers import as_sequential, batches, module_accuracy
 
 PARTS = {
     "linear": LINEAR,
-    "+ steps for each channel": Method(correct_bias=False, compensate=False, evolve=False),
-    "+ bias correction": Method(compensate=False, evolve=False),
-    "+ compensated rounding": Method(evolve=False),
+    "+ steps for each channel": Method(correct_bias=False, compensate=False),
+    "+ bias correction": Method(compensate=False),
+    "+ compensated rounding": Method(),
 }
 PEER_IMAGES = 4096
 

@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--journal", type=Path, default=Path("runs/experience.journal"))
     options = parser.parse_args()
     dataset = load_dataset(options.data)
-    space, count = OpenSpace(dataset.shape, len(dataset.classes), Limits(options.most)), len(dataset.train.targets)
+    space, count = OpenSpace(dataset.shape, dataset.task.width, Limits(options.most)), len(dataset.train.targets)
     recipe, breeder = replace(best_recipe(space, IMAGES / count), augment=False), Breeder(space, options.fewest)
     settings = {"data": dataset.sha256}
     with open_journal(options.journal, settings) as journal, local_workers(dataset) as workers, threadpool_limits(1):

@@ -133,7 +133,7 @@ def main() -> None:
                 )
                 networks, (images, labels) = [each.result.model.network for each in found.finalists], dataset.test
                 points = [
-                    (costs(net.graph).mults, golden.accuracy(golden.run(net, images), labels)) for net in networks
+                    (costs(net.graph).mults, dataset.measure(golden.run(net, images), labels)) for net in networks
                 ]
                 log[name][str(seed)] = points
                 options.log.write_text(json.dumps(log | {"settings": settings}))

@@ -25,7 +25,7 @@ def main() -> None:
         parser.add_argument(name, type=int, default=default)
     options = parser.parse_args()
     dataset, rng = load_dataset(options.data, progress=silent), np.random.default_rng(0)
-    space, genomes = OpenSpace(dataset.shape, len(dataset.classes), Limits(options.mults)), {}
+    space, genomes = OpenSpace(dataset.shape, dataset.task.width, Limits(options.mults)), {}
     while len(genomes) < options.nets + options.trials:
         if space.mults(genome := space.random(rng, options.mults)) > 0.97 * options.mults:
             genomes[genome] = features(space.graph(genome))

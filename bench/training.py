@@ -24,7 +24,7 @@ options = parser.parse_args()
 
 torch.set_num_threads(1)
 dataset = load_dataset(options.data)
-space = OpenSpace(dataset.shape, len(dataset.classes), Limits())
+space = OpenSpace(dataset.shape, dataset.task.width, Limits())
 for mults in options.mults:
     genome = space.random(np.random.default_rng(0), mults)
     epoch = partial(fit, space.graph(genome), dataset, best_recipe(space, 1), seed=0)

@@ -41,6 +41,8 @@ Seed = Annotated[int, Option(metavar="N", help="Seeds every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 TABLE = {
+    "task": Annotated[str | None, Option(metavar="NAME", help="classify, regress or anomaly, where that is open.")],
+    "normal": Annotated[str | None, Option(metavar="CLASS", help="An anomaly detector's normal class.")],
     "label_column": Annotated[
         str | None, Option(metavar="COLUMN", help="A CSV's class column: its name, or number from 1.")
     ],

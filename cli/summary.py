@@ -6,6 +6,8 @@ from typing import Any
 
 def closing_lines(command: str, arguments: dict[str, Any], result: dict[str, Any]) -> list[str]:
     """None for a command whose result is short and leads nowhere in particular."""
+    from ..core.tasks import METRICS
+
     made = result.get("ref2", result)
 
     def following(name: str, *options: str, **fixed: str) -> str:
@@ -18,10 +20,10 @@ def closing_lines(command: str, arguments: dict[str, Any], result: dict[str, Any
 
     lines = []
     if command in ("run", "search", "train", "quant", "prune"):
-        measures = ("accuracy", "agreement", "validation_accuracy", "validation_agreement")
-        measure = next(key for key in measures if key in made)
-        name = measure.replace("_", " ") if "_" in measure else f"test {measure}"
-        lines.append(f"{made['model']}: {made[measure]:.2%} {name} at {made['mults']:,} multiplications.")
+        metric = METRICS[made["metric"]]
+        split, key = ("test", metric.key) if metric.key in made else ("validation", f"validation_{metric.key}")
+        figure = f"{metric.text(made[key])} {split} {metric.title}"
+        lines.append(f"{made['model']}: {figure} at {made['mults']:,} multiplications.")
     if command in ("run", "bitstream"):
         built = result if command == "bitstream" else result["bitstream"]
         rate = f"{built['images_per_s']:,.0f} images a second at {built['clock_mhz']:g} MHz"

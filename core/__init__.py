@@ -1,27 +1,30 @@
 """The network types, the golden model, costs and the model file."""
 
 from .checks import Mismatch
+from .encoding import Encoding, Numbers, Pixels
 from .errors import BadInput, CheckFailed, DoesNotFit, EvoExportError, LinkFailed, MissingTool, ToolFailed
-from .golden import accuracy, scores, trace
+from .golden import scores, trace
 from .graph import Graph
-from .inputs import InputMap
 from .layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Shape
 from .mac import Mac
 from .model import Model, load_model
 from .network import FloatNetwork, Network, Parameters
+from .tasks import Anomaly, Classify, Regress, Task
 
 __all__ = [
     "Add",
+    "Anomaly",
     "AveragePool",
     "BadInput",
     "CheckFailed",
+    "Classify",
     "Conv",
     "Dense",
     "DoesNotFit",
+    "Encoding",
     "EvoExportError",
     "FloatNetwork",
     "Graph",
-    "InputMap",
     "LinkFailed",
     "Lookup",
     "Mac",
@@ -30,10 +33,13 @@ __all__ = [
     "MissingTool",
     "Model",
     "Network",
+    "Numbers",
     "Parameters",
+    "Pixels",
+    "Regress",
     "Shape",
+    "Task",
     "ToolFailed",
-    "accuracy",
     "load_model",
     "scores",
     "trace",

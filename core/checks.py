@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import golden
+from .encoding import Codes
 from .errors import CheckFailed
-from .network import Codes, Network
+from .network import Network
 
 LayerOutputs = Mapping[str, NDArray[Any]]
 """One image's values for each layer, in row, column, channel order."""

@@ -11,16 +11,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from .encoding import Codes
 from .graph import INPUT
 from .layers import Add, Dense, Lookup, MaxPool, Summing, Window
-from .network import Codes, Integers, Network
+from .network import Integers, Network
 from .system.programs import cores
 
 _VALUES_PER_BATCH = 1 << 18  # keeps a layer's arrays in cache, and memory independent of the image count
 _LARGEST_REUSED_BYTES = 30_000_000
 
 Trace = dict[str, Integers]
-"""The input and each layer's output by name, as images, rows, columns, channels."""
+"""The input and each layer's output by name, as samples, rows, columns, channels."""
 
 
 def scores(network: Network, values: NDArray[Any]) -> NDArray[np.int32]:
@@ -28,27 +29,23 @@ def scores(network: Network, values: NDArray[Any]) -> NDArray[np.int32]:
     return run(network, network.encode(values))
 
 
-def run(network: Network, images: Codes) -> NDArray[np.int32]:
+def run(network: Network, codes: Codes) -> NDArray[np.int32]:
     """One row of scores for each input that is already encoded."""
-    return _run(network, images, [network.graph.output])[network.graph.output][:, 0, 0].astype(np.int32)
+    return _run(network, codes, [network.graph.output])[network.graph.output][:, 0, 0].astype(np.int32)
 
 
-def trace(network: Network, images: Codes) -> Trace:
-    return _run(network, images, network.graph.shapes)
+def trace(network: Network, codes: Codes) -> Trace:
+    return _run(network, codes, network.graph.shapes)
 
 
-def accuracy(class_scores: NDArray[Any], labels: Integers) -> float:
-    """The class is the first maximum."""
-    return float((class_scores.argmax(axis=1) == labels).mean())
-
-
-def _run(network: Network, images: Codes, wanted: Collection[str]) -> Trace:
-    graph, images = network.graph, network.encode(images)
+def _run(network: Network, codes: Codes, wanted: Collection[str]) -> Trace:
+    graph = network.graph
+    network.require_codes(codes)
     arithmetic = {layer.name: _Arithmetic(network, layer) for layer in graph.summing()}
     step = max(1, _VALUES_PER_BATCH // max(shape.size for shape in graph.shapes.values()))
 
     def run_batch(start: int) -> Trace:
-        values: dict[str, NDArray[Any]] = {INPUT: images[start : start + step]}
+        values: dict[str, NDArray[Any]] = {INPUT: codes[start : start + step]}
         sums: dict[str, NDArray[Any]] = {}
 
         def value(name: str) -> NDArray[Any]:
@@ -73,7 +70,7 @@ def _run(network: Network, images: Codes, wanted: Collection[str]) -> Trace:
     np.empty(_LARGEST_REUSED_BYTES, np.uint8)
     # BLAS threads gain little on matrices this thin; a batch for each core gains more.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
-        batches = list(pool.map(run_batch, range(0, len(images), step)))
+        batches = list(pool.map(run_batch, range(0, len(codes), step)))
     return {name: np.concatenate([batch[name] for batch in batches]) for name in wanted}
 
 
@@ -121,7 +118,7 @@ class _Arithmetic:
 
 
 def _windows(source: NDArray[Any], window: Window, pad: Any) -> NDArray[Any]:
-    """A view: images, rows, columns, channels, and each window's rows and columns."""
+    """A view: samples, rows, columns, channels, and each window's rows and columns."""
     if any(window.padding):
         (top, left, bottom, right), (count, height, width, channels) = window.padding, source.shape
         padded = np.full((count, top + height + bottom, left + width + right, channels), pad, source.dtype)
@@ -133,9 +130,3 @@ def _windows(source: NDArray[Any], window: Window, pad: Any) -> NDArray[Any]:
 def _max_pool(source: NDArray[Any], window: Window) -> NDArray[Any]:
     windows = _windows(source, window, source.min() if any(window.padding) else 0)
     return reduce(np.maximum, (windows[..., row, column] for row, column in np.ndindex(window.size)))
-
-
-def confusion(scores: NDArray[Any], labels: Integers) -> Integers:
-    """A row for each true class, and a column for each predicted one."""
-    classes = scores.shape[1]
-    return np.bincount(labels * classes + scores.argmax(axis=1), minlength=classes**2).reshape(classes, classes)

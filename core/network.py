@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .encoding import NARROW_BITS, PIXELS, Codes, Encoding, Numbers, Scaled
 from .errors import BadInput
 from .graph import INPUT, Graph
-from .inputs import InputMap
 from .layers import AveragePool, Layer, Lookup, MaxPool, Summing, Weighted
 from .mac import EXACT, Mac
 
-Codes = NDArray[np.uint8]
-"""Encoded inputs, as the integer network takes them: samples, rows, columns, channels."""
 Integers = NDArray[np.int64]
 
 MULTIPLIER_BITS = 15
@@ -52,12 +50,17 @@ class Interval(NamedTuple):
         return self.low <= int(values.min()) and int(values.max()) <= self.high
 
 
-def require_images(graph: Graph, images: Codes) -> None:
-    if images.dtype != np.uint8 or images.shape[1:] != graph.input_shape or not len(images):
+def require_shape(graph: Graph, inputs: NDArray[Any]) -> None:
+    if inputs.shape[1:] != graph.input_shape or not len(inputs):
         raise BadInput(
-            f"the model takes uint8 images of {graph.input_shape} (rows, columns, channels), "
-            f"not an array of {images.dtype} with shape {images.shape}"
+            f"the model takes inputs of {graph.input_shape} (rows, columns, channels), "
+            f"not an array with shape {inputs.shape}"
         )
+
+
+def takes_wide_input(graph: Graph) -> bool:
+    """Whether the input may have more than 8 bits. A table or a max-pool would pass that width on."""
+    return all(isinstance(layer, Summing) for layer in graph.readers(INPUT))
 
 
 def _freeze_arrays(owner: object, **dtypes: type[np.generic]) -> None:
@@ -140,7 +143,7 @@ def _check_layout(graph: Graph, parameters: Mapping[str, FloatParameters | Param
 
 @dataclass(frozen=True, eq=False)
 class FloatNetwork:
-    """Batch norm is already folded in, and the input is the raw pixel value."""
+    """Batch norm is already folded in, and the input is what `Encoding.scaled` gives."""
 
     graph: Graph
     parameters: Mapping[str, FloatParameters]
@@ -161,8 +164,7 @@ class Network:
     parameters: Mapping[str, Parameters]
     tables: Mapping[str, Integers] = field(default_factory=dict)
     """Each lookup's output for every value of its input's range, lowest first."""
-    input_map: InputMap | None = None
-    """For a network of tables or float arrays."""
+    encoding: Encoding = PIXELS
     ranges: Mapping[str, Interval] = field(init=False, repr=False)
     """What the input and each layer's output are clipped to."""
 
@@ -170,10 +172,9 @@ class Network:
         _check_layout(self.graph, self.parameters)
         if set(self.tables) != {layer.name for layer in self.graph.layers if isinstance(layer, Lookup)}:
             raise BadInput("each lookup, and no other layer, needs a table")
-        if self.input_map and len(self.input_map.low) != self.graph.input_shape.channels:
-            raise BadInput("the input map needs one entry for each input channel")
+        self._check_encoding()
         tables = {name: _frozen(table, np.int64, name) for name, table in self.tables.items()}
-        ranges = {INPUT: Interval.of_width(8, signed=False)}
+        ranges = {INPUT: Interval.of_width(self.encoding.bits, signed=False)}
         for name, mapping in (("parameters", dict(self.parameters)), ("tables", tables), ("ranges", ranges)):
             object.__setattr__(self, name, MappingProxyType(mapping))
         for layer in self.graph.layers:
@@ -187,7 +188,7 @@ class Network:
                 ranges[layer.name] = Interval.of_width(self.parameters[layer.name].output_bits, not layer.relu)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.graph, dict(self.parameters), dict(self.tables), self.input_map)
+        return type(self), (self.graph, dict(self.parameters), dict(self.tables), self.encoding)
 
     def with_parameters(self, changed: Mapping[str, Parameters]) -> "Network":
         return replace(self, parameters={**self.parameters, **changed})
@@ -195,13 +196,19 @@ class Network:
     def with_macs(self, macs: Mapping[str, Mac]) -> "Network":
         return self.with_parameters({name: replace(self.parameters[name], mac=mac) for name, mac in macs.items()})
 
-    def encode(self, inputs: NDArray[Any]) -> Codes:
-        """Floats go through the input map; uint8 values are taken to have done so."""
-        if self.input_map and inputs.dtype != np.uint8:
-            inputs = inputs[:, None, None] if inputs.ndim == 2 else inputs
-            inputs = self.input_map.encode(inputs) if inputs.shape[1:] == self.graph.input_shape else inputs
-        require_images(self.graph, inputs)
-        return inputs
+    def scaled(self, values: NDArray[Any]) -> Scaled:
+        """The float network's input for the user's values. A table's rows need no axes for a map."""
+        values = values[:, None, None] if values.ndim == 2 else values
+        require_shape(self.graph, values)
+        return self.encoding.scaled(values)
+
+    def encode(self, values: NDArray[Any]) -> Codes:
+        return self.encoding.rounded(self.scaled(values))
+
+    def require_codes(self, codes: Codes) -> None:
+        require_shape(self.graph, codes)
+        if codes.dtype != self.encoding.code_type or not self.ranges[INPUT].holds(codes):
+            raise BadInput(f"the network takes codes of {self.encoding.bits} bits, not this array of {codes.dtype}")
 
     def operands(self, layer: Layer) -> Interval:
         """The range of all that the layer reads."""
@@ -224,6 +231,20 @@ class Network:
     def sum_range(self, layer: Summing) -> Interval:
         low, high = self.sum_bounds(layer)
         return Interval(int(low.min()), int(high.max()))
+
+    def _check_encoding(self) -> None:
+        if isinstance(self.encoding, Numbers) and len(self.encoding.low) != self.graph.input_shape.channels:
+            raise BadInput("the encoding needs one entry for each input channel")
+        if self.encoding.bits == NARROW_BITS:
+            return
+        if not takes_wide_input(self.graph):
+            raise BadInput(f"an input of {self.encoding.bits} bits cannot go into a table or a max-pool")
+        for layer in self.graph.readers(INPUT):
+            if self.parameters[layer.name].mac != EXACT:
+                raise BadInput(
+                    f"{layer.name} reads an input of {self.encoding.bits} bits, and an approximate multiplier takes "
+                    f"{NARROW_BITS}; add ,{layer.name}=exact to --mac"
+                )
 
     def _check_table(self, layer: Lookup) -> None:
         low, high = self.operands(layer)

@@ -1,78 +1,119 @@
-"""Opens a model's archive, and holds what is in it to limits and types before anything is built from it."""
+"""Networks, encodings and tasks as the plain values of a model file, and back.
 
-import io
-import math
-import pickle
-import warnings
-import zipfile
-import zlib
-from pathlib import Path
-from typing import Any
+Each record's own annotations say what its stored fields must be, and msgspec holds a file to them.
+"""
 
-from .errors import BadInput
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from typing import Any, TypeVar, get_type_hints
 
-MAX_FILE_BYTES = 1_000_000_000
-FROM_STATE = "model = YourNet()\n  model.load_state_dict(torch.load(PATH))"
-CONVERSION = """convert it, with the input's channels, height and width, and pass --model model.onnx:
-  {}
-  torch.onnx.export(model.eval(), (torch.zeros(1, C, H, W),), "model.onnx")"""
-_WHOLE_NUMBERS = ("input_shape", "kernels", "stride", "padding", "size", "units", "weight_bits", "output_bits")
-_WHOLE_NUMBERS += ("bias_bits", "bias_shift", "split_seed", "seed", "label", "features")
-_FLAGS = ("relu", "depthwise", "labelled", "fine_tuned", "channels_first")
-_TEXTS = ("name", "inputs", "function", "classes", "names", "data_name", "data_sha256", "preprocessing")
-_FLOATS = ("constants", "validation_accuracy", "low", "step")
-_BY_LAYER = ("float", "integer", "tables", "bins")
+import msgspec
+import numpy as np
 
+from .archive import stored_array
+from .encoding import ENCODINGS, NARROW_BITS, Encoding, Numbers
+from .graph import Graph
+from .layers import Add, AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Shape
+from .mac import Mac
+from .network import FloatNetwork, FloatParameters, Network, Parameters
+from .tasks import TASKS, Several, Task
 
-def read_archive(source: Path | io.BytesIO, name: str | Path) -> Any:
-    try:
-        with zipfile.ZipFile(source) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
-                raise BadInput(f"{name} holds more than {MAX_FILE_BYTES // 10**9} GB; no FPGA takes such a model")
-            # torch does not look at the archive's checksums, and a changed byte would be a changed weight.
-            if damaged := archive.testzip():
-                raise zipfile.BadZipFile(damaged)
-        import torch
+Plain = dict[str, Any]
+_Record = TypeVar("_Record")
 
-        if isinstance(source, io.BytesIO):
-            source.seek(0)
-        with warnings.catch_warnings(action="ignore"):
-            return torch.load(source, map_location="cpu", weights_only=True)
-    except OSError as error:
-        raise BadInput(f"cannot read {name}: {error.strerror}; give the path of a .pt model") from error
-    except pickle.UnpicklingError as error:
-        advice = CONVERSION.format("model = torch.load(PATH, weights_only=False)")
-        raise BadInput(f"{name} holds pickled code, which evo-export never runs. If you trust it, {advice}") from error
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, LookupError) as error:
-        advice = CONVERSION.format("model = ...  # as your own program loads it")
-        raise BadInput(
-            f"{name} is not a whole evo-export model; copy it again. If it is torch's own, {advice}"
-        ) from error
+_LAYER_KINDS: dict[str, type[Layer]] = {
+    "conv": Conv,
+    "dense": Dense,
+    "max_pool": MaxPool,
+    "average_pool": AveragePool,
+    "add": Add,
+    "lookup": Lookup,
+}
+_ARRAYS = ("weights", "bias", "multiplier", "shift", "pad")
+_ALWAYS_STORED = ("relu", "size", "mac")  # the hash of a format 1 network, which its boards hold, covers these
 
 
-def require_types(value: Any, key: object = None, keys_are_layers: bool = False) -> None:
-    """A field's name settles the type of all that is in it. Raises ValueError."""
-    if isinstance(value, dict) and key not in (*_WHOLE_NUMBERS, *_FLAGS, *_TEXTS, *_FLOATS):
-        for inner, each in value.items():
-            require_types(each, None if keys_are_layers else inner, not keys_are_layers and inner in _BY_LAYER)
-    elif isinstance(value, list | tuple) and key not in (*_FLAGS, "name", "validation_accuracy"):
-        for each in value:
-            require_types(each, key)
-    elif not _has_type(value, key):
-        raise ValueError(f"{key or 'a field'} cannot be a {type(value).__name__} of that value")
+def plain_networks(floats: FloatNetwork, network: Network) -> Plain:
+    return {
+        "graph": _plain_graph(network.graph),
+        "float": {name: _without_defaults(numbers) for name, numbers in floats.parameters.items()},
+        "integer": _plain_integers(network),
+        "tables": dict(network.tables),
+        "encoding": _tagged(network.encoding),
+    }
 
 
-def _has_type(value: Any, key: object) -> bool:
-    if key in _WHOLE_NUMBERS:
-        return type(value) is int and -1 <= value < 2**32
-    if key in _FLAGS:
-        return isinstance(value, int) and value in (0, 1)
-    if key in _TEXTS:
-        return isinstance(value, str)
-    if key in _FLOATS or isinstance(value, float):
-        return isinstance(value, int | float) and (
-            not math.isnan(value) if key == "constants" else math.isfinite(value)
-        )
-    if hasattr(value, "untyped_storage"):  # a few stored bytes can claim to be a huge tensor
-        return value.nbytes <= value.untyped_storage().nbytes() and bool(value.isfinite().all())
-    return True
+def stored_networks(content: Plain) -> tuple[FloatNetwork, Network]:
+    layers = tuple(_of_its_kind(layer, _LAYER_KINDS) for layer in dict(content["graph"])["layers"])
+    graph = Graph(msgspec.convert(content["graph"]["input_shape"], Shape), layers)
+    floats = {name: _stored_numbers(stored, FloatParameters) for name, stored in content["float"].items()}
+    integers = {name: _stored_numbers(stored, Parameters) for name, stored in content["integer"].items()}
+    tables = {name: stored_array(table) for name, table in content["tables"].items()}
+    return FloatNetwork(graph, floats), Network(graph, integers, tables, _of_its_kind(content["encoding"], ENCODINGS))
+
+
+def plain_outputs(task: Task) -> list[Plain]:
+    return [_tagged(output) for output in task.outputs]
+
+
+def stored_task(outputs: list[Plain]) -> Task:
+    return Several.of([_of_its_kind(output, TASKS) for output in outputs])
+
+
+def network_hash(network: Network) -> str:
+    """Equal for two networks only if their layers, their integers and the steps of their inputs are.
+
+    Boards carry it, so a network must keep its hash in every release.
+    """
+
+    def digest(array: Any) -> str:
+        return hashlib.sha256(np.asarray(array, "<i8").tobytes()).hexdigest()
+
+    parts = [_plain_graph(network.graph), _plain_integers(network)]
+    if network.tables:
+        parts.append(dict(network.tables))
+    if isinstance(encoding := network.encoding, Numbers):
+        wide = {"bits": encoding.bits} if encoding.bits != NARROW_BITS else {}
+        parts.append({"low": encoding.low, "step": encoding.step} | wide)
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=digest).encode()).hexdigest()
+
+
+def _tagged(record: Encoding | Task) -> Plain:
+    return {"kind": record.kind} | asdict(record)
+
+
+def _of_its_kind(stored: Plain, kinds: Mapping[str, type[_Record]]) -> _Record:
+    return msgspec.convert(stored, kinds[stored.get("kind", "")])
+
+
+def _stored_numbers(stored: Plain, kind: type[_Record]) -> _Record:
+    def field(name: str, value: Any) -> Any:
+        if name in _ARRAYS:
+            return stored_array(value)
+        return Mac.parse(value) if name == "mac" else msgspec.convert(value, get_type_hints(kind)[name])
+
+    return kind(**{name: field(name, value) for name, value in stored.items()})
+
+
+def _without_defaults(record: Any) -> Plain:
+    """Defaults are left out, so that a new field changes no older network's hash."""
+    values = {entry.name: (getattr(record, entry.name), entry.default) for entry in fields(record)}
+    return {
+        name: value
+        for name, (value, default) in values.items()
+        if name in _ALWAYS_STORED or isinstance(value, np.ndarray) or value != default
+    }
+
+
+def _plain_graph(graph: Graph) -> Plain:
+    kinds = {kind: name for name, kind in _LAYER_KINDS.items()}
+    layers = [{"kind": kinds[type(layer)], **_without_defaults(layer)} for layer in graph.layers]
+    return {"input_shape": list(graph.input_shape), "layers": layers}
+
+
+def _plain_integers(network: Network) -> Plain:
+    return {
+        name: _without_defaults(numbers) | {"mac": str(numbers.mac)} for name, numbers in network.parameters.items()
+    }

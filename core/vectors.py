@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from .encoding import Codes
 from .layers import Shape
-from .network import Codes
+from .network import Network
+
+STORED_VECTORS = 8
+_BLACK, _WHITE = 4, 5  # their places among the images
 
 
 def synthetic_images(shape: Shape, count: int, seed: int = 0) -> Codes:
@@ -17,10 +21,21 @@ def synthetic_images(shape: Shape, count: int, seed: int = 0) -> Codes:
         noise = random.uniform(-1, 1, shape)
         patterns = (0.5 + 0.8 * waves + 0.1 * noise, 2.5 * waves + 0.2 * noise, (1 + noise) / 2, np.sign(noise))
         images[index] = np.rint(255 * patterns[index % len(patterns)].clip(0, 1))
-    images[4:5], images[5:6] = 0, 255
+    images[_BLACK : _BLACK + 1] = 0
+    images[_WHITE : _WHITE + 1] = 255
     return images
 
 
-def stored_vectors(shape: Shape) -> Codes:
+def synthetic_codes(network: Network, count: int) -> Codes:
+    """Those images at the width of the network's input, with noise in the bits past the eighth."""
+    encoding = network.encoding
+    images = synthetic_images(network.graph.input_shape, count).astype(encoding.code_type)
+    fractions = np.random.RandomState(0).randint(encoding.codes_per_unit, size=images.shape).astype(images.dtype)
+    fractions[_BLACK : _BLACK + 1] = 0
+    fractions[_WHITE : _WHITE + 1] = encoding.codes_per_unit - 1
+    return images * encoding.code_type(encoding.codes_per_unit) + fractions
+
+
+def stored_vectors(network: Network) -> Codes:
     """The inputs that every exported project carries and every check includes."""
-    return synthetic_images(shape, 8)
+    return synthetic_codes(network, STORED_VECTORS)

@@ -13,6 +13,7 @@ from ..core.system.progress import Progress, silent
 from .arrays import Wanted
 from .dataset import Dataset, Source, build_dataset, split_by_class
 from .formats import read_source
+from .labels import TaskChoice
 from .tables import ColumnChoice
 
 
@@ -68,6 +69,7 @@ def load_dataset(
     *,
     split_seed: int = 0,
     columns: ColumnChoice | None = None,
+    task: TaskChoice | None = None,
     wanted: Wanted | None = None,
     progress: Progress = silent,
 ) -> Dataset:
@@ -75,14 +77,16 @@ def load_dataset(
     progress("Reading the data")
     name, columns = data.lower() if isinstance(data, str) else None, columns or ColumnChoice()
     if name == "digits":
-        return build_dataset(name, _digits(), split_seed, wanted)
+        return build_dataset(name, _digits(), split_seed, wanted, task)
     if name in PUBLISHED:
         source = read_source(_fetch(name, progress), PUBLISHED[name].columns or columns, wanted, progress)
-        return build_dataset(name, source._replace(names=PUBLISHED[name].names or source.names), split_seed, wanted)
+        return build_dataset(
+            name, source._replace(names=PUBLISHED[name].names or source.names), split_seed, wanted, task
+        )
     path = Path(data)
     if not data or not path.exists():
         raise BadInput(f"no dataset {str(data)!r}; give digits, {', '.join(PUBLISHED)}, or a path that exists")
-    return build_dataset(path.absolute().stem, read_source(path, columns, wanted, progress), split_seed, wanted)
+    return build_dataset(path.absolute().stem, read_source(path, columns, wanted, progress), split_seed, wanted, task)
 
 
 def _digits() -> Source:

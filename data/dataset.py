@@ -1,49 +1,48 @@
-"""A set of images or rows, split three ways."""
+"""A set of samples and their targets, split three ways."""
 
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.encoding import Columns, Encoding, Pixels, Scaled
 from ..core.errors import BadInput
-from ..core.inputs import Columns, InputMap
 from ..core.layers import Shape
-from ..core.network import Codes, Integers
-from .arrays import Wanted, as_pixels, fitted_map, laid_out
+from ..core.model import SPLIT_VERSION
+from ..core.network import Integers
+from ..core.tasks import Anomaly, Classify, Figures, Metric, Regress, Scores, Targets, Task
+from ..core.tasks.anomaly import NORMAL
+from .anomalies import for_detector
+from .arrays import Wanted, as_pixels, fitted_encoding, laid_out
+from .labels import Labels, Posed, TaskChoice, posed
+from .parts import Samples
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.15
-MAX_VALIDATION_IMAGES = 5000
-MAX_CLASSES = 1000
+MAX_VALIDATION_SAMPLES = 5000
 _FAINTEST_IMAGES = 0.5  # floats that all lie below this are no pixels, and 8 bits of 0 to 1 would flatten them
+_ROOM_FOR_ANOMALIES = 0.5  # of the normal range, on each side of it
 
 
-class Samples(NamedTuple):
-    inputs: Codes
-    targets: Integers
-
-    def take(self, indices: Integers | slice) -> "Samples":
-        return Samples(self.inputs[indices], self.targets[indices])
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Dataset:
     """Every choice is made on `validation`; `test` is only ever reported."""
 
     name: str
-    classes: tuple[str, ...]
+    task: Task
+    encoding: Encoding
+    """How the inputs were scaled. A model's may have more bits."""
     train: Samples
     validation: Samples
     test: Samples
     sha256: str
     split_seed: int
+    split_version: int = SPLIT_VERSION
     mirror_keeps_label: bool = False
-    input_map: InputMap | None = None
-    """How the images were made from a table or from floats."""
-    columns: Columns | None = None
     labelled: bool = True
     tests_on_all: bool = False
     """For data without a test part, other than a model was made with: `test` is then every sample."""
@@ -52,32 +51,56 @@ class Dataset:
     def shape(self) -> Shape:
         return Shape(*self.train.inputs.shape[1:])
 
-    def with_classes(self, classes: tuple[str, ...]) -> "Dataset":
-        """Labels renumbered to index `classes`. Where one side only counts its classes, they match by position."""
+    @cached_property
+    def metric(self) -> Metric:
+        """The figure by which networks are chosen for this data."""
+        return self.task.metric(self.validation.targets, self.labelled)
+
+    def figures(self, scores: Scores, targets: Targets) -> Figures:
+        return self.task.figures(scores, targets, self.labelled)
+
+    def measure(self, scores: Scores, targets: Targets) -> float:
+        """The metric's value."""
+        value = self.figures(scores, targets)[self.metric.key]
+        assert isinstance(value, float)
+        return value
+
+    def for_model(self, task: Task, float_scores: Callable[[Scaled], Scores]) -> "Dataset":
+        """The same data with a model's task. Without labels, the targets are the float network's own answers."""
+        own, labelled = task.outputs[0], self.task
+        if isinstance(own, Anomaly):
+            return replace(self, task=task)
+        if not self.labelled:
+            return self._retargeted(task, lambda part: task.answers(float_scores(part.inputs)))
+        if isinstance(own, Classify) and isinstance(labelled, Classify):
+            numbers = self._class_numbers(labelled.classes, own.classes)
+            return self._retargeted(task, lambda part: numbers[part.targets])
+        if (own.kind, own.width) != (labelled.kind, labelled.width):
+            raise BadInput(
+                f"the model predicts {own.width} values, and {self.name} has {labelled.width} for each sample; "
+                "give the data that it was trained on"
+            )
+        return replace(self, task=task)
+
+    def _retargeted(self, task: Task, targets: Callable[[Samples], Targets]) -> "Dataset":
+        train, validation, test = (
+            Samples(part.inputs, targets(part)) for part in (self.train, self.validation, self.test)
+        )
+        return replace(self, task=task, train=train, validation=validation, test=test)
+
+    def _class_numbers(self, ours: tuple[str, ...], classes: tuple[str, ...]) -> Integers:
+        """Each of our classes' place in `classes`. Where one side only counts its classes, they match by position."""
         counted = tuple(map(str, range(len(classes))))
         spellings = {name.casefold(): name for name in classes}
-        ours = [name if name in classes else spellings.get(name.casefold()) for name in self.classes]
-        if None not in ours:
-            numbers = np.array([classes.index(name) for name in ours])
-        elif (
-            len(self.classes) == len(classes)
-            and counted in (self.classes, classes)
-            and not set(self.classes) & set(classes)
-        ):
-            numbers = np.arange(len(classes))
-        else:
-            stranger = next(name for name in self.classes if name not in classes)
-            raise BadInput(
-                f"{self.name} has the class {stranger!r}, which the model lacks; give the data that it was trained on"
-            )
-        train, validation, test = (Samples(x, numbers[y]) for x, y in (self.train, self.validation, self.test))
-        return replace(self, classes=classes, train=train, validation=validation, test=test)
-
-    def labelled_by(self, scores: Callable[[Codes], NDArray[Any]], classes: tuple[str, ...]) -> "Dataset":
-        """For data without labels: accuracy then means agreement with the float network."""
-        parts = (self.train, self.validation, self.test)
-        train, validation, test = (Samples(x, scores(x).argmax(axis=1)) for x, _ in parts)
-        return replace(self, classes=classes, train=train, validation=validation, test=test)
+        matched = [name if name in classes else spellings.get(name.casefold()) for name in ours]
+        if None not in matched:
+            return np.array([classes.index(name) for name in matched])
+        if len(ours) == len(classes) and counted in (ours, classes) and not set(ours) & set(classes):
+            return np.arange(len(classes))
+        stranger = next(name for name in ours if name not in classes)
+        raise BadInput(
+            f"{self.name} has the class {stranger!r}, which the model lacks; give the data that it was trained on"
+        )
 
 
 class Source(NamedTuple):
@@ -92,85 +115,130 @@ class Source(NamedTuple):
     columns: Columns | None = None
 
 
-def build_dataset(name: str, source: Source, split_seed: int, wanted: Wanted | None = None) -> Dataset:
-    """Without labels, all samples are of one class until a model gives them its own."""
+def build_dataset(
+    name: str, source: Source, split_seed: int, wanted: Wanted | None = None, choice: TaskChoice | None = None
+) -> Dataset:
+    """Without labels, all samples are of one class until a model gives them its own, or are all normal."""
+    choice = choice or TaskChoice()
+    choice = choice.for_model(wanted.task) if wanted and wanted.task else choice
     labelled = source.y_train is not None
-    if not labelled and not wanted:
-        raise BadInput(
-            f"{name} has no labels, which training needs; add y_train, a label column or a folder for each class"
-        )
-    known = _samples(source.x_train, source.y_train, "train", wanted)
-    values = np.unique(known.targets)
-    if labelled and not 2 - bool(wanted) <= len(values) <= MAX_CLASSES:
-        raise BadInput(f"the data has {len(values)} different labels; a classifier needs 2 to {MAX_CLASSES}")
-    whole = None
-    if source.x_test is None or (labelled and source.y_test is None):
+    problem = _problem(name, source, wanted, choice)
+    known, strata, whole = _samples(source.x_train, problem.known, "train", wanted), problem.strata, None
+    if source.x_test is None or problem.test is None:
         whole = known
-        known, test = map(known.take, split_by_class(np.searchsorted(values, known.targets), TEST_SHARE, split_seed))
+        kept, held_out = split_by_class(strata, TEST_SHARE, split_seed)
+        known, test, strata = whole.take(kept), whole.take(held_out), strata[kept]
     else:
-        test = _samples(source.x_test, source.y_test if labelled else None, "test", wanted)
+        test = _samples(source.x_test, problem.test, "test", wanted)
     if known.inputs.shape[1:] != test.inputs.shape[1:]:
         sizes = (Shape(*part.inputs.shape[1:]) for part in (known, test))
-        raise BadInput("training images are {} but test images are {}; give both one size".format(*sizes))
-    if unseen := set(test.targets.tolist()) - set(values.tolist()):
-        raise BadInput(f"y_test has the label {min(unseen)!r}, which y_train lacks; use the same labels in both")
-    if source.names and values.max() >= len(source.names):
-        raise BadInput(f"label {values.max()} has no class name; only {len(source.names)} are listed")
+        raise BadInput("training samples are {} but test samples are {}; give both one size".format(*sizes))
 
-    labels, test_labels = np.searchsorted(values, known.targets), np.searchsorted(values, test.targets)
-    kept, held_out = split_by_class(labels, min(VALIDATION_SHARE, MAX_VALIDATION_IMAGES / len(labels)), split_seed)
-    if not len(held_out) or not len(test_labels):
+    kept, held_out = split_by_class(strata, min(VALIDATION_SHARE, MAX_VALIDATION_SAMPLES / len(strata)), split_seed)
+    if not len(held_out) or not len(test.targets):
         if not (wanted and whole):
-            raise BadInput(f"{len(kept)} training images are too few to hold some out; give at least 5 of a class")
-        held_out, test, test_labels = kept, known, labels
-    images, test_images, input_map = _encoded(name, known.inputs, test.inputs, wanted)
-    digest = hashlib.sha256(str(images.shape).encode())
-    for array in (images, labels, test_images, test_labels):
-        digest.update(array.data)
+            raise BadInput(f"{len(kept)} training samples are too few to hold some out; give at least 5 of a class")
+        held_out, test = kept, known
+    is_all_tested = test is known
+    task = problem.task
+    if isinstance(task, Regress):
+        task = Regress.fitted(task.targets, known.targets[kept])
+    encoding = _encoding(name, known, test, wanted, task)
+    encoding = replace(encoding, columns=encoding.columns or source.columns)
+    known, test = (Samples(_scaled(encoding, part.inputs), part.targets) for part in (known, test))
+    sha256 = _digest(encoding, known, test)
     # The split goes by position, so only the very data that a model was made with has the rows that it never saw.
-    foreign = bool(whole and wanted and wanted.sha256 not in (None, digest.hexdigest())) or test is known
-    if foreign and whole:
-        test_images = (
-            input_map.encode(whole.inputs) if input_map else _encoded(name, whole.inputs, whole.inputs[:1], wanted)[0]
-        )
-        test_labels = np.searchsorted(values, whole.targets)
-    classes = tuple(source.names[value] if source.names else str(value) for value in values.tolist())
-    parts = (
-        Samples(images[kept], labels[kept]),
-        Samples(images[held_out], labels[held_out]),
-        Samples(test_images, test_labels),
+    is_all_tested |= bool(whole and wanted and wanted.sha256 not in (None, sha256))
+    if is_all_tested and whole:
+        test = Samples(_scaled(encoding, whole.inputs), whole.targets)
+    train, validation = known.take(kept), known.take(held_out)
+    if isinstance(task, Anomaly):
+        train, validation = for_detector(train, validation, split_seed)
+    return Dataset(
+        name=name,
+        task=task,
+        encoding=encoding,
+        train=train,
+        validation=validation,
+        test=test,
+        sha256=sha256,
+        split_seed=split_seed,
+        mirror_keeps_label=source.mirror_keeps_label,
+        labelled=labelled,
+        tests_on_all=is_all_tested,
     )
-    facts = digest.hexdigest(), split_seed, source.mirror_keeps_label, input_map, source.columns, labelled, foreign
-    return Dataset(name, classes, *parts, *facts)
 
 
-def _samples(inputs: NDArray[Any], labels: NDArray[Any] | None, part: str, wanted: Wanted | None) -> Samples:
+def _problem(name: str, source: Source, wanted: Wanted | None, choice: TaskChoice) -> Posed:
+    if source.y_train is None:
+        if not wanted and choice.kind != Anomaly.kind:
+            raise BadInput(
+                f"{name} has no labels, which training needs; add y_train, a label column or a folder for each class. "
+                "If all of its samples are normal, use --task anomaly"
+            )
+        known = np.zeros(len(source.x_train), np.int64)
+        test = None if source.x_test is None else np.zeros(len(source.x_test), np.int64)
+        return Posed(Anomaly() if choice.kind == Anomaly.kind else Classify(("0",)), known, test, known)
+    columns = source.columns
+    label_names = (columns.names[columns.label],) if columns else ()
+    problem = posed(Labels(source.y_train, source.y_test, source.names, label_names), choice)
+    if not wanted and isinstance(problem.task, Classify) and problem.task.width < 2:
+        raise BadInput(
+            "the data has 1 different label, and a classifier needs at least 2; "
+            "if all of its samples are normal, use --task anomaly"
+        )
+    return problem
+
+
+def _samples(inputs: NDArray[Any], targets: Targets, part: str, wanted: Wanted | None) -> Samples:
     inputs = laid_out(inputs, f"x_{part}", wanted)
     if inputs.dtype.kind == "f" and not np.isfinite(inputs).all():
         raise BadInput(f"x_{part} has values that are not finite; replace or remove those")
-    return Samples(
-        inputs, np.zeros(len(inputs), np.int64) if labels is None else _as_labels(labels, len(inputs), f"y_{part}")
-    )
+    if len(targets) != len(inputs):
+        raise BadInput(f"y_{part} has {len(targets)} labels; it needs one label for each of the {len(inputs)} samples")
+    return Samples(inputs, targets)
 
 
-def _encoded(
-    name: str, known: NDArray[Any], test: NDArray[Any], wanted: Wanted | None
-) -> tuple[Codes, Codes, InputMap | None]:
-    shape, input_map = Shape(*known.shape[1:]), wanted and wanted.input_map
-    if wanted and wanted.shape not in (None, shape) and (wanted.settled or wanted.shape != (1, 1, shape.size)):
-        raise BadInput(f"the model takes images of {wanted.shape}, but {name} has {shape}")
-    takes_pixels = bool(wanted and wanted.settled and not input_map)
-    faint = known.dtype.kind == "f" and known.max() < _FAINTEST_IMAGES and ((known[:100] * 255 + 0.01) % 1).max() > 0.02
-    if not input_map and (takes_pixels or (shape.pixels > 1 and not faint)):
-        if (pixels := as_pixels(known)) is not None and (test_pixels := as_pixels(test)) is not None:
-            return pixels, test_pixels, None
-        if takes_pixels:
-            raise BadInput(
-                f"{name} has values from {min(known.min(), test.min()):g} to {max(known.max(), test.max()):g}; "
-                "this model takes pixels, as whole numbers from 0 to 255 or floats from 0 to 1"
-            )
-    input_map = input_map or fitted_map(known)
-    return input_map.encode(known), input_map.encode(test), input_map
+def _encoding(name: str, known: Samples, test: Samples, wanted: Wanted | None, task: Task) -> Encoding:
+    values, shape = known.inputs, Shape(*known.inputs.shape[1:])
+    settled = wanted and wanted.encoding
+    if wanted and wanted.shape not in (None, shape) and (settled or wanted.shape != (1, 1, shape.size)):
+        raise BadInput(f"the model takes inputs of {wanted.shape}, but {name} has {shape}")
+    if settled and not isinstance(settled, Pixels):
+        return settled
+    are_pixels = shape.pixels > 1 or settled
+    are_pixels = are_pixels and as_pixels(values) is not None and as_pixels(test.inputs) is not None
+    if settled and not are_pixels:
+        raise BadInput(
+            f"{name} has values from {min(values.min(), test.inputs.min()):g} to "
+            f"{max(values.max(), test.inputs.max()):g}; "
+            "this model takes pixels, as whole numbers from 0 to 255 or floats from 0 to 1"
+        )
+    if settled or (are_pixels and not _is_faint(values)):
+        return settled or Pixels()
+    if isinstance(task, Anomaly):
+        return fitted_encoding(values[known.targets == NORMAL], headroom=_ROOM_FOR_ANOMALIES)
+    return fitted_encoding(values, is_imported=bool(wanted))
+
+
+def _is_faint(values: NDArray[Any]) -> bool:
+    if values.dtype.kind != "f" or values.max() >= _FAINTEST_IMAGES:
+        return False
+    return bool(((values[:100] * 255 + 0.01) % 1).max() > 0.02)
+
+
+def _scaled(encoding: Encoding, values: NDArray[Any]) -> Scaled:
+    pixels = as_pixels(values) if isinstance(encoding, Pixels) else None
+    return encoding.scaled(values if pixels is None else pixels)
+
+
+def _digest(encoding: Encoding, known: Samples, test: Samples) -> str:
+    digest = hashlib.sha256(str(known.inputs.shape).encode())
+    narrow = encoding if isinstance(encoding, Pixels) else encoding.with_bits(8)  # type: ignore[attr-defined]
+    for part in (known, test):
+        digest.update(narrow.rounded(part.inputs).data)
+        digest.update(np.ascontiguousarray(part.targets).data)
+    return digest.hexdigest()
 
 
 def split_by_class(labels: Integers, share: float, seed: int) -> tuple[Integers, Integers]:
@@ -181,19 +249,3 @@ def split_by_class(labels: Integers, share: float, seed: int) -> tuple[Integers,
         members = np.flatnonzero(labels[order] == label)
         held_out[members[: round(share * len(members))]] = True
     return order[~held_out], order[held_out]
-
-
-def _as_labels(array: NDArray[Any], count: int, what: str) -> NDArray[Any]:
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    elif array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
-        array = array.argmax(axis=1)
-    if array.shape != (count,):
-        raise BadInput(f"{what} has shape {array.shape}; it needs one label for each of the {count} images")
-    if array.dtype.kind in "SU":
-        return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array
-    if array.dtype.kind not in "biuf" or not np.isfinite(array).all() or (array % 1).any():
-        raise BadInput(
-            f"{what} must hold whole numbers or text, one class for each sample; for a table, see --label-column"
-        )
-    return array.astype(np.int64)

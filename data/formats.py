@@ -14,8 +14,8 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
+from ..core.encoding import Columns
 from ..core.errors import BadInput
-from ..core.inputs import Columns
 from ..core.system.progress import Progress
 from .arrays import Wanted, require_size
 from .dataset import Source

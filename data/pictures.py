@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from ..core.encoding import Codes
 from ..core.errors import BadInput
 from ..core.layers import Shape
-from ..core.network import Codes
 from ..core.system.programs import cores
 from ..core.system.progress import Progress
 from .arrays import require_size

@@ -5,7 +5,7 @@ Only the rescale, a float product rounded to even, can differ from the golden mo
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,12 @@ import onnx
 from onnx import TensorProto, helper
 
 from ..core import golden
+from ..core.encoding import Codes
 from ..core.errors import BadInput, CheckFailed
 from ..core.graph import INPUT
 from ..core.layers import Add, Dense, Lookup, MaxPool, Summing
-from ..core.network import Codes, Interval, Network
-from .nodes import Nodes, as_input
+from ..core.network import Interval, Network
+from .nodes import Nodes, as_input, numbers_of
 from .runtime import run_in_batches
 
 _QONNX = "qonnx.custom_op.general"
@@ -30,11 +31,11 @@ class Agreement(NamedTuple):
     """The share that get all of its scores."""
 
 
-def to_fake_quantised(network: Network, classes: Sequence[str], kind: str) -> onnx.ModelProto:
+def to_fake_quantised(network: Network, outputs: Mapping[str, Any], kind: str) -> onnx.ModelProto:
     if approximate := [name for name, numbers in network.parameters.items() if numbers.mac.stages]:
         raise BadInput(f"{kind} has no approximate multiplier, which {approximate[0]} uses; pass --mac exact")
     builder = _Qonnx(network) if kind == "qonnx" else _Qdq(network)
-    return builder.build(classes)
+    return builder.build(outputs)
 
 
 def agreement(model: onnx.ModelProto, network: Network, images: Codes) -> Agreement:
@@ -47,7 +48,9 @@ def agreement(model: onnx.ModelProto, network: Network, images: Codes) -> Agreem
     found, expected = np.floor(run_in_batches(model.SerializeToString(), inputs) + 0.5), golden.run(network, images)
     if abs(found - expected).mean() > 0.1 * expected.std() + 1:
         raise CheckFailed("the file's scores are far from the golden model's; use the default --format, which is exact")
-    return Agreement(golden.accuracy(found, expected.argmax(axis=1)), float((found == expected).all(axis=1).mean()))
+    return Agreement(
+        float((found.argmax(axis=1) == expected.argmax(axis=1)).mean()), float((found == expected).all(axis=1).mean())
+    )
 
 
 class _Builder(Nodes, ABC):
@@ -67,8 +70,8 @@ class _Builder(Nodes, ABC):
     def real(self, role: str, values: Any) -> str:
         return self.constant(role, values, np.float32)
 
-    def build(self, classes: Sequence[str]) -> onnx.ModelProto:
-        graph, input_map = self.network.graph, self.network.input_map
+    def build(self, outputs: Mapping[str, Any]) -> onnx.ModelProto:
+        graph, input_map = self.network.graph, numbers_of(self.network)
         source = (
             self.node("Cast", self.encoded(input_map, graph.input_shape), to=TensorProto.FLOAT) if input_map else INPUT
         )
@@ -99,7 +102,7 @@ class _Builder(Nodes, ABC):
                     self.node("Reshape", result, self.constant("map", [0, -1, 1, 1])) if on_maps else result
                 )
         self.nodes[-1].output[0] = graph.output
-        model = self.model(self.network, TensorProto.FLOAT, classes)
+        model = self.model(self.network, TensorProto.FLOAT, outputs)
         if not input_map:
             model.graph.input[0].type.tensor_type.elem_type = TensorProto.FLOAT
         return model
@@ -170,9 +173,9 @@ class _Qonnx(_Builder):
             return self.node("BipolarQuant", stored, self.real("weight_scale", scale), domain=_QONNX)
         return self._quant("weight", stored, scale, Interval.of_width(max(bits, 2), signed=True))
 
-    def build(self, classes: Sequence[str]) -> onnx.ModelProto:
+    def build(self, outputs: Mapping[str, Any]) -> onnx.ModelProto:
         """FINN wants a batch of one, and every tensor's shape."""
-        model = super().build(classes)
+        model = super().build(outputs)
         model.opset_import.append(helper.make_opsetid(_QONNX, 1))
         for value in (*model.graph.input, *model.graph.output):
             value.type.tensor_type.shape.dim[0].dim_value = 1

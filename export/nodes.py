@@ -1,7 +1,7 @@
 """What every ONNX file that we write shares: its input, its metadata, and a way to add nodes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,22 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from ..core.encoding import Codes, Numbers
 from ..core.graph import INPUT
-from ..core.inputs import InputMap
 from ..core.layers import Shape
-from ..core.network import Codes, Network
+from ..core.network import Network
 
 OPSET, IR_VERSION = 17, 8
 
 
+def numbers_of(network: Network) -> Numbers | None:
+    """The encoding that the file has to apply, which for pixels is none."""
+    return network.encoding if isinstance(network.encoding, Numbers) else None
+
+
 def input_type(network: Network) -> np.dtype[Any]:
     """Behind an input map float32, unless that is too coarse for the map's steps."""
-    if not (input_map := network.input_map):
+    if not (input_map := numbers_of(network)):
         return np.dtype(np.uint8)
     exact = input_map.decode(np.arange(256, dtype=np.uint8)[:, None])
     with np.errstate(over="ignore"):
@@ -29,8 +34,8 @@ def input_type(network: Network) -> np.dtype[Any]:
 
 def as_input(network: Network, images: Codes) -> NDArray[Any]:
     """Channels first, or just the columns of a table's rows."""
-    values = (network.input_map.decode(images) if network.input_map else images).astype(input_type(network))
-    is_table = network.input_map and network.graph.input_shape.pixels == 1
+    values = network.encoding.decode(images).astype(input_type(network))
+    is_table = numbers_of(network) and network.graph.input_shape.pixels == 1
     return np.ascontiguousarray(values[:, 0, 0] if is_table else values.transpose(0, 3, 1, 2))
 
 
@@ -52,7 +57,7 @@ class Nodes:
         self.constants.append(numpy_helper.from_array(np.asarray(values).astype(dtype), name))
         return name
 
-    def encoded(self, input_map: InputMap, shape: Shape) -> str:
+    def encoded(self, input_map: Numbers, shape: Shape) -> str:
         """The input's values from 0 to 255, as float64."""
         tensor = self.node("Cast", INPUT, to=TensorProto.DOUBLE)
         if shape.pixels == 1:
@@ -62,7 +67,7 @@ class Nodes:
         limits = self.constant("lowest", 0, np.float64), self.constant("highest", 255, np.float64)
         return self.node("Clip", self.node("Round", tensor), *limits)
 
-    def model(self, network: Network, score_type: int, classes: Sequence[str]) -> onnx.ModelProto:
+    def model(self, network: Network, score_type: int, outputs: Mapping[str, Any]) -> onnx.ModelProto:
         graph, example = network.graph, as_input(network, np.zeros((1, *network.graph.input_shape), np.uint8))
         source = helper.make_tensor_value_info(
             INPUT, helper.np_dtype_to_tensor_dtype(example.dtype), ["N", *example.shape[1:]]
@@ -74,5 +79,5 @@ class Nodes:
             ir_version=IR_VERSION,
             producer_name="evo-export",
         )
-        helper.set_model_props(model, {"classes": json.dumps(list(classes))})
+        helper.set_model_props(model, {key: json.dumps(value) for key, value in outputs.items()})
         return model

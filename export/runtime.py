@@ -9,8 +9,9 @@ import onnx
 from numpy.typing import NDArray
 
 from ..core.checks import Check, LayerOutputs, require_equal
+from ..core.encoding import Codes
 from ..core.graph import INPUT
-from ..core.network import Codes, Network
+from ..core.network import Network
 from ..core.system.onnx_runtime import open_session
 from ..core.system.programs import cores
 from .nodes import as_input

@@ -1,17 +1,18 @@
 """The integer network as ONNX: uint8 NCHW in, int32 scores out, integer operators only but for an input map."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto
 
+from ..core.encoding import Numbers
 from ..core.graph import INPUT
-from ..core.inputs import InputMap
 from ..core.layers import NO_PADDING, Add, Dense, Lookup, MaxPool, Padding, Summing
 from ..core.network import MAX_SHIFT, Integers, Interval, Network
-from .nodes import Nodes
+from .nodes import Nodes, numbers_of
 
 _ENCODED = "input/encoded"
 # onnxruntime's uint8 x int8 product saturates on some CPUs, so weights travel as uint8 too.
@@ -25,11 +26,11 @@ def zero_point(values: Interval) -> int:
     return -values.low
 
 
-def to_onnx(network: Network, classes: Sequence[str] = ()) -> onnx.ModelProto:
+def to_onnx(network: Network, outputs: Mapping[str, Any] = {}) -> onnx.ModelProto:
     """Each layer's output is the tensor of the layer's name."""
     graph, builder = network.graph, _Builder(network)
-    if network.input_map:
-        builder.encode(network.input_map)
+    if numbers := numbers_of(network):
+        builder.encode(numbers)
     for layer in graph.layers:
         builder.prefix = layer.name
         if isinstance(layer, MaxPool):
@@ -41,7 +42,7 @@ def to_onnx(network: Network, classes: Sequence[str] = ()) -> onnx.ModelProto:
             builder.look_up(builder.tensor(layer.inputs[0]), "table", table, layer.name)
         else:
             builder.requantise(layer, builder.added(layer) if isinstance(layer, Add) else builder.sums(layer))
-    return builder.model(network, TensorProto.INT32, classes)
+    return builder.model(network, TensorProto.INT32, outputs)
 
 
 class _Builder(Nodes):
@@ -50,9 +51,9 @@ class _Builder(Nodes):
         self.network = network
 
     def tensor(self, name: str) -> str:
-        return _ENCODED if name == INPUT and self.network.input_map else name
+        return _ENCODED if name == INPUT and numbers_of(self.network) else name
 
-    def encode(self, input_map: InputMap) -> None:
+    def encode(self, input_map: Numbers) -> None:
         self.node(
             "Cast", self.encoded(input_map, self.network.graph.input_shape), output=_ENCODED, to=TensorProto.UINT8
         )

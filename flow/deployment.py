@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Unpack
 
 from ..core.checks import require_equal
+from ..core.encoding import Codes
 from ..core.errors import BadInput, DoesNotFit
-from ..core.model import write_input_map
-from ..core.network import Codes
+from ..core.model import write_ends
 from ..core.system.files import require_writable, staged_folder
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import SIMULATION_TOOLS, require_tools
@@ -58,7 +58,7 @@ def bitstream(
     require_board_tools(chip, program)
     folder, network = given.output(out, f"-{chip.name}"), given.model.network
     planned = plan(network, chip, wanted)
-    vectors, simulations = stored_vectors(network.graph.input_shape), list[Simulation]()
+    vectors, simulations = stored_vectors(network), list[Simulation]()
     with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch, staged_folder(folder, "bitstream") as staging:
         core = Path(scratch)
 
@@ -78,7 +78,7 @@ def bitstream(
             progress("Simulating the synthesised netlist")
             _check_board(built.project, staging, vectors[1:3])
         tidy(staging)
-        write_input_map(network, staging)
+        write_ends(given.model, staging)
     result = _figures(built, simulations[0], folder) | {"images": len(vectors), "mismatches": 0}
     if isinstance(wanted, int | float) and result["images_per_s"] < wanted:
         error = DoesNotFit(
@@ -97,7 +97,7 @@ def bitstream(
 def _check_board(project: Project, built: Path | None, images: Codes) -> None:
     with simulated_board(project, built) as board, board.connect() as device:
         backend = "The synthesised netlist" if built else "The board design"
-        require_equal(backend, project.plan.network, images, device.scores(images), lambda image: {})
+        require_equal(backend, project.plan.network, images, device.run(images), lambda image: {})
 
 
 def _figures(built: Build, simulation: Simulation, folder: Path) -> Result:
@@ -151,7 +151,7 @@ def infer(
                 "images_per_s": device.hello.images_per_s,
             }
         started = time.monotonic()
-        scores = device.scores(inputs.images, progress)
+        scores = device.run(inputs.images, progress)
         if not simulated:
             result["link_images_per_s"] = len(scores) / (time.monotonic() - started)
     require_equal("The board", loaded.network, inputs.images, scores, lambda image: {})

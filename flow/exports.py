@@ -3,7 +3,7 @@
 from typing import Unpack
 
 from ..core.errors import BadInput
-from ..core.model import write_input_map
+from ..core.model import write_ends
 from ..core.system.files import require_writable, staged_file, staged_folder
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import require_tools
@@ -40,11 +40,11 @@ def onnx(
     with staged_file(path, "onnx") as draft:
         progress("Checking the ONNX file")
         if kind != "integer":
-            written = to_fake_quantised(loaded.network, loaded.classes, kind)
+            written = to_fake_quantised(loaded.network, loaded.describe_outputs(), kind)
             draft.write_bytes(written.SerializeToString())
             measured = agreement(written, loaded.network, inputs.images[: inputs.count])
             return {"onnx": str(path), "images": inputs.count} | measured._asdict()
-        draft.write_bytes(to_onnx(loaded.network, loaded.classes).SerializeToString())
+        draft.write_bytes(to_onnx(loaded.network, loaded.describe_outputs()).SerializeToString())
         check_onnx(draft, loaded.network, inputs.images)
     return {"onnx": str(path)} | inputs.passed
 
@@ -81,7 +81,7 @@ def hls(
         progress("Writing the hls4ml project")
         sizing = size_for(loaded.network, target)
         hls_model = write_project(loaded.network, staging, target, sizing)
-        write_input_map(loaded.network, staging)
+        write_ends(loaded, staging)
         check_hls(staging, loaded.network, inputs.images, progress)
     hls_model.config.config["OutputDir"] = str(folder.absolute())
     result = {"project": str(folder), "backend": target.backend, "part": target.part, "clock_mhz": target.clock_mhz}

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Unpack
 
-from ..core.model import write_input_map
+from ..core.model import write_ends
 from ..core.system.files import require_writable, staged_file, staged_folder
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import SIMULATION_TOOLS, require_tools
@@ -44,7 +44,7 @@ def rtl(
         write_project(planned, staging, name)
         require_writable(folder, "rtl", ["README.md", "Makefile"])
         simulation = verify(staging, loaded.network, inputs.images, seed=seed, progress=progress)
-        write_input_map(loaded.network, staging)
+        write_ends(loaded, staging)
         write_readme(planned, staging, simulation.latency_cycles)
     result = {"verilog": str(folder / f"{name}.v"), "multipliers": planned.multipliers, "plan": plan_summary(planned)}
     return result | _measured(simulation) | inputs.passed

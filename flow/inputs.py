@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, TypedDict, Union, Unpack
 
 import numpy as np
 
+from ..core.encoding import Codes
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.mac import Mac, parse_macs
-from ..core.model import Model, load_model, network_hash
-from ..core.network import Codes, FloatNetwork
+from ..core.model import Model, load_model
+from ..core.network import FloatNetwork
+from ..core.stored import network_hash
 from ..core.system.progress import Progress
-from ..core.vectors import stored_vectors, synthetic_images
+from ..core.vectors import STORED_VECTORS, stored_vectors, synthetic_codes
 from .arguments import Location, Result, numbers
 
 if TYPE_CHECKING:
@@ -37,6 +39,8 @@ class TableOptions(TypedDict, total=False):
 
     label_column: str | int | None
     ignore_column: Sequence[str | int] | str | int | None
+    task: str | None
+    normal: str | None
 
 
 class Reading(TableOptions, total=False):
@@ -49,12 +53,16 @@ class Reading(TableOptions, total=False):
 def read_data(
     data: Data, progress: Progress, wanted: "Wanted | None" = None, split_seed: int = 0, **options: Unpack[TableOptions]
 ) -> "Dataset":
-    from ..data import Dataset, load_dataset
+    from ..data import Dataset, TaskChoice, load_dataset
 
     _require_known(options, TableOptions)
     if isinstance(data, Dataset):
         return data
-    return load_dataset(data, split_seed=split_seed, columns=column_choice(options), wanted=wanted, progress=progress)
+    normal = options.get("normal")
+    task = TaskChoice(options.get("task"), None if normal is None else str(normal))
+    return load_dataset(
+        data, split_seed=split_seed, columns=column_choice(options), task=task, wanted=wanted, progress=progress
+    )
 
 
 def without_preprocessing(reading: Reading) -> TableOptions:
@@ -134,16 +142,13 @@ class Inputs:
             return self._imported[1]
         model, network = self.model, self.model.network
         shape, origin = network.graph.input_shape, model.origin
-        wanted = Wanted(shape, origin.channels_first, True, network.input_map, model.columns, origin.data_sha256)
-        dataset = read_data(self._required_data(), self.progress, wanted, origin.split_seed, **self.table)
-        if (dataset.shape, dataset.input_map) != (shape, network.input_map):
-            raise BadInput(f"{dataset.name} was loaded with another shape or scaling than the model's; pass its path")
-        dataset = replace(dataset, columns=model.columns or dataset.columns)
-        return (
-            dataset.with_classes(model.classes)
-            if dataset.labelled
-            else dataset.labelled_by(partial(float_scores, model.float_network), model.classes)
+        wanted = Wanted(
+            shape, origin.channels_first, network.encoding, model.task, origin.data_sha256, origin.split_version
         )
+        dataset = read_data(self._required_data(), self.progress, wanted, origin.split_seed, **self.table)
+        if dataset.shape != shape or not dataset.encoding.scales_like(network.encoding):
+            raise BadInput(f"{dataset.name} was loaded with another shape or scaling than the model's; pass its path")
+        return dataset.for_model(model.task, partial(float_scores, model.float_network))
 
     def quantised(self, floats: FloatNetwork, how: "Quantisation | None" = None, seed: int = 0) -> Model:
         from ..quant import quantised_model
@@ -189,14 +194,14 @@ class Inputs:
         """`default` applies to real images, where None is all of them."""
         if count is not None and count < 1:
             raise BadInput("--images must be at least 1")
-        shape = self.floats.graph.input_shape
+        network = self.model.network
         if self.data is None:
             if (count or 0) > MOST_SYNTHETIC_IMAGES:
                 raise BadInput(f"without --data, --images can be at most {MOST_SYNTHETIC_IMAGES:,}")
             count = count or _SYNTHETIC_IMAGES
-            return CheckInputs(synthetic_images(shape, max(count, len(stored_vectors(shape)))), count)
-        real = self.dataset.test.inputs[: count or default]
-        return CheckInputs(np.concatenate([real, stored_vectors(shape)]), len(real))
+            return CheckInputs(synthetic_codes(network, max(count, STORED_VECTORS)), count)
+        real = network.encoding.rounded(self.dataset.test.inputs[: count or default])
+        return CheckInputs(np.concatenate([real, stored_vectors(network)]), len(real))
 
     def _required_data(self) -> Data:
         if self.data is None:
@@ -213,7 +218,7 @@ class Inputs:
         data = self._required_data()
 
         def open_shape() -> Shape:
-            return read_data(data, self.progress, Wanted(None, settled=False), **self.table).shape
+            return read_data(data, self.progress, Wanted(None), **self.table).shape
 
         if isinstance(self.given, str | Path):
             source = importer.read_onnx(Path(self.given))
@@ -229,7 +234,7 @@ class Inputs:
         self.progress("Importing the model")
         layout = importer.find_layout(source)
         channels_first = bool((layout.order != np.arange(len(layout.order))).any())
-        dataset = read_data(data, self.progress, Wanted(layout.shape, channels_first, settled=False), **self.table)
+        dataset = read_data(data, self.progress, Wanted(layout.shape, channels_first), **self.table)
         found = importer.import_model(source, layout, dataset, self.mean, self.std, self.progress)
         self.progress(f"Its input is {found.preprocessing}")
         return found.network, found.dataset, found.preprocessing, channels_first

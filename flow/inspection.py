@@ -9,7 +9,7 @@ import numpy as np
 from ..core import golden
 from ..core.costs import layer_mults
 from ..core.errors import BadInput, DoesNotFit
-from ..core.model import network_hash
+from ..core.stored import network_hash
 from ..core.system.files import staged_file
 from ..core.system.progress import Progress, silent
 from ..rtl import Plan, plan
@@ -34,15 +34,17 @@ def evaluate(
     given = Inputs(model, data, progress, mac, **reading)
     loaded, (images, labels) = given.model, given.dataset.test
     progress("Evaluating")
-    scores = golden.run(loaded.network, images)
+    scores = golden.run(loaded.network, loaded.network.encoding.rounded(images))
     if outputs:
         with staged_file(Path(outputs), "scores") as draft, draft.open("wb") as file:
             np.save(file, scores)
-    if not given.dataset.labelled:
-        return {"agreement": golden.accuracy(scores, labels), "images": len(labels)} | preprocessing(loaded)
-    float_accuracy = golden.accuracy(float_scores(loaded.float_network, images), labels)
-    figures = {"accuracy": golden.accuracy(scores, labels), "float_accuracy": float_accuracy, "images": len(labels)}
-    return figures | preprocessing(loaded) | given.test_note
+    dataset = given.dataset
+    figures: Result = {"task": loaded.task.outputs[0].kind, **dataset.figures(scores * loaded.score_step, labels)}
+    if dataset.labelled:
+        in_float = dataset.figures(float_scores(loaded.float_network, images), labels)
+        figures |= {f"float_{key}": value for key, value in in_float.items() if not isinstance(value, dict)}
+        figures |= given.test_note
+    return figures | {"images": len(labels)} | preprocessing(loaded)
 
 
 def predict(
@@ -66,8 +68,9 @@ def predict(
         images, rows = read_samples(Path(file), loaded, column_choice(given.table))
         places += [{"file": str(file)} | ({"row": row} if row else {}) for row in rows]
         samples.append(images)
-    found = zip(places, golden.run(loaded.network, np.concatenate(samples)), strict=True)
-    return {"predictions": [place | {"class": loaded.classes[s.argmax()], "scores": s.tolist()} for place, s in found]}
+    scores = golden.run(loaded.network, np.concatenate(samples))
+    found = zip(places, loaded.task.decode(scores * loaded.score_step), scores.tolist(), strict=True)
+    return {"predictions": [place | answer | {"scores": row} for place, answer, row in found]}
 
 
 def info(
@@ -92,7 +95,8 @@ def info(
         numbers = network.parameters[layer.name]
         widths = {"bits": numbers.weight_bits, "input_bits": network.operands(layer).bits}
         rows[layer.name] |= {"mults": layer_mults(graph, layer), **widths, "mac": str(numbers.mac)}
-    result = {"layers": list(rows.values()), "input": str(graph.input_shape), "classes": list(loaded.classes)}
+    result = {"layers": list(rows.values()), "input": str(graph.input_shape)}
+    result |= {key: value for key, value in loaded.describe_outputs().items() if key not in ("name", "rule")}
     result |= summary(loaded) | {
         "data": loaded.origin.data_name,
         "hash": network_hash(network)[:16],

@@ -43,7 +43,7 @@ def train(
     net = net or default_net(dataset.shape)
     template = template_named(net)
     path = model_path(out, Path(f"{dataset.name}-{net.lower()}.pt"))
-    graph = template.original(dataset.shape, len(dataset.classes))
+    graph = template.original(dataset.shape, dataset.task.width)
     recipe = Recipe(epochs or default_epochs(len(dataset.train.targets)))
     trained = fit(graph, dataset, recipe, seed=seed, report=lambda done: progress("Training", done))
     return save(quantised_model(trained.network, dataset, seed, progress=progress), path)
@@ -52,8 +52,8 @@ def train(
 def summary(model: Model) -> Result:
     cost = costs(model.network.graph)
     sizes = {"mults": cost.mults, **vars(cost), "weight_bits": weight_bits(model.network)}
-    measure = "validation_accuracy" if model.origin.labelled else "validation_agreement"
-    return {measure: model.origin.validation_accuracy} | sizes | preprocessing(model)
+    validation = {f"validation_{key}": value for key, value in model.origin.validation.items()}
+    return {"metric": model.origin.metric} | validation | sizes | preprocessing(model)
 
 
 def preprocessing(model: Model) -> Result:

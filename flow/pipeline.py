@@ -10,7 +10,7 @@ from typing import Unpack
 from ..core.checks import Mismatch
 from ..core.errors import BadInput, CheckFailed, DoesNotFit, EvoExportError, ToolFailed
 from ..core.mac import Mac, mac_entries
-from ..core.model import network_hash
+from ..core.stored import network_hash
 from ..core.system.files import fingerprint, require_writable, staged_file
 from ..core.system.progress import Progress, silent
 from ..targets.boards import DEFAULT_BOARD, board_named

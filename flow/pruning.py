@@ -3,10 +3,10 @@
 import time
 from typing import TYPE_CHECKING, Unpack
 
-from ..core import golden
 from ..core.errors import BadInput
 from ..core.model import Model
 from ..core.system.progress import Progress, silent
+from ..core.tasks import Classify
 from ..targets.boards import board_named
 from .arguments import Location, Result, require_choice, require_epochs, require_points, require_seed
 from .inputs import AnyModel, Data, Inputs, Reading
@@ -78,10 +78,10 @@ def prune_and_report(
     ]
     report["front"] = [{"units": units, "validation_accuracy": accuracy} for units, accuracy in pruned.front]
     given.progress("Evaluating")
-    for when, scores in (
-        ("before", float_scores(floats, images)),
-        ("after", golden.run(pruned.model.network, images)),
-    ):
-        report[f"{'accuracy' if dataset.labelled else 'agreement'}_{when}"] = golden.accuracy(scores, labels)
-        report[f"confusion_{when}"] = golden.confusion(scores, labels).tolist()
+    in_float = float_scores(floats, images)
+    as_integers = pruned.model.scores(pruned.model.network.encoding.rounded(images))
+    for when, scores in (("before", in_float), ("after", as_integers)):
+        report |= {f"{key}_{when}": value for key, value in dataset.figures(scores, labels).items()}
+        if isinstance(dataset.task, Classify):
+            report[f"confusion_{when}"] = dataset.task.confusion(scores, labels).tolist()
     return given.described(pruned.model), report | given.test_note

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core import golden
 from ..core.model import Model
 from ..core.system.files import may_write, staged_file
 from ..core.system.progress import Progress
@@ -46,13 +45,15 @@ def write_report(
 
     progress("Writing the report")
     (images, labels), chip, path = dataset.test, board_named(board or DEFAULT_BOARD), report_path(model_file)
-    confusion = golden.confusion(golden.run(model.network, images), labels)
+    scores = model.scores(model.network.encoding.rounded(images))
     verdicts = [_verdict(name, steps.get(name)) for name in _CHECKS]
     built = steps.get("bitstream") if "clock_mhz" in steps.get("bitstream", {}) else None
     facts = Facts(
         model_file.stem,
         model,
-        confusion,
+        scores,
+        labels,
+        dataset.labelled,
         info(model, board=chip.name, rate=rate),
         chip,
         verdicts,

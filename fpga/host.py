@@ -4,14 +4,15 @@ import time
 from collections import deque
 from contextlib import suppress
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import serial
 from numpy.typing import NDArray
 
+from ..core.encoding import Codes
 from ..core.errors import BadInput, CheckFailed, LinkFailed
-from ..core.network import Codes, Network
+from ..core.network import Network
 from ..core.system.progress import Progress, silent
 from .protocol import END, HELLO, IDENTITY, MEASUREMENT, TAGS, VERSION, Hello, Layout, decode, encode
 
@@ -55,9 +56,13 @@ class Device:
     def close(self) -> None:
         self._line.close()
 
-    def scores(self, images: Codes, progress: Progress = silent) -> NDArray[np.int32]:
-        """One row of class scores for each image. A network with an input map also takes floats."""
-        images = self.layout.network.encode(images)
+    def scores(self, values: NDArray[Any], progress: Progress = silent) -> NDArray[np.int32]:
+        """One row of scores for each sample of the user's own values, which pass through the network's encoding."""
+        return self.run(self.layout.network.encode(values), progress)
+
+    def run(self, images: Codes, progress: Progress = silent) -> NDArray[np.int32]:
+        """One row of scores for each input that is already encoded."""
+        self.layout.network.require_codes(images)
         rows: list[list[int]] = []
         deadline = time.monotonic() + self.patience
         while True:

@@ -46,7 +46,7 @@ class Project:
             __package__,
             template,
             board=self.plan.board,
-            input_map=self.plan.network.input_map,
+            input_map=self.plan.network.encoding.kind == "numbers",
             pins=self.pinout.pins,
             pll=self.pll,
             sources=SOURCES,

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ..core.checks import Check, LayerOutputs, require_equal
-from ..core.network import Codes, Network
+from ..core.encoding import Codes
+from ..core.network import Network
 from ..core.system.programs import Job, cores, run_programs
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import tool_path

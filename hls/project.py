@@ -14,8 +14,9 @@ import yaml
 from hls4ml.model import ModelGraph
 
 from ..core import golden
+from ..core.encoding import Codes
 from ..core.errors import BadInput, DoesNotFit
-from ..core.network import Codes, Network
+from ..core.network import Network
 from ..core.system.templates import render
 from ..core.vectors import stored_vectors
 from ..rtl.planner import DEFAULT_RATE, Rate, require_rate
@@ -95,9 +96,9 @@ def write_project(network: Network, folder: Path, target: Target, sizing: LayerL
     # The test bench would log only six digits of a score.
     bench, opens_log = folder / f"{NAME}_test.cpp", "std::ofstream fout(RESULTS_LOG);"
     bench.write_text(bench.read_text().replace(opens_log, f"{opens_log}\n    fout.precision(12);"))
-    write_vectors(network, stored_vectors(network.graph.input_shape), folder)
+    write_vectors(network, stored_vectors(network), folder)
     facts = {"name": NAME, "target": target, "shape": network.graph.input_shape, "classes": network.graph.score_count}
-    facts |= {"input_map": network.input_map}
+    facts |= {"input_map": network.encoding.kind == "numbers"}
     facts |= {"version": hls4ml.__version__, "rate": sizing.pace.images_per_s(target.clock_mhz)}
     for file in ("Makefile", "README.md"):
         (folder / file).write_text(render(__package__, file, **facts))

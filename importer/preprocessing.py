@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_expit, log_softmax
 
-from ..core import golden
+from ..core.encoding import Numbers
 from ..core.errors import BadInput, CheckFailed
 from ..core.graph import INPUT
 from ..core.layers import Conv, Dense
 from ..core.network import FloatNetwork, FloatParameters
 from ..core.system.progress import Progress, silent
+from ..core.tasks import Classify
 from ..data.dataset import Dataset
 from ..train.inference import float_scores
 from .files import SourceModel
@@ -66,30 +67,34 @@ def import_model(
     choices = _choices(source, layout, dataset, mean, std)
     classes = _translated(source, choices[0]).network.graph.score_count
     if not dataset.labelled:
-        if len(choices) > 1 and mean is None and std is None and not dataset.input_map:
+        if len(choices) > 1 and mean is None and std is None and not isinstance(dataset.encoding, Numbers):
             raise BadInput(
                 f"{dataset.name} has no labels by which to find the model's preprocessing; give --mean and --std, "
                 "such as --mean 0 --std 1 for pixels divided by 255"
             )
         choice = choices[0]
     else:
-        dataset = dataset.with_classes(_class_names(source, dataset, classes))
+        dataset = dataset.for_model(Classify(_class_names(source, dataset, classes)), np.asarray)
         choice = _best(source, choices, dataset, progress)
     translated = _translated(source, choice)
     _compare(source, choice, translated, dataset)
     if not dataset.labelled:
-        dataset = dataset.labelled_by(partial(float_scores, translated.network), tuple(map(str, range(classes))))
+        dataset = dataset.for_model(
+            Classify(tuple(map(str, range(classes)))), partial(float_scores, translated.network)
+        )
     return Imported(translated.network, dataset, choice.text)
 
 
 def _class_names(source: SourceModel, dataset: Dataset, count: int) -> tuple[str, ...]:
+    if not isinstance(dataset.task, Classify):
+        raise BadInput(f"{source.name} can be imported only as a classifier")
     counted = tuple(map(str, range(count)))
-    if len(dataset.classes) == count:
-        return dataset.classes
-    if set(dataset.classes) <= set(counted):
+    if dataset.task.width == count:
+        return dataset.task.classes
+    if set(dataset.task.classes) <= set(counted):
         return counted
     raise BadInput(
-        f"{source.name} has {count} classes, and {dataset.name} has {len(dataset.classes)}; "
+        f"{source.name} has {count} classes, and {dataset.name} has {dataset.task.width}; "
         "give the data that it was trained on"
     )
 
@@ -97,7 +102,7 @@ def _class_names(source: SourceModel, dataset: Dataset, count: int) -> tuple[str
 def _choices(
     source: SourceModel, layout: Layout, dataset: Dataset, mean: Sequence[float] | None, std: Sequence[float] | None
 ) -> list[_Choice]:
-    channels, input_map = dataset.shape.channels, dataset.input_map
+    channels, input_map = dataset.shape.channels, dataset.encoding if isinstance(dataset.encoding, Numbers) else None
     step, low = (
         (np.array(input_map.step), np.array(input_map.low))
         if input_map
@@ -160,7 +165,7 @@ def _best(source: SourceModel, choices: list[_Choice], dataset: Dataset, progres
 
     def judged(choice: _Choice) -> tuple[float, float]:
         scores = np.nan_to_num(float_scores(_translated(source, choice).network, images))
-        return golden.accuracy(scores, labels), -float(
+        return float((scores.argmax(axis=1) == labels).mean()), -float(
             log_softmax(scores, axis=1)[np.arange(len(labels)), labels].mean()
         )
 
@@ -175,7 +180,7 @@ def _best(source: SourceModel, choices: list[_Choice], dataset: Dataset, progres
     readers = _translated(source, best).network.graph.readers(INPUT)
     if (
         dataset.shape.channels == 3
-        and not dataset.input_map
+        and not isinstance(dataset.encoding, Numbers)
         and all(isinstance(each, Conv | Dense) and not each.depthwise for each in readers)
     ):
         other = best._replace(text=f"{best.text}, as BGR", reverses=True)

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..core.encoding import PIXELS, Encoding, Scaled
 from ..core.errors import BadInput
 from ..core.graph import INPUT, Graph
 from ..core.layers import Lookup, MaxPool, Summing, Weighted
-from ..core.network import SCORE_BITS, Codes, FloatNetwork, Interval, Network, require_images, table_range
+from ..core.network import SCORE_BITS, FloatNetwork, Interval, Network, require_shape, table_range
 from ..core.system.progress import Progress, silent
 from ..train.inference import batch_size, float_program
-from ..train.operations import Compute, Step, steps
+from ..train.operations import Compute, Step, as_maps, steps
 from .activations import Scale, choose_scale, lookup_table, output_bits
 from .integer_steps import SummingStep, TableStep
 from .layer import LARGEST_BIAS, LayerQuantiser, Method, Rounded
@@ -38,41 +39,52 @@ class Calibrated:
     """What one step of an integer score is in the float network."""
 
 
-def quantise(network: FloatNetwork, calibration: Codes, widths: Widths = C8F4) -> Network:
-    """`calibration` sets each activation's range and guides the rounding; its first few thousand images are used."""
-    return calibrate(network, calibration, widths, Method()).network
+def quantise(network: FloatNetwork, calibration: Scaled, widths: Widths = C8F4) -> Network:
+    """For a classifier of pixels. The first few thousand images set each activation's range and guide the rounding."""
+    return calibrate(network, calibration, widths, Method(), shifts_together=True).network
 
 
 def calibrate(
-    floats: FloatNetwork, images: Codes, widths: Widths, method: Method, progress: Progress = silent
+    floats: FloatNetwork,
+    inputs: Scaled,
+    widths: Widths,
+    method: Method,
+    progress: Progress = silent,
+    *,
+    encoding: Encoding = PIXELS,
+    shifts_together: bool = False,
 ) -> Calibrated:
     graph, program = floats.graph, float_program(floats)
-    require_images(graph, images)
+    require_shape(graph, inputs)
     widths.require_layers(graph)
-    scales = {INPUT: Scale(np.ones(graph.input_shape.channels), Interval(0, 255))}
+    scales = {
+        INPUT: Scale(
+            np.full(graph.input_shape.channels, 1 / encoding.codes_per_unit), Interval.of_width(encoding.bits, False)
+        )
+    }
     # Each map in the float network, in units of its steps, and in the integer network.
-    pixels = torch.tensor(images[: _image_count(graph)]).permute(0, 3, 1, 2)
-    maps = {INPUT: (pixels, pixels)}
+    maps = {INPUT: _input_maps(inputs[: _image_count(graph)], encoding)}
     quantisers, rounded, tables, size = {}, {}, {}, batch_size(graph)
     for index, (step, in_float) in enumerate(program.items()):
         progress("Quantising", index / len(program))
-        layer, inputs = step.layer, [scales[name] for name in step.layer.inputs]
+        layer, sources = step.layer, [scales[name] for name in step.layer.inputs]
         references, integers = zip(*(maps[name] for name in layer.inputs), strict=True)
-        in_steps = partial(_from_steps, in_float, inputs)
+        in_steps = partial(_from_steps, in_float, sources)
         if isinstance(layer, MaxPool):
-            scale, compute = inputs[0], in_float
+            scale, compute = sources[0], in_float
         elif isinstance(layer, Lookup):
-            tables[layer.name], unit = lookup_table(layer, inputs[0], output_bits(graph, layer.name, widths))
-            scale = Scale(np.full_like(inputs[0].steps, unit), table_range(tables[layer.name]))
-            compute = TableStep(tables[layer.name], inputs[0].levels)
+            tables[layer.name], unit = lookup_table(layer, sources[0], output_bits(graph, layer.name, widths))
+            scale = Scale(np.full_like(sources[0].steps, unit), table_range(tables[layer.name]))
+            compute = TableStep(tables[layer.name], sources[0].levels)
         else:
             sample = _in_batches(
                 in_steps,
                 [each[: max(16, _RANGE_VALUES // graph.shapes[step.result].size)] for each in references],
                 size,
             )
-            scale = _scale(floats, layer, inputs, sample, widths, method)
-            quantiser = LayerQuantiser(graph, layer, floats.parameters[layer.name], inputs, scale, method)
+            scale = _scale(floats, layer, sources, sample, widths, method)
+            shifts = shifts_together and layer.name == graph.output
+            quantiser = LayerQuantiser(graph, layer, floats.parameters[layer.name], sources, scale, method, shifts)
             quantiser.observe(references[0], integers[0])
             bits = (widths.of(layer), widths.of_bias(layer)) if isinstance(layer, Weighted) else (8, None)
             if bits[0] < fewest_bits(floats, layer):
@@ -86,8 +98,15 @@ def calibrate(
             unit = _channels(scale)
             maps[step.result] = _in_batches(in_steps, references, size, unit), _in_batches(compute, integers, size, 1)
         maps = {name: pair for name, pair in maps.items() if _is_read(name, list(program)[index + 1 :])}
-    network = Network(graph, {name: each.parameters for name, each in rounded.items()}, tables)
+    network = Network(graph, {name: each.parameters for name, each in rounded.items()}, tables, encoding)
     return Calibrated(network, quantisers, rounded, float(scales[graph.output].steps[0]))
+
+
+def _input_maps(inputs: Scaled, encoding: Encoding) -> tuple[Tensor, Tensor]:
+    if inputs.dtype == np.uint8:
+        pixels = torch.tensor(inputs).permute(0, 3, 1, 2)
+        return pixels, pixels
+    return as_maps(inputs) * encoding.codes_per_unit, as_maps(encoding.rounded(inputs))
 
 
 def fewest_bits(floats: FloatNetwork, layer: Summing) -> int:

@@ -12,7 +12,7 @@ from ..core.mac import EXACT
 from ..core.network import FloatNetwork, Interval, Network, Parameters
 from ..core.system.progress import Progress
 from ..data.dataset import Dataset
-from ..train.inference import float_scores, teaching
+from ..train.inference import as_teacher, float_scores
 from ..train.loop import Recipe, optimise
 from ..train.operations import as_maps, run
 from .integer_steps import SummingStep, integer_program, rounded
@@ -22,30 +22,25 @@ _BIAS_UNIT = 0.25  # of an activation's range: what a bias moves by where a weig
 
 
 def fine_tune(
-    model: "IntegerClassifier", floats: FloatNetwork, dataset: Dataset, recipe: Recipe, seed: int, progress: Progress
+    model: "TrainableIntegers", floats: FloatNetwork, dataset: Dataset, recipe: Recipe, seed: int, progress: Progress
 ) -> dict[str, Parameters]:
     """Weights and biases change; widths, multipliers and rescales stay."""
-    recipe = replace(
-        recipe, batch=64, learning_rate=_LEARNING_RATE, weight_decay=0, label_smoothing=_smoothing(floats, dataset)
-    )
+    # Other smoothing than the float network had would only rescale its scores.
+    smoothing = dataset.task.smoothing_of(float_scores(floats, dataset.train.inputs[:512]))
+    recipe = replace(recipe, batch=64, learning_rate=_LEARNING_RATE, weight_decay=0, label_smoothing=smoothing)
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        optimise(model, dataset, recipe, lambda done: progress("Fine-tuning", done), teaching(floats))
+        optimise(model, dataset, recipe, lambda done: progress("Fine-tuning", done), as_teacher(floats))
     return {name: layer.result() for name, layer in model.layers.items()}
 
 
-def _smoothing(floats: FloatNetwork, dataset: Dataset) -> float:
-    """The label smoothing that the float network seems to have had. Another would only rescale its scores."""
-    confidence = torch.tensor(float_scores(floats, dataset.train.inputs[:512])).softmax(1).amax(1)
-    return min(0.2, 1 - float(confidence.quantile(0.7)))
-
-
-class IntegerClassifier(nn.Module):
+class TrainableIntegers(nn.Module):
     """The layers ahead of the first that loses anything stay as they are, which saves their backward pass."""
 
     def __init__(self, network: Network, score_step: float, every_layer: bool = False) -> None:
         super().__init__()
         self.output, self.score_step, self.program = network.graph.output, score_step, integer_program(network)
+        self.codes_per_unit, self.codes = network.encoding.codes_per_unit, network.ranges[INPUT]
         self.layers: dict[str, _Layer] = {}
         for step, compute in self.program.items():
             if isinstance(step.layer, Weighted) and isinstance(compute, SummingStep):
@@ -57,8 +52,9 @@ class IntegerClassifier(nn.Module):
                     self.program[step] = self.layers[step.layer.name] = _Layer(compute)
         self.registered = nn.ModuleList(self.layers.values())
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return run(self.program, {INPUT: as_maps(pixels)})[self.output].flatten(1) * self.score_step
+    def forward(self, inputs: Tensor) -> Tensor:
+        codes = (as_maps(inputs) * self.codes_per_unit).round_().clamp_(*self.codes)
+        return run(self.program, {INPUT: codes})[self.output].flatten(1) * self.score_step
 
 
 class _Layer(nn.Module):

@@ -39,10 +39,9 @@ class Method:
     per_channel: bool = True
     correct_bias: bool = True
     compensate: bool = True
-    evolve: bool = True
 
 
-LINEAR = Method(per_channel=False, correct_bias=False, compensate=False, evolve=False)
+LINEAR = Method(per_channel=False, correct_bias=False, compensate=False)
 
 
 class Rounded(NamedTuple):
@@ -57,8 +56,17 @@ class LayerQuantiser:
     """Works in units where the operands and the outputs are the integers; a channel's weight step is its rescale."""
 
     def __init__(
-        self, graph: Graph, layer: Summing, floats: FloatParameters, inputs: list[Scale], output: Scale, method: Method
+        self,
+        graph: Graph,
+        layer: Summing,
+        floats: FloatParameters,
+        inputs: list[Scale],
+        output: Scale,
+        method: Method,
+        shifts_together: bool = False,
     ) -> None:
+        """`shifts_together` says that the outputs are scores of which only the differences count."""
+        self.shifts_together = shifts_together
         self.graph, self.layer, self.output, self.method = graph, layer, output, method
         steps = (
             np.stack([scale.steps for scale in inputs], axis=1)[:, None, :, None]
@@ -133,7 +141,7 @@ class LayerQuantiser:
         return Rounded(parameters, weights, bias)
 
     def _shifts(self, bits: int) -> bool:
-        return self.layer.name == self.graph.output and not self.layer.relu and bits <= 4
+        return self.shifts_together and not self.layer.relu and bits <= 4
 
     def _best_steps(self, trials: Floats, bits: int) -> Floats:
         errors = np.zeros_like(trials)

@@ -14,13 +14,14 @@ from ..core.network import FloatNetwork, Network
 from ..core.system.progress import Progress, silent
 from ..data.dataset import Dataset
 from ..train.loop import Recipe
-from .calibration import calibrate
-from .evolution import Strategy, polished_bins, thesis_bins
-from .fine_tuning import IntegerClassifier, fine_tune
+from .calibration import Calibrated, calibrate
+from .evolution import Strategy, thesis_bins
+from .fine_tuning import TrainableIntegers, fine_tune
 from .layer import LINEAR, Method
 from .widths import C8F4, Widths
 
 _MOST_EPOCHS = 30
+_VALIDATION_MARGIN = 1.2  # the time kept for validating the fine-tuned network, over that of the first validation
 
 
 @dataclass(frozen=True)
@@ -40,36 +41,65 @@ class Quantisation:
         return self.epochs > 0 or math.isfinite(self.deadline)
 
 
+def calibrated(
+    floats: FloatNetwork, dataset: Dataset, widths: Widths, method: Method, seed: int = 0, progress: Progress = silent
+) -> Calibrated:
+    inputs = dataset.train.inputs
+    inputs = inputs[np.random.default_rng(seed).permutation(len(inputs))] if seed else inputs
+    shifts_together = dataset.task.shifts_together
+    return calibrate(
+        floats, inputs, widths, method, progress, encoding=dataset.encoding, shifts_together=shifts_together
+    )
+
+
 def quantised_model(
     floats: FloatNetwork, dataset: Dataset, seed: int, how: Quantisation | None = None, progress: Progress = silent
 ) -> Model:
-    how, rng = how or Quantisation(), np.random.default_rng(seed)
-    images = dataset.train.inputs[rng.permutation(len(dataset.train.targets))] if seed else dataset.train.inputs
+    how = how or Quantisation()
     if isinstance(how.method, Strategy):
         widths = how.widths if how.widths.bias else replace(how.widths, biases_as_weights=True)
-        start = calibrate(floats, images, widths, LINEAR, progress)
-        network, genome = thesis_bins(floats, start, dataset.validation, how.method, rng, progress)
+        start = calibrated(floats, dataset, widths, LINEAR, seed, progress)
+        network, genome = thesis_bins(floats, start, dataset, how.method, np.random.default_rng(seed), progress)
     else:
-        start = calibrate(floats, images, how.widths, how.method, progress)
+        start = calibrated(floats, dataset, how.widths, how.method, seed, progress)
         network, genome = start.network, {}
-        if how.method.evolve:
-            network, genome = polished_bins(floats, start, dataset.validation, rng, progress)
-    network, score_step = replace(network.with_macs(how.macs), input_map=dataset.input_map), start.score_step
-    del start, images
+    network = network.with_macs(how.macs)
+    score_step = start.score_step
+    del start
 
-    def validated(candidate: Network) -> float:
-        progress("Validating")
-        return golden.accuracy(golden.run(candidate, dataset.validation.inputs), dataset.validation.targets)
+    began = time.monotonic()
+    progress("Validating")
+    model = finished_model(floats, network, score_step, dataset, seed)
+    model = replace(model, bins={key: tuple(genes.tolist()) for key, genes in genome.items()})
+    now = time.monotonic()
+    seconds = how.deadline - now - _VALIDATION_MARGIN * (now - began)
+    if not how.fine_tunes or seconds <= 0:
+        return model
+    student = TrainableIntegers(network, score_step, every_layer=how.teacher is not None)
+    recipe = Recipe(how.epochs or _MOST_EPOCHS, seconds)
+    network = network.with_parameters(fine_tune(student, how.teacher or floats, dataset, recipe, seed, progress))
+    progress("Validating")
+    tuned = finished_model(floats, network, score_step, dataset, seed)
+    if dataset.metric.merit(tuned.origin.validated) > dataset.metric.merit(model.origin.validated):
+        return replace(tuned, origin=replace(tuned.origin, fine_tuned=True))
+    return model
 
-    began, accuracy, kept = time.monotonic(), validated(network), False
-    seconds = how.deadline - (now := time.monotonic()) - 1.2 * (now - began)
-    if how.fine_tunes and seconds > 0:
-        student = IntegerClassifier(network, score_step, every_layer=how.teacher is not None)
-        recipe = Recipe(how.epochs or _MOST_EPOCHS, seconds)
-        tuned = network.with_parameters(fine_tune(student, how.teacher or floats, dataset, recipe, seed, progress))
-        if (better := validated(tuned)) > accuracy:
-            network, accuracy, genome, kept = tuned, better, {}, True
-    made_with = dataset.name, dataset.sha256, dataset.split_seed, seed
-    origin = Origin(*made_with, accuracy, labelled=dataset.labelled, fine_tuned=kept)
-    bins = {key: tuple(genes.tolist()) for key, genes in genome.items()}
-    return Model(floats, network, dataset.classes, origin, dataset.columns, bins)
+
+def finished_model(floats: FloatNetwork, network: Network, score_step: float, dataset: Dataset, seed: int) -> Model:
+    """Lets the task complete the networks, and measures the result on the validation split."""
+    inputs, targets = dataset.validation
+    codes = network.encoding.rounded(inputs)
+    scores = golden.run(network, codes)
+    task, floats, finished = dataset.task.finish(floats, network, score_step, scores.astype(np.int64), targets)
+    if finished is not network:
+        scores = golden.run(finished, codes)
+    origin = Origin(
+        data_name=dataset.name,
+        data_sha256=dataset.sha256,
+        split_seed=dataset.split_seed,
+        split_version=dataset.split_version,
+        seed=seed,
+        metric=dataset.metric.key,
+        validation=dataset.figures(scores * score_step, targets),
+    )
+    return Model(floats, finished, task, score_step, origin)

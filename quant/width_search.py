@@ -14,7 +14,6 @@ from pymoo.operators.repair.rounding import RoundingRepair
 from pymoo.optimize import minimize
 from torch import Tensor
 
-from ..core import golden
 from ..core.costs import weight_count
 from ..core.errors import CheckFailed
 from ..core.graph import INPUT, Graph
@@ -24,10 +23,10 @@ from ..core.system.progress import Progress, silent
 from ..data.dataset import Dataset
 from ..train.inference import float_scores
 from ..train.operations import Compute
-from .calibration import calibrate, fewest_bits
-from .held_out import HeldOut
+from .calibration import fewest_bits
+from .judging import changed_steps, held_out_integers
 from .layer import Method
-from .models import Quantisation, quantised_model
+from .models import Quantisation, calibrated, quantised_model
 from .widths import Widths
 
 _WIDEST = Widths(8, 8)
@@ -46,24 +45,23 @@ def size_in_bits(graph: Graph, widths: Widths) -> int:
 def smallest_model(
     floats: FloatNetwork, dataset: Dataset, seed: int, max_loss: float, how: Quantisation, progress: Progress = silent
 ) -> tuple[Model, Widths]:
-    """`max_loss` is in points of validation accuracy. Fine-tuning, if `how` asks for it, comes after the choice."""
-    images, labels = dataset.validation
-    floor = golden.accuracy(float_scores(floats, images), labels) - max_loss / 100 - 1e-9
+    """`max_loss` is on validation data. Fine-tuning, if `how` asks for it, comes after the choice."""
+    inputs, targets = dataset.validation
+    in_float = dataset.measure(float_scores(floats, inputs), targets)
     front, found = [*_predicted_front(floats, dataset, seed, progress), _WIDEST], None
-    plain = Quantisation(method=Method(evolve=False), macs=how.macs)
+    plain = Quantisation(macs=how.macs)
     # Along the front the loss falls as the size grows, so a bisection finds the smallest that passes.
-    low, high, accuracy = 0, len(front), 0.0
+    low, high, lost = 0, len(front), 0.0
     while low < high:
         middle = (low + high) // 2
         progress(f"Trying {front[middle]}")
         model = quantised_model(floats, dataset, seed, replace(plain, widths=front[middle]))
-        if (accuracy := model.origin.validation_accuracy) >= floor:
+        if (lost := dataset.metric.lost(in_float, model.origin.validated)) <= max_loss + 1e-9:
             found, high = model, middle
         else:
             low = middle + 1
     if not found:
-        lost = 100 * (floor - accuracy) + max_loss
-        raise CheckFailed(f"even 8 bits lose {lost:.2f} points on validation data; raise --max-loss")
+        raise CheckFailed(f"even 8 bits lose {dataset.metric.loss_text(lost)} on validation data; raise --max-loss")
     if how.fine_tunes:
         found = quantised_model(floats, dataset, seed, replace(how, widths=front[high], method=plain.method), progress)
     return found, front[high]
@@ -117,19 +115,19 @@ def _predicted_front(floats: FloatNetwork, dataset: Dataset, seed: int, progress
 
 def _harm(floats: FloatNetwork, dataset: Dataset, progress: Progress) -> np.ndarray:
     """Each layer's weights and then its operands, by bits: the divergence that narrowing them alone adds."""
-    start = calibrate(floats, dataset.train.inputs, _WIDEST, Method(), progress)
-    held_out = HeldOut(floats, start.network, start.score_step, dataset.validation.take(slice(_IMAGES)))
-    layers, base = list(floats.graph.weighted()), held_out.fitness({}).divergence
+    start = calibrated(floats, dataset, _WIDEST, Method(), progress=progress)
+    held_out = held_out_integers(floats, start, dataset, dataset.validation.take(slice(_IMAGES)))
+    layers, base = list(floats.graph.weighted()), held_out.judge({}).divergence
     harm = np.zeros((len(layers), 2, 9))
     for index, layer in enumerate(layers):
         progress("Measuring each layer", index / len(layers))
-        step = held_out.step_of(layer.name)
+        step = next(step for step in held_out.program if step.layer == layer)
         for bits in (1, 2, 3, 4):
             narrow = {layer.name: start.quantisers[layer.name].round(bits, None).parameters}
-            harm[index, 0, bits] = held_out.fitness(held_out.computes(narrow)).divergence - base
+            harm[index, 0, bits] = held_out.judge(changed_steps(floats, narrow)).divergence - base
         for bits in (3, 4) if layer.inputs != (INPUT,) else ():
             coarse = partial(_coarsened, held_out.program[step], 1 << 8 - bits)
-            harm[index, 1, bits] = held_out.fitness({step: coarse}).divergence - base
+            harm[index, 1, bits] = held_out.judge({step: coarse}).divergence - base
     harm = harm.clip(min=1e-5)
     # Above 4 bits the harm is too small to measure, and each further bit quarters the squared error.
     harm[..., 5:] = harm[..., 4:5] / 4.0 ** np.arange(1, 5)

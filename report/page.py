@@ -12,6 +12,7 @@ from ..core.layers import Conv
 from ..core.model import Model
 from ..core.network import Integers
 from ..core.system.templates import render
+from ..core.tasks import Classify, Scores, Targets
 from ..targets.boards import RESOURCE_NAMES, Board
 from .charts import Record, front_chart, progress_chart, pruning_chart
 from .weights import bins_chart
@@ -29,8 +30,10 @@ class Verdict(NamedTuple):
 class Facts:
     name: str
     model: Model
-    confusion: Integers
-    """On the test split, with a row for each true class."""
+    scores: Scores
+    """The integer network's, on the test split."""
+    targets: Targets
+    labelled: bool
     info: Record
     """The `info` command's result."""
     board: Board
@@ -51,12 +54,18 @@ def report_html(facts: Facts) -> str:
     charts |= {f"bins-{layer.name}": bins_chart(model, layer) for layer in graph.weighted()}
     kernels = {layer.name: Counter(layer.kernels) for layer in graph.layers if isinstance(layer, Conv)}
     resources = {kind: name for kind, name in RESOURCE_NAMES.items() if getattr(facts.board.capacity, kind)}
+    task, metric = model.task, model.task.metric(facts.targets, facts.labelled)
+    measured = task.figures(facts.scores, facts.targets, facts.labelled).get(metric.key)
+    confusion = task.confusion(facts.scores, facts.targets) if isinstance(task, Classify) else None
     return render(
         __package__,
         "report.html",
         **vars(facts),
-        accuracy=np.trace(facts.confusion) / facts.confusion.sum(),
-        matrix=_shown_classes(facts.confusion, model.classes),
+        measure=metric.title,
+        measured=metric.text(measured) if isinstance(measured, float) else "none",
+        matrix=_shown_classes(confusion, task.classes)
+        if isinstance(task, Classify) and confusion is not None
+        else None,
         kernels=kernels,
         resources=resources,
         charts=charts,

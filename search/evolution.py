@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..core import golden
 from ..core.costs import costs
 from ..core.errors import BadInput, CheckFailed
 from ..core.graph import Graph
@@ -91,11 +90,11 @@ def evolve(
     journal = journal or Journal.in_memory()
     is_published, started = isinstance(method, Published), started or time.monotonic()
     seconds = search_seconds(budget, evaluations, is_published)
-    limits, classes, name = Limits(max_mults, board, rate), len(dataset.classes), net or default_net(dataset.shape)
+    limits, classes, name = Limits(max_mults, board, rate), dataset.task.width, net or default_net(dataset.shape)
     original = Original(name.lower(), template_named(name).original(dataset.shape, classes))
     if start:
         space, (images, labels) = InheritedSpace(start, dataset.train.inputs, limits), dataset.validation
-        original = Original("the original", start.graph, golden.accuracy(float_scores(start, images), labels))
+        original = Original("the original", start.graph, dataset.measure(float_scores(start, images), labels))
     elif net or is_published:
         space = TemplateSpace(template_named(name), dataset.shape, classes, limits, shapes)
     else:

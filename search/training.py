@@ -8,15 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
-from ..core import golden
 from ..core.graph import Graph
-from ..core.network import FloatNetwork, Integers
+from ..core.network import FloatNetwork
 from ..data.dataset import Dataset
-from ..quant import Method, Quantisation, quantised_model
-from ..train.inference import float_scores, teaching
+from ..quant import quantised_model
+from ..train.inference import as_teacher, float_scores
 from ..train.lanes import compile_kernels
 from ..train.loop import Diverged, Recipe, Report, Trained, fit, training_device
 from ..train.modules import Start
@@ -24,7 +21,6 @@ from .genome import Genome
 from .journal import Evaluation, Round
 from .spaces import Limits
 
-_QUICK = Quantisation(method=Method(evolve=False))
 _FEWEST_VALIDATION_IMAGES = 1000
 _LEAST_SHARE_OF_TIME = 0.25  # a job that begins so late that it has less would only mislead
 
@@ -63,7 +59,7 @@ class Job:
         scores = float_scores(trained.network, images)
         if not np.isfinite(scores).all():
             return self.failed()
-        loss = calibrated_loss(scores, labels)
+        loss = dataset.task.validation_loss(scores, labels)
         if self.round != "final":
             taught = (
                 float_scores(trained.network, dataset.train.inputs).astype(np.float16)
@@ -71,12 +67,12 @@ class Job:
                 else None
             )
             return self.scored(
-                loss, golden.accuracy(scores, labels), trained.epochs, epochs_per_second=speed, scores=taught
+                loss, dataset.measure(scores, labels), trained.epochs, epochs_per_second=speed, scores=taught
             )
-        model = quantised_model(trained.network, dataset, self.seed, _QUICK)
+        model = quantised_model(trained.network, dataset, self.seed)
         if not self.limits.admit_trained(model.network):
             return self.failed()
-        return self.scored(loss, model.origin.validation_accuracy, trained.epochs, model=model)
+        return self.scored(loss, model.origin.validated, trained.epochs, model=model)
 
     def _trained(self, dataset: Dataset, report: Report) -> Trained | None:
         if self.recipe is None:
@@ -86,21 +82,12 @@ class Job:
             return None
         recipe, teacher = (
             replace(self.recipe, seconds=seconds),
-            None if self.teacher is None else teaching(self.teacher),
+            None if self.teacher is None else as_teacher(self.teacher),
         )
         try:
             return fit(self.graph, dataset, recipe, seed=self.seed, report=report, start=self.start, teacher=teacher)
         except (Diverged, torch.OutOfMemoryError):
             return None
-
-
-def calibrated_loss(scores: NDArray[np.float32], labels: Integers) -> float:
-    """Cross-entropy at the best temperature, so that a net is not judged by how confident its training left it."""
-
-    def loss(log_scale: float) -> float:
-        return -float(log_softmax(scores * math.exp(log_scale), 1)[np.arange(len(labels)), labels].mean())
-
-    return float(minimize_scalar(loss, bounds=(-2, 0.7), options={"xatol": 0.02}).fun)
 
 
 def warm_up() -> None:

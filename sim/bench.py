@@ -14,8 +14,9 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ..core.checks import Check, LayerOutputs, require_equal
+from ..core.encoding import Codes
 from ..core.errors import CheckFailed, ToolFailed
-from ..core.network import Codes, Integers, Network
+from ..core.network import Integers, Network
 from ..core.system.files import cache_folder
 from ..core.system.programs import Job, cores, log_tail, run_programs
 from ..core.system.progress import Progress, silent

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ..core import golden
-from ..core.network import Codes, Network
+from ..core.encoding import Codes
+from ..core.network import Network
 from ..core.system.templates import render
 from ..core.vectors import stored_vectors
 from ..rtl.sizes import Plan
@@ -38,7 +39,7 @@ def write_bench(interface: Interface, network: Network, folder: Path) -> None:
     for file in _BENCH_FILES:
         (folder / BENCH / file).write_text(render(__package__, file, **vars(interface)))
     (folder / INTERFACE).write_text(interface.to_json())
-    write_vectors(network, stored_vectors(network.graph.input_shape), folder / BENCH / "vectors.npz")
+    write_vectors(network, stored_vectors(network), folder / BENCH / "vectors.npz")
 
 
 def write_vectors(network: Network, images: Codes, path: Path) -> None:

@@ -9,9 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..core.encoding import Scaled
 from ..core.graph import INPUT, Graph
 from ..core.layers import Lookup, MaxPool
-from ..core.network import Codes, FloatNetwork
+from ..core.network import FloatNetwork
 from .operations import Compute, Step, as_maps, multiply, run, steps, without_weights
 
 _VALUES_IN_BATCH = 1 << 22
@@ -29,13 +30,13 @@ def float_program(network: FloatNetwork) -> dict[Step, Compute]:
     return {step: _compute(network, step) for step in steps(network.graph)}
 
 
-def float_scores(network: FloatNetwork, images: Codes) -> NDArray[np.float32]:
+def float_scores(network: FloatNetwork, inputs: Scaled) -> NDArray[np.float32]:
     program, size = float_program(network), batch_size(network.graph)
-    batches = (run(program, {INPUT: as_maps(images[start : start + size])}) for start in range(0, len(images), size))
+    batches = (run(program, {INPUT: as_maps(inputs[start : start + size])}) for start in range(0, len(inputs), size))
     return torch.cat([batch[network.graph.output].flatten(1) for batch in batches]).numpy()
 
 
-def teaching(source: FloatNetwork | NDArray[np.floating]) -> Callable[[Tensor, Tensor], Tensor]:
+def as_teacher(source: FloatNetwork | NDArray[np.floating]) -> Callable[[Tensor, Tensor], Tensor]:
     """A teacher, on whatever device asks: a network that sees each batch, or scores for the whole training split."""
 
     @cache
@@ -43,10 +44,10 @@ def teaching(source: FloatNetwork | NDArray[np.floating]) -> Callable[[Tensor, T
         with device:
             return float_program(source) if isinstance(source, FloatNetwork) else torch.tensor(source).float()
 
-    def teacher(pixels: Tensor, places: Tensor) -> Tensor:
+    def teacher(inputs: Tensor, places: Tensor) -> Tensor:
         if isinstance(source, FloatNetwork):
-            return run(on(pixels.device), {INPUT: as_maps(pixels)})[source.graph.output].flatten(1)
-        return on(pixels.device)[places]
+            return run(on(inputs.device), {INPUT: as_maps(inputs)})[source.graph.output].flatten(1)
+        return on(inputs.device)[places]
 
     return teacher
 

@@ -5,18 +5,20 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ..core.errors import BadInput, CheckFailed
 from ..core.graph import Graph
 from ..core.network import FloatNetwork
 from ..data.dataset import Dataset
-from .modules import Classifier, Start
+from .modules import Start, TrainableNet
 from .muon import Muon
 from .operations import LANES
 from .replay import Replayed
+from .standardising import Standardiser
 
 MAX_WEIGHTS = 200_000_000
 _WARM_UP = 0.15
@@ -53,7 +55,7 @@ class Recipe:
     label_smoothing: float = 0.1
     temperature: float = 2
     teacher_weight: float = 2
-    """Where the labels have 1."""
+    """The weight of the divergence from a teacher, where the labels' loss has the weight 1."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Trained:
 Report = Callable[[float], None]
 """Gets the share that is done after each step."""
 Teacher = Callable[[Tensor, Tensor], Tensor]
-"""From a batch's pixels, and their places in the training split, to scores."""
+"""From a batch's inputs, and their places in the training split, to scores."""
 
 
 def training_device() -> torch.device:
@@ -92,7 +94,7 @@ def fit(
     exactly = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
     with torch.random.fork_rng([device] * (device.type == "cuda")), exactly:
         torch.manual_seed(seed)
-        model = Classifier(graph, recipe.dropout, start).to(device)
+        model = TrainableNet(graph, recipe.dropout, start, Standardiser.fitted(dataset)).to(device)
         epochs = optimise(model, dataset, recipe, report, teacher, model.mixing_kernels() if recipe.muon else ())
     return Trained(model.fold(), epochs)
 
@@ -105,42 +107,49 @@ def optimise(
     teacher: Teacher | None = None,
     for_muon: Sequence[Tensor] = (),
 ) -> float:
-    """Trains any module from pixels to scores, on torch's current random state. Returns the epochs that it ran.
+    """Trains any module from inputs to scores, on torch's current random state. Returns the epochs that it ran.
 
     A teacher's scores count beside the labels.
     """
     device = next(model.parameters()).device
-    images, labels = (torch.as_tensor(array, device=device) for array in dataset.train)
-    batch, mirror = _batch_size(recipe, dataset), recipe.mirror or dataset.mirror_keeps_label
+    task, count = dataset.task, len(dataset.train.targets)
+    inputs = torch.as_tensor(dataset.train.inputs, device=device)
+    outside = torch.as_tensor(Standardiser.fitted(dataset).centre, device=device).to(inputs.dtype)
+    batch = _batch_size(recipe, dataset)
+    mirror = recipe.mirror or dataset.mirror_keeps_label
     rate = torch.zeros((), device=device)
-    step = _learning_step(model, recipe, rate, labels, dataset.labelled, teacher, for_muon)
+    step = _learning_step(model, recipe, rate, dataset, teacher, for_muon)
     step = Replayed(step) if device.type == "cuda" else step
-    batches, seen, done, started = _batches(len(labels), batch, device), 0, 0.0, time.monotonic()
+    batches = _batches(count, batch, task.sample_weights(dataset.train.targets), device)
+    started = time.monotonic()
+    seen, done = 0, 0.0
     while done < 1:
         rate.fill_(recipe.learning_rate * recipe.schedule(done))
-        pixels = images.index_select(0, places := next(batches))
+        places = next(batches)
+        drawn = inputs.index_select(0, places)
         if recipe.augment and done < _UNSHIFTED_FROM:
-            pixels = _augment(pixels, mirror)
-        loss = step(pixels, places)
+            drawn = _augment(drawn, mirror, outside)
+        loss = step(drawn, places)
         seen += batch
-        done = max(seen / (recipe.epochs * len(labels)), (time.monotonic() - started) / recipe.seconds)
+        done = max(seen / (recipe.epochs * count), (time.monotonic() - started) / recipe.seconds)
         # Reading the loss makes a GPU wait, so not at every step.
         if (done >= 1 or seen // batch % 64 == 0) and not loss.isfinite():
             raise Diverged("training diverged; try another --seed")
         report(min(done, 1))
-    return seen / len(labels)
+    return seen / count
 
 
 def _learning_step(
     model: nn.Module,
     recipe: Recipe,
     rate: Tensor,
-    labels: Tensor,
-    is_labelled: bool,
+    dataset: Dataset,
     teacher: Teacher | None,
     for_muon: Sequence[Tensor],
 ) -> Callable[[Tensor, Tensor], Tensor]:
-    """From a batch's pixels and places to its loss. `rate` is a tensor so that a recorded step follows it."""
+    """From a batch's inputs and places to its loss. `rate` is a tensor so that a recorded step follows it."""
+    task = dataset.task
+    targets = torch.as_tensor(task.training_targets(dataset.train.targets), device=rate.device)
     rest = [p for p in model.parameters() if p.requires_grad and not any(p is other for other in for_muon)]
     groups = [
         {"params": [p for p in rest if p.ndim > 1], "weight_decay": recipe.weight_decay},
@@ -149,16 +158,15 @@ def _learning_step(
     adam = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
     muon = Muon(for_muon, recipe.weight_decay)
 
-    def step(pixels: Tensor, places: Tensor) -> Tensor:
-        scores = model(pixels)
-        loss = functional.cross_entropy(scores, labels[places], label_smoothing=recipe.label_smoothing)
+    def step(inputs: Tensor, places: Tensor) -> Tensor:
+        scores = model(inputs)
+        loss = task.loss(scores, targets[places], recipe.label_smoothing)
         if teacher:
-            wanted = (teacher(pixels, places) / recipe.temperature).softmax(1)
-            taught = functional.cross_entropy(scores / recipe.temperature, wanted)
-            loss = loss * is_labelled + recipe.teacher_weight * taught
+            divergence = task.divergence(scores, teacher(inputs, places), recipe.temperature)
+            loss = loss * dataset.labelled + recipe.teacher_weight * divergence
         loss.backward()
         for group in adam.param_groups:  # torch insists on it while recording, and warns of it before
-            group["capturable"] = pixels.is_cuda and torch.cuda.is_current_stream_capturing()
+            group["capturable"] = inputs.is_cuda and torch.cuda.is_current_stream_capturing()
         adam.step()
         adam.zero_grad()
         muon.step(rate)
@@ -173,23 +181,37 @@ def _batch_size(recipe: Recipe, dataset: Dataset) -> int:
     return max(LANES, size - size % LANES) if dataset.shape.pixels > 1 and count >= 2 * LANES else size
 
 
-def _batches(count: int, size: int, device: torch.device) -> Iterator[Tensor]:
+def _batches(count: int, size: int, weights: NDArray[np.float64] | None, device: torch.device) -> Iterator[Tensor]:
+    """Each batch's places in the training split. With `weights`, samples are drawn in those proportions."""
+    drawn = count - count % size
     while True:
-        yield from torch.randperm(count)[: count - count % size].to(device).split(size)
+        order = torch.randperm(count)[:drawn] if weights is None else _drawn_by(weights, drawn)
+        yield from order.to(device).split(size)
 
 
-def _augment(pixels: Tensor, mirror: bool) -> Tensor:
+def _drawn_by(weights: NDArray[np.float64], count: int) -> Tensor:
+    """Evenly spaced draws along the summed weights repeat and miss fewer samples than independent ones do."""
+    ends = torch.tensor(weights).cumsum(0)
+    places = (torch.arange(count) + torch.rand(1, dtype=ends.dtype)) * (ends[-1] / count)
+    return torch.searchsorted(ends, places).clamp_(max=len(ends) - 1)[torch.randperm(count)]
+
+
+def _augment(inputs: Tensor, mirror: bool, outside: Tensor) -> Tensor:
     """A batch is in random order, so its images can share a few shifts and half of them be the mirrored ones."""
-    count, height, width, _ = pixels.shape
+    count, height, width, _ = inputs.shape
     if mirror:
-        pixels = torch.cat([pixels[: count // 2].flip(2), pixels[count // 2 :]])
+        inputs = torch.cat([inputs[: count // 2].flip(2), inputs[count // 2 :]])
     down, across = height // 16, width // 16
-    parts = functional.pad(pixels, (0, 0, across, across, down, down)).chunk(_SHIFTS_PER_BATCH)
+    if not down and not across:
+        return inputs
+    padded = outside.repeat(count, height + 2 * down, width + 2 * across, 1)
+    padded[:, down : down + height, across : across + width] = inputs
+    parts = padded.chunk(_SHIFTS_PER_BATCH)
     rows, columns = (torch.randint(2 * reach + 1, (len(parts),)).tolist() for reach in (down, across))
     crops = zip(parts, rows, columns, strict=True)
     return torch.cat([part[:, row : row + height, column : column + width] for part, row, column in crops])
 
 
-def default_epochs(training_images: int) -> int:
+def default_epochs(training_samples: int) -> int:
     """About a million images in all."""
-    return min(100, max(10, round(1e6 / training_images)))
+    return min(100, max(10, round(1e6 / training_samples)))

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..core.encoding import Scaled
 from ..core.graph import INPUT, Graph
 from ..core.layers import Conv, Summing, Weighted
-from ..core.network import Codes, FloatNetwork, FloatParameters
+from ..core.network import FloatNetwork, FloatParameters
 from .inference import batch_size, float_program, tensor_or_none
 from .operations import LANES, Compute, Step, as_maps, multiply, run, steps, without_weights
+from .standardising import Standardiser
 
-PIXEL_SCALE = 1 / 255
 _EPSILON = 1e-5
 _MOMENTUM = 0.1
 SETTLED_BATCHES = 20
@@ -32,9 +33,9 @@ class Start(NamedTuple):
     """A row of means and a row of standard deviations."""
 
     @classmethod
-    def measured(cls, network: FloatNetwork, images: Codes) -> "Start":
+    def measured(cls, network: FloatNetwork, inputs: Scaled) -> "Start":
         program, moments = float_program(network), {}
-        values = run(program, {INPUT: as_maps(images[: max(16, 4 * batch_size(network.graph))])})
+        values = run(program, {INPUT: as_maps(inputs[: max(16, 4 * batch_size(network.graph))])})
         for step in program:
             if numbers := network.parameters.get(step.layer.name):
                 sources = [values[name] for name in step.layer.inputs]
@@ -46,14 +47,26 @@ class Start(NamedTuple):
         return cls(network, moments)
 
 
-class Classifier(nn.Module):
-    """Takes pixels as images, rows, columns, channels."""
+class TrainableNet(nn.Module):
+    """Takes scaled inputs as samples, rows, columns, channels, and gives scores."""
 
-    def __init__(self, graph: Graph, dropout: float, start: Start | None = None) -> None:
+    centre: Tensor
+    gain: Tensor
+
+    def __init__(
+        self, graph: Graph, dropout: float, start: Start | None = None, standardiser: Standardiser | None = None
+    ) -> None:
         from .lanes import LaneBlock
 
         super().__init__()
-        self.graph, self.pixel_scale = graph, 1.0 if start else PIXEL_SCALE
+        self.graph = graph
+        channels = graph.input_shape.channels
+        # A trained network has its own scaling inside it.
+        self.standardiser = (
+            Standardiser.uniform(channels, 1) if start else standardiser or Standardiser.uniform(channels)
+        )
+        for name, values in self.standardiser._asdict().items():
+            self.register_buffer(name, torch.tensor(values))
         self.program: dict[Step, Compute] = {
             step: _Block(graph, step, dropout, start)
             if isinstance(step.layer, Summing)
@@ -64,14 +77,15 @@ class Classifier(nn.Module):
         self.registered = nn.ModuleList(self.blocks)
         self.in_lanes = [(block, LaneBlock(graph, block.step)) for block in self._leading_convolutions()]
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor) -> Tensor:
+        standard = inputs * self.gain if inputs.dtype == torch.uint8 else (inputs - self.centre).mul_(self.gain)
         # On several threads the library's convolutions win again.
-        one_core = pixels.is_cpu and torch.get_num_threads() == 1
-        if not (self.training and self.in_lanes and one_core and len(pixels) % LANES == 0):
-            return run(self.program, {INPUT: as_maps(pixels * self.pixel_scale)})[self.graph.output].flatten(1)
+        one_core = inputs.is_cpu and torch.get_num_threads() == 1
+        if not (self.training and self.in_lanes and one_core and len(inputs) % LANES == 0):
+            return run(self.program, {INPUT: as_maps(standard)})[self.graph.output].flatten(1)
         from .lanes import from_lanes, to_lanes
 
-        maps, rest, name = to_lanes(pixels).mul_(self.pixel_scale), dict(self.program), INPUT
+        maps, rest, name = to_lanes(standard), dict(self.program), INPUT
         for block, compute in self.in_lanes:
             maps, name = compute(maps, block.masked(), block.gain.abs(), block.bias, *block.norm()), block.step.result
             del rest[block.step]
@@ -81,7 +95,7 @@ class Classifier(nn.Module):
         return [block.weights for block in self.blocks if isinstance(block.layer, Conv) and not block.layer.depthwise]
 
     def fold(self) -> FloatNetwork:
-        return FloatNetwork(self.graph, {block.layer.name: block.fold(self.pixel_scale) for block in self.blocks})
+        return FloatNetwork(self.graph, {block.layer.name: block.fold(self.standardiser) for block in self.blocks})
 
     def _leading_convolutions(self) -> Iterator["_Block"]:
         previous = INPUT
@@ -148,12 +162,18 @@ class _Block(nn.Module):
         return sums.relu_() if self.layer.relu else sums
 
     @torch.no_grad()
-    def fold(self, pixel_scale: float) -> FloatParameters:
+    def fold(self, standardiser: Standardiser) -> FloatParameters:
         weights, bias = self.masked(), self.bias
         if self.is_normalised:
             scale = self.gain.abs() / (self.variance + _EPSILON).sqrt()
             weights, bias = weights * scale[:, None, None, None], bias - self.mean * scale
-        if self.layer.inputs == (INPUT,):
-            weights = weights * pixel_scale
         pad = None if self.pad is None else self.pad.cpu().numpy()
-        return FloatParameters(weights.detach().cpu().numpy(), bias.detach().cpu().numpy(), pad)
+        folded = FloatParameters(weights.detach().cpu().numpy(), bias.detach().cpu().numpy(), pad)
+        return self._with_standardiser(folded, standardiser) if self.layer.inputs == (INPUT,) else folded
+
+    def _with_standardiser(self, numbers: FloatParameters, standardiser: Standardiser) -> FloatParameters:
+        centre, gain = (values[:, None, None, None] if self.layer.depthwise else values for values in standardiser)
+        weights = numbers.weights * gain
+        bias = numbers.bias - (weights * centre).sum(axis=(1, 2, 3), dtype=np.float64)
+        pads_with_centre = any(self.graph.window(self.layer).padding) and standardiser.centre.any()
+        return FloatParameters(weights, bias, standardiser.centre if pads_with_centre else numbers.pad)

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..core.encoding import Scaled
 from ..core.graph import Graph
 from ..core.layers import Add, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Padding, Summing
-from ..core.network import Codes
 from .convolution import convolve
 
 LANES = 16
@@ -47,8 +47,8 @@ def run(program: Mapping[Step, Compute], values: Values) -> Values:
     return values
 
 
-def as_maps(images: Codes | Tensor) -> Tensor:
-    return (images if isinstance(images, Tensor) else torch.tensor(images)).float().permute(0, 3, 1, 2)
+def as_maps(inputs: Scaled | Tensor) -> Tensor:
+    return (inputs if isinstance(inputs, Tensor) else torch.tensor(inputs)).float().permute(0, 3, 1, 2)
 
 
 def multiply(graph: Graph, step: Step, sources: Sequence[Tensor], weights: Tensor, pad: Tensor | None = None) -> Tensor:

@@ -18,24 +18,31 @@ class Template:
     activation: str | None = None
     """Of the dense layers, in place of ReLU."""
 
-    def original(self, shape: Shape, classes: int) -> Graph:
-        return self.variant(shape, classes, [(self.kernel,) * count for count in self.channels], self.units)
+    def original(self, shape: Shape, score_count: int) -> Graph:
+        return self.variant(shape, score_count, [(self.kernel,) * count for count in self.channels], self.units)
 
-    def variant(self, shape: Shape, classes: int, kernels: Sequence[Sequence[Kernel]], units: Sequence[int]) -> Graph:
+    def variant(
+        self, shape: Shape, score_count: int, kernels: Sequence[Sequence[Kernel]], units: Sequence[int]
+    ) -> Graph:
         layers: list[Layer] = []
         height, width = shape.height, shape.width
         for number, layer_kernels in enumerate(kernels, 1):
-            layers.append(Conv(f"conv{number}", (), tuple(layer_kernels)))
+            layers.append(Conv(f"conv{number}", (), tuple(_useful(kernel, shape) for kernel in layer_kernels)))
             # A small image runs out of rows or columns before a deep template runs out of pools.
             size = min(height, 2), min(width, 2)
             if number in self.pool_after and size != (1, 1):
                 layers.append(MaxPool(f"pool{number}", (), size))
                 height, width = height // size[0], width // size[1]
-        return chained(shape, layers, units, classes, self.activation)
+        return chained(shape, layers, units, score_count, self.activation)
+
+
+def _useful(kernel: Kernel, shape: Shape) -> Kernel:
+    """A signal is a single row or column, across which a kernel would see only padding."""
+    return kernel[0] if shape.height > 1 else 1, kernel[1] if shape.width > 1 else 1
 
 
 def chained(
-    shape: Shape, first: Sequence[Layer], units: Sequence[int], classes: int, activation: str | None = None
+    shape: Shape, first: Sequence[Layer], units: Sequence[int], score_count: int, activation: str | None = None
 ) -> Graph:
     """`first`, the hidden dense layers and the scores, each reading the one before."""
     layers = list(first)
@@ -43,7 +50,7 @@ def chained(
         layers.append(Dense(f"dense{number}", (), count, relu=not activation))
         if activation:
             layers.append(Lookup(f"{activation}{number}", (), activation))
-    layers.append(Dense("scores", (), classes, relu=False))
+    layers.append(Dense("scores", (), score_count, relu=False))
     sources = [INPUT, *(layer.name for layer in layers)]
     return Graph(shape, tuple(replace(layer, inputs=(source,)) for layer, source in zip(layers, sources, strict=False)))
 

@@ -10,19 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core import golden
 from ...core.errors import BadInput, CheckFailed, DoesNotFit
 from ...core.graph import Graph
 from ...core.model import Model
 from ...core.network import FloatNetwork
 from ...core.system.progress import Progress, silent
+from ...core.tasks import Metric
 from ...data.dataset import Dataset
 from ...quant import Method, Quantisation, quantised_model
 from ...rtl.planner import fits
 from ...targets.boards import Board
+from ...train.held_out import Verdict
 from ...train.inference import float_scores
 from .groups import Group, groups_named, narrowed
-from .judge import Judge, Verdict
+from .judge import PruningJudge
 from .ladders import Ladders, Sizes
 from .published import distinctiveness, genetic
 
@@ -80,7 +81,7 @@ def pruned_front(
     whole = tuple(group.units for group in groups)
     keep = goal.units(whole) if goal else None
     progress("Gathering activations")
-    judge = Judge(floats, groups, dataset.validation, rng)
+    judge = PruningJudge(floats, groups, dataset, rng)
     if method != "default":
         found = (
             distinctiveness(floats, groups, judge)
@@ -124,21 +125,20 @@ def pruned_model(
         groups_named(floats.graph, layers),
         pruned_front(floats, dataset, method, layers, goal, seed, progress),
     )
-    how = replace(how, method=Method(evolve=False), teacher=floats)
+    how = replace(how, method=Method(), teacher=floats)
     # The front may have been judged on a part of the validation data, and the integers are judged on all of it.
-    images, labels = dataset.validation
-    unpruned = golden.accuracy(float_scores(floats, images), labels)
+    inputs, targets = dataset.validation
+    metric, unpruned = dataset.metric, dataset.measure(float_scores(floats, inputs), targets)
     # One sample more or less is chance.
-    floor, model = unpruned - goal.max_loss / 100 - 1.01 / len(labels), None
-    for point in _candidates(front, goal, how):
+    limit, model, lost = goal.max_loss + 101 / len(targets) * (metric.form == "share"), None, 0.0
+    for point in _candidates(front, goal, how, metric):
         model = quantised_model(point.network(), dataset, seed, how, progress)
-        if model.origin.validation_accuracy >= floor:
+        if (lost := metric.lost(unpruned, model.origin.validated)) <= limit:
             break
     assert model
-    if model.origin.validation_accuracy < floor:
-        lost = 100 * (unpruned - model.origin.validation_accuracy)
+    if lost > limit:
         verdict = (
-            f"loses {lost:.1f} points of validation accuracy; accept that with --max-loss {math.ceil(lost + 0.05)}"
+            f"loses {metric.loss_text(lost)} on validation data; accept that with --max-loss {math.ceil(lost + 0.05)}"
         )
         if goal.board:
             raise DoesNotFit(f"pruned until it fits {goal.board.name}, the model {verdict}, or use narrower --bits")
@@ -147,19 +147,20 @@ def pruned_model(
     before, after = (
         dict(zip(names, _sizes(each.graph, groups), strict=True)) for each in (floats, model.float_network)
     )
-    return Pruned(model, before, after, [(sum(point.sizes), point.verdict.accuracy) for point in front])
+    return Pruned(model, before, after, [(sum(point.sizes), point.verdict.measured) for point in front])
 
 
-def within(front: list[Point], max_loss: float) -> int:
+def within(front: list[Point], max_loss: float, metric: Metric) -> int:
     """The smallest point that loses no more, both as measured and as expected, and whose larger neighbour agrees."""
-    limit = _PRUNING_SHARE * max_loss / 100 + 1e-9
+    limit = _PRUNING_SHARE * max_loss + 1e-9
     passes = [
-        max(front[0].verdict.accuracy - point.verdict.accuracy, point.verdict.expected_loss) <= limit for point in front
+        max(metric.lost(front[0].verdict.measured, point.verdict.measured), point.verdict.expected_loss) <= limit
+        for point in front
     ]
     return max(index for index in range(len(front)) if passes[index] and passes[max(0, index - 1)])
 
 
-def _candidates(front: list[Point], goal: Goal, how: Quantisation) -> list[Point]:
+def _candidates(front: list[Point], goal: Goal, how: Quantisation, metric: Metric) -> list[Point]:
     """The choice, and larger ones in case its integers lose too much."""
     if (keep := goal.units(front[0].sizes)) is not None:
         if sum(front[-1].sizes) > keep:
@@ -174,7 +175,7 @@ def _candidates(front: list[Point], goal: Goal, how: Quantisation) -> list[Point
                 f"no pruning of these layers fits {board.name}; use --layers all, narrower --bits or a larger board"
             )
         return [front[index]]
-    index = within(front, goal.max_loss)
+    index = within(front, goal.max_loss, metric)
     return [front[each] for each in dict.fromkeys(max(0, index - back) for back in _STEPS_BACK)]
 
 

@@ -11,9 +11,10 @@ from ...core.costs import layer_mults, weight_count
 from ...core.layers import Weighted
 from ...core.network import FloatNetwork
 from ...core.system.progress import Progress
-from ...data.dataset import Samples
+from ...data.parts import Samples
+from ...train.held_out import Verdict
 from .groups import Group, without
-from .judge import Judge, Verdict, blended, values_of
+from .judge import PruningJudge, blended, values_of
 from .refit import Selection
 
 Sizes = tuple[int, ...]
@@ -29,7 +30,7 @@ class Ladders:
         network: FloatNetwork,
         groups: Sequence[Group],
         samples: Samples,
-        judge: Judge,
+        judge: PruningJudge,
         rng: Generator,
         progress: Progress,
     ) -> None:
@@ -41,8 +42,8 @@ class Ladders:
             progress("Gathering activations", index / len(groups))
             names = {reader.inputs[0] for reader in group.readers}
             count = min(_SAMPLES, _STORED_VALUES // sum(network.graph.shapes[name].size for name in names))
-            sources = values_of(network, blended(samples, max(count, 64), rng), names)
-            self.selections.append(Selection(network, group, sources, rng, effort=1 / len(groups)))
+            sources = values_of(network, blended(samples, judge.task, max(count, 64), rng), names)
+            self.selections.append(Selection(network, judge.task, group, sources, rng, effort=1 / len(groups)))
 
     def pruned(self, sizes: Sizes) -> FloatNetwork:
         return without(

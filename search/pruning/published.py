@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ...core.network import FloatNetwork
 from ...core.system.progress import Progress
 from .groups import Cut, Group, mixed_cut, without
-from .judge import Judge, values_of
+from .judge import PruningJudge, values_of
 
 ANGLE = 15
 _LARGEST_GROUP = 4
@@ -22,13 +22,13 @@ _MUTATION_RATE = 0.01
 
 
 def distinctiveness(
-    network: FloatNetwork, groups: Sequence[Group], judge: Judge, extended: bool = True
+    network: FloatNetwork, groups: Sequence[Group], judge: PruningJudge, extended: bool = True
 ) -> Iterator[FloatNetwork]:
     """Without `extended`, only the paper's pairs: no constant units, and no larger groups."""
     removals = []
     for group in groups:
         name = group.readers[0].inputs[0]
-        values = values_of(network, judge.images, [name])[name].permute(0, 2, 3, 1).reshape(-1, group.units)
+        values = values_of(network, judge.inputs, [name])[name].permute(0, 2, 3, 1).reshape(-1, group.units)
         removals.append(_Removals(values[:: math.ceil(len(values) / _MOST_ROWS) | 1].double().numpy(), extended))
     for share in np.arange(1, _STAGES + 1) / _STAGES:
         yield without(
@@ -93,7 +93,7 @@ class _Removals:
 
 
 def genetic(
-    network: FloatNetwork, groups: Sequence[Group], judge: Judge, rng: Generator, progress: Progress
+    network: FloatNetwork, groups: Sequence[Group], judge: PruningJudge, rng: Generator, progress: Progress
 ) -> Iterator[FloatNetwork]:
     """One bit for each unit, roulette selection, one-point crossover, uniform mutation; children replace the worst."""
     starts = np.cumsum([group.units for group in groups])
@@ -108,14 +108,19 @@ def genetic(
             )
         return without(network, cuts)
 
+    def merit(bits: NDArray[np.bool_]) -> float:
+        """Roulette selection needs a fitness that is never negative."""
+        measured = judge(pruned(bits)).measured
+        return measured if judge.metric.form == "share" else 1 / (measured + 1e-9)
+
     population = rng.random((POPULATION, starts[-1])) < 0.5
-    fitness = np.array([judge(pruned(bits)).accuracy for bits in population])
+    fitness = np.array([merit(bits) for bits in population])
     for generation in range(GENERATIONS):
         progress("Evolving the units that stay", generation / GENERATIONS)
         parents = population[rng.choice(POPULATION, 2, replace=False, p=(fitness + 1e-9) / (fitness + 1e-9).sum())]
         children = np.where(np.arange(starts[-1]) < rng.integers(1, max(2, starts[-1])), parents, parents[::-1])
         for child in children ^ (rng.random(children.shape) < _MUTATION_RATE):
-            if (accuracy := judge(pruned(child)).accuracy) >= fitness.min():
+            if (found := merit(child)) >= fitness.min():
                 worst = fitness.argmin()
-                population[worst], fitness[worst] = child, accuracy
+                population[worst], fitness[worst] = child, found
     yield pruned(population[fitness.argmax()])

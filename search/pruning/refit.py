@@ -11,6 +11,7 @@ from torch.nn import functional
 from ...core.errors import BadInput
 from ...core.layers import Weighted
 from ...core.network import FloatNetwork, FloatParameters, Integers
+from ...core.tasks import Task
 from ...quant.moments import Moments
 from .groups import Cut, Group
 
@@ -26,7 +27,7 @@ _EVEN_WEIGHT = 0.05
 class _Reader:
     """Operands are ordered by unit, and then by their place in the window."""
 
-    def __init__(self, network: FloatNetwork, layer: Weighted, source: Tensor) -> None:
+    def __init__(self, network: FloatNetwork, task: Task, layer: Weighted, source: Tensor) -> None:
         self.numbers, graph = network.parameters[layer.name], network.graph
         outputs, _, _, self.units = graph.weight_shape(layer)
         self.masks = graph.taps(layer).reshape(outputs, -1)
@@ -43,7 +44,7 @@ class _Reader:
         self.gram.diagonal().mul_(1 + RIDGE).add_(1e-5 * float(self.gram.diagonal().mean()) + 1e-20)
         # Softmax ignores whatever all scores have in common.
         self.score_operands = None
-        if layer.name == graph.output and not layer.relu:
+        if task.shifts_together and layer.name == graph.output and not layer.relu:
             self.weights = self.weights - self.weights.mean(1, keepdim=True)
             self.score_operands = source.flatten(1) - self.mean
         self.cross = self.gram @ self.weights
@@ -119,10 +120,10 @@ class Selection:
     """One champion for each number of units: grown from the next smaller one, then evolved by swapping units."""
 
     def __init__(
-        self, network: FloatNetwork, group: Group, sources: dict[str, Tensor], rng: Generator, effort: float
+        self, network: FloatNetwork, task: Task, group: Group, sources: dict[str, Tensor], rng: Generator, effort: float
     ) -> None:
         self.group, self.rng, self.budget = group, rng, effort * _MULTS_FOR_SIZE
-        self.readers = {layer.name: _Reader(network, layer, sources[layer.inputs[0]]) for layer in group.readers}
+        self.readers = {layer.name: _Reader(network, task, layer, sources[layer.inputs[0]]) for layer in group.readers}
         self.champions: dict[int, Integers] = {0: np.zeros(0, np.int64)}
 
     def cut(self, size: int) -> Cut:

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy.optimize import linear_sum_assignment
 
+from ...core.encoding import Codes
 from ...core.errors import BadInput
 from ...core.graph import Graph
 from ...core.layers import Conv, Dense, Kernel, Layer, Weighted
-from ...core.network import Codes, FloatNetwork, Integers
+from ...core.network import FloatNetwork, Integers
 from ...train.modules import Start
 from ..genome import Genome, Stage
 from ..pruning.groups import Group, all_groups, centred, with_kernels

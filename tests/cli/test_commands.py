@@ -12,9 +12,9 @@ import psutil
 import pytest
 from evo_export import flow
 from evo_export.cli import commands, main
-from evo_export.core import golden
+from evo_export.core import Classify
 from evo_export.flow.inputs import Reading, TableOptions
-from networks import as_model, chain, digits_network, random_network, with_changed_weight
+from networks import accuracy, as_model, chain, digits_network, random_network, with_changed_weight
 from PIL import Image
 
 COMMAND = Path(sys.executable).parent / "evo-export"
@@ -62,7 +62,7 @@ def test_train_quant_eval_info_predict_and_onnx(cli, digits):
     narrow = result("quant", "--model", model, "--data", "digits", "--bits", "c4f4", "--mac", "ilm:2")["model"]
     assert narrow == "digits-lenet-c4f4-ilm2.pt"
     evaluated = result("eval", "--model", narrow, "--data", "digits", "--outputs", "scores.npy")
-    assert evaluated["accuracy"] == golden.accuracy(np.load("scores.npy"), digits.test.targets) > 0.9
+    assert evaluated["accuracy"] == accuracy(np.load("scores.npy"), digits.test.targets) > 0.9
     assert evaluated["float_accuracy"] > 0.9
     info = result("info", "--model", narrow)
     assert (info["conv_mults"], info["dense_mults"], info["weight_bits"]) == (870_400, 136_192, 752_768) and info[
@@ -172,7 +172,7 @@ def test_a_stopped_search_leaves_no_process_and_no_file(tmp_path):
 
 def test_a_class_name_cannot_steer_the_terminal(cli, model_file):
     model = as_model(digits_network())
-    model_file.write_bytes(replace(model, classes=("\x1b[31mred\nline", *model.classes[1:])).to_bytes())
+    model_file.write_bytes(replace(model, task=Classify(("\x1b[31mred\nline", *model.task.classes[1:]))).to_bytes())
     assert r"\x1b[31mred\nline" in cli("info", "--model", model_file)[1]
 
 

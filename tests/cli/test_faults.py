@@ -143,4 +143,4 @@ def test_folders_whose_names_are_the_same_number_stay_two_classes(tmp_path):
         (tmp_path / name).mkdir()
         for index in range(8):
             Image.new("L", (4, 4), index).save(tmp_path / name / f"{index}.png")
-    assert load_dataset(tmp_path).classes == ("01", "1", "9" * 20)
+    assert load_dataset(tmp_path).task.classes == ("01", "1", "9" * 20)

@@ -85,12 +85,12 @@ def test_stored_vectors_reach_varied_unsaturated_values_in_a_trained_network(tra
     from evo_export.quant import quantise
 
     network = quantise(trained, digits.train.inputs)
-    for name, values in golden.trace(network, stored_vectors(digits.shape)).items():
+    for name, values in golden.trace(network, stored_vectors(network)).items():
         low, high = network.ranges[name]
         assert len(np.unique(values)) > 30 and ((low < values) & (values < high)).mean() > 0.2, name
 
 
 @pytest.mark.parametrize("images", [np.zeros((1, 7, 6, 2)), np.zeros((1, 2, 7, 6), np.uint8)])
 def test_wrong_images_are_refused(images):
-    with pytest.raises(BadInput, match="uint8 images of 7x6x2"):
-        golden.run(random_network(mixed_graph()), images)
+    with pytest.raises(BadInput, match=r"uint8 images|inputs of 7x6x2"):
+        golden.scores(random_network(mixed_graph()), images)

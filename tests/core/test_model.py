@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 from evo_export.core import BadInput, golden, load_model
-from evo_export.core.model import model_from_bytes, network_hash
+from evo_export.core.model import model_from_bytes
+from evo_export.core.stored import network_hash
 from evo_export.core.vectors import stored_vectors
 from hypothesis import given, settings
 from networks import as_model, chain, digits_network, random_network, seeds, wild_network, with_changed_weight
@@ -21,7 +22,7 @@ def test_saving_and_loading_changes_nothing(tmp_path, seed):
     (tmp_path / "m.pt").write_bytes(model.to_bytes())
     loaded = load_model(tmp_path / "m.pt")
     assert network_hash(loaded.network) == network_hash(model.network)
-    assert (loaded.classes, loaded.origin) == (model.classes, model.origin)
+    assert (loaded.task, loaded.origin) == (model.task, model.origin)
     assert all(
         (p.weights == model.float_network.parameters[n].weights).all()
         for n, p in loaded.float_network.parameters.items()
@@ -32,22 +33,22 @@ def test_a_file_of_format_version_2_opens_whole():
     """It has every kind of layer, pad values, an input map, columns and bins. Never write it anew."""
     model = load_model(Path(__file__).parent / "format-2.pt")
     assert network_hash(model.network)[:16] == "2bf7a2789935859d"
-    first = stored_vectors(model.network.graph.input_shape)[:1]
+    first = stored_vectors(model.network)[:1]
     assert golden.run(model.network, first).tolist() == [[240, -442, -849, 1854]]
-    assert (model.columns.features, model.bins) == ((0,), {"scores.weights": (0.25,)})
+    assert (model.network.encoding.columns.features, model.bins) == ((0,), {"scores.weights": (0.25,)})
 
 
 def test_a_file_of_format_version_1_opens_whole():
     """Users keep such files, and bitstreams that carry this hash. Never write the file or these figures anew."""
     model = load_model(Path(__file__).parent / "format-1.pt")
     assert network_hash(model.network)[:16] == "2a4fe7a25bc1e8bc"
-    assert golden.run(model.network, stored_vectors(model.network.graph.input_shape))[2].tolist() == [
+    assert golden.run(model.network, stored_vectors(model.network))[2].tolist() == [
         1695,
         847,
         884,
         867,
     ]
-    assert (model.classes, model.origin.data_name) == (("a", "b", "c", "d"), "made up")
+    assert (model.task.classes, model.origin.data_name) == (("a", "b", "c", "d"), "made up")
 
 
 def test_the_hash_notices_one_weight():
@@ -125,7 +126,7 @@ def test_a_file_with_any_field_changed_is_refused_or_works(count):
         except BadInput:
             refused += 1
             continue
-        assert golden.run(model.network, stored_vectors(model.network.graph.input_shape)[:1]).shape == (1, 4)
+        assert golden.run(model.network, stored_vectors(model.network)[:1]).shape == (1, 4)
         assert network_hash(model_from_bytes(model.to_bytes()).network) == network_hash(model.network)
     assert 0.7 * count < refused < count
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from evo_export.core import BadInput, Shape
+from evo_export.core import BadInput, Classify, Pixels, Shape
 from evo_export.data import Wanted, catalogue, load_dataset, read_image
 from PIL import Image
 
@@ -63,7 +63,7 @@ def test_arrays_as_people_save_them_give_the_same_dataset(tmp_path, saved):
 @pytest.mark.parametrize("names", [(3, 10, 200), ("ant", "bee", "wasp")])
 def test_labels_may_be_text_or_have_gaps(tmp_path, names):
     dataset = load_npz(tmp_path, y=np.array(names)[Y])
-    assert dataset.classes == tuple(map(str, names))
+    assert dataset.task.classes == tuple(map(str, names))
     assert (dataset.test.targets == Y[::7]).all()
 
 
@@ -74,8 +74,8 @@ def test_labels_may_be_text_or_have_gaps(tmp_path, names):
         ({"x": X[..., None]}, "N x H x W"),
         ({"x": X.astype(object)}, "plain arrays"),
         ({"y_train": Y[1:]}, "one label for each"),
-        ({"y": Y * 0}, "1 different labels"),
-        ({"y": Y / 3}, "whole numbers or text"),
+        ({"y": Y * 0}, "1 different label,"),
+        ({"y": Y / 3}, "--task regress or --task classify"),
         ({"y_test": Y[::7] + 1}, "label 3, which y_train lacks"),
         ({"x_test": X[::7, 1:]}, "one size"),
     ],
@@ -87,9 +87,11 @@ def test_unusable_arrays_are_refused_with_the_cause(tmp_path, saved, message):
 
 def test_floats_on_any_scale_get_an_input_map_that_a_pixel_model_refuses(tmp_path):
     dataset = load_npz(tmp_path, x=X / 10 - 9)
-    assert dataset.input_map.decode(dataset.test.inputs) == pytest.approx(X[::7] / 10 - 9, abs=0.11)
+    assert dataset.encoding.decode(dataset.encoding.rounded(dataset.test.inputs)) == pytest.approx(
+        X[::7] / 10 - 9, abs=0.11
+    )
     with pytest.raises(BadInput, match="values from -9"):
-        load_dataset(tmp_path / "d.npz", wanted=Wanted(dataset.shape))
+        load_dataset(tmp_path / "d.npz", wanted=Wanted(dataset.shape, encoding=Pixels()))
 
 
 @pytest.mark.parametrize("parts", [[""], ["train", "test"], ["Training", "seg_test"]])
@@ -100,15 +102,15 @@ def test_a_folder_for_each_class_with_images_of_any_size_and_mode(tmp_path, part
         image.save(folder / f"{index}.{'PNG' if index % 2 else 'jpg'}")
         (folder / "Thumbs.db").touch()
     dataset = load_dataset(tmp_path)
-    assert dataset.classes == ("2", "10", "33") and dataset.shape == (6, 5, 3)
+    assert dataset.task.classes == ("2", "10", "33") and dataset.shape == (6, 5, 3)
     assert len(dataset.test.targets) == (12 if len(parts) == 1 else 30)
 
 
 def test_labels_are_matched_to_a_models_classes_by_name(tmp_path):
     dataset = load_npz(tmp_path, y=np.array(["b", "c", "d"])[Y])
-    assert (dataset.with_classes(("a", "b", "c", "d")).test.targets == Y[::7] + 1).all()
+    assert (dataset.for_model(Classify(("a", "b", "c", "d")), None).test.targets == Y[::7] + 1).all()
     with pytest.raises(BadInput, match="class 'd'"):
-        dataset.with_classes(("a", "b", "c"))
+        dataset.for_model(Classify(("a", "b", "c")), None)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +132,7 @@ def test_cifar_planes_become_channels(tmp_path):
     records = write_cifar(tmp_path, ".xz", lzma.compress)
     dataset = load_dataset(tmp_path)
     assert dataset.test.inputs[5, 1, 2].tolist() == records[5, 1 + 34 :: 1024].tolist()
-    assert dataset.classes == ("airplane", "automobile", "bird")
+    assert dataset.task.classes == ("airplane", "automobile", "bird")
 
 
 @pytest.fixture
@@ -184,7 +186,7 @@ def test_leaf_comes_out_of_its_zip_without_the_specimen_number(tmp_path, publish
         archive.writestr("leaf.csv", "".join(f"{1 + 21 * label},{n % 20},0.{n},1.5\n" for n, label in enumerate(Y)))
     publish("leaf")
     dataset = load_dataset("leaf")
-    assert dataset.classes == ("1", "22", "43") and dataset.shape == (1, 1, 2)
+    assert dataset.task.classes == ("1", "22", "43") and dataset.shape == (1, 1, 2)
 
 
 def test_image_files_of_any_mode_give_the_same_pixels(tmp_path):

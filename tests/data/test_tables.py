@@ -45,14 +45,14 @@ def with_cell(text, row=5, column=1):
 def test_a_table_as_people_save_it_gives_the_same_dataset(tmp_path, saved):
     clean = load_dataset(write(tmp_path))
     found = load_dataset(write(tmp_path, **saved))
-    assert (found.sha256, found.classes) == (clean.sha256, ("ash", "birch", "oak"))
+    assert (found.sha256, found.task.classes) == (clean.sha256, ("ash", "birch", "oak"))
 
 
 def test_columns_by_name_or_number_and_numeric_labels_with_gaps(tmp_path):
     numbered = [[*row[:3], {"ash": "3", "birch": "10.0", "oak": "22"}.get(row[3], row[3])] for row in ROWS]
     for choice in (ColumnChoice("kind", ["DEPTH"]), ColumnChoice(4, ["2"])):
         dataset = load_dataset(write(tmp_path, numbered), columns=choice)
-        assert dataset.classes == ("3", "10", "22") and dataset.columns.features == (0, 2)
+        assert dataset.task.classes == ("3", "10", "22") and dataset.encoding.columns.features == (0, 2)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_model_keeps_its_tables_scaling_and_columns(tmp_path):
     for rows in (ROWS[:-1], ROWS[:4]):
         changed = flow.evaluate(path, write(tmp_path, rows))
         assert changed["images"] == len(rows) - 1 and "note" in changed
-    expected = golden.run(load_model(path).network, VALUES[:3, [0, 2]]).tolist()
+    expected = golden.scores(load_model(path).network, VALUES[:3, [0, 2]]).tolist()
     for rows in (ROWS[:4], [row[2::-1] for row in ROWS[:4]], [row[0:3:2] for row in ROWS[1:4]]):
         assert [each["scores"] for each in flow.predict(path, [write(tmp_path, rows)])["predictions"]] == expected
     with pytest.raises(BadInput, match="column 'Mass'"):

@@ -24,7 +24,7 @@ def exact(network):
 def test_random_networks_agree_in_onnxruntime(seed, kind):
     network = exact(wild_network(seed))
     images = synthetic_images(network.graph.input_shape, 12)
-    assert agreement(to_fake_quantised(network, (), kind), network, images).agreement > 0.8
+    assert agreement(to_fake_quantised(network, {}, kind), network, images).agreement > 0.8
 
 
 def test_qdq_states_its_agreement(trained, digits, tmp_path):
@@ -47,6 +47,6 @@ def test_another_networks_file_fails_and_the_ilm_is_refused():
     network, images = digits_network(), synthetic_images(digits_network().graph.input_shape, 12)
     other = with_changed_weight(with_changed_weight(network, "scores"), "conv1")
     with pytest.raises(CheckFailed, match="far from"):
-        agreement(to_fake_quantised(other, (), "qdq"), network, images)
+        agreement(to_fake_quantised(other, {}, "qdq"), network, images)
     with pytest.raises(BadInput, match="--mac exact"):
-        to_fake_quantised(network.with_macs(parse_macs("ilm:1", network.graph)), (), "qdq")
+        to_fake_quantised(network.with_macs(parse_macs("ilm:1", network.graph)), {}, "qdq")

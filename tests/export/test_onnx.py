@@ -21,7 +21,7 @@ def test_onnxruntime_gives_the_golden_scores(tmp_path, seed):
 def test_the_largest_products_do_not_saturate(tmp_path, weight):
     network = extreme_network(weight)
     onnx.save(to_onnx(network), tmp_path / "m.onnx")
-    assert check_onnx(tmp_path / "m.onnx", network, stored_vectors(network.graph.input_shape)).mismatches == 0
+    assert check_onnx(tmp_path / "m.onnx", network, stored_vectors(network)).mismatches == 0
 
 
 @pytest.mark.parametrize("layer", ["conv1", "conv3", "dense4", "scores"])
@@ -34,4 +34,4 @@ def test_one_corrupt_weight_fails_the_check_in_its_layer(tmp_path, layer):
     tensor.raw_data = weights.tobytes()
     onnx.save(model, tmp_path / "m.onnx")
     with pytest.raises(Mismatch, match=rf"Image \d+ first differs in layer {layer}: row"):
-        check_onnx(tmp_path / "m.onnx", network, stored_vectors(network.graph.input_shape))
+        check_onnx(tmp_path / "m.onnx", network, stored_vectors(network))

@@ -32,7 +32,7 @@ def test_a_finished_search_is_kept_and_not_replaced_by_another(finished):
     folder, first = finished
     rows = list(csv.DictReader((folder / "front.csv").open()))
     assert first["evaluations"] == 10 and all(int(row["mults"]) <= 6000 for row in rows)
-    assert load_model(first["ref1"]["model"]).origin.validation_accuracy > 0.95
+    assert load_model(first["ref1"]["model"]).origin.validated > 0.95
     assert flow.search("digits", folder, **SMALL, board="ulx3s-85f") == first
     with pytest.raises(BadInput, match="different --seed"):
         flow.search("digits", folder, **SMALL, seed=1)
@@ -95,7 +95,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(finished, tmp_path):
 def test_the_user_s_own_net_gets_cheaper_from_its_weights(trained, digits, tmp_path):
     own = quantised_model(trained, digits, 0)
     found = flow.search("digits", tmp_path, model=own, evaluations=4)
-    assert found["ref1"]["validation_accuracy"] >= own.origin.validation_accuracy - 0.01
+    assert found["ref1"]["validation_accuracy"] >= own.origin.validated - 0.01
     assert found["ref3"]["mults"] < 0.7 * costs(trained.graph).mults and found["ref3"]["validation_accuracy"] > 0.9
     names = [layer.name for layer in load_model(found["ref3"]["model"]).network.graph.layers]
     assert names == [layer.name for layer in trained.graph.layers]

@@ -76,7 +76,7 @@ def test_a_frame_decodes_to_itself_and_a_flipped_bit_is_noticed(tag, payload, pl
 def test_scores_the_self_test_and_the_cycle_counter(board):
     images = np.tile(IMAGES, (8, 1, 1, 1))  # more images than there are tags
     with board.connect() as device:
-        assert (device.scores(images) == golden.run(NETWORK, images)).all()
+        assert (device.run(images) == golden.run(NETWORK, images)).all()
         assert (device.scores(IMAGES[:1]) == golden.run(NETWORK, IMAGES[:1])).all()
     assert device.retries == 0
     assert device.hello.cycles_per_image == board.project.plan.cycles_per_image
@@ -118,7 +118,7 @@ def test_the_line_stays_full_behind_a_slow_usb_bridge():
     images = synthetic_images(network.graph.input_shape, 40)
     with simulated_board(project_for(network), reply_delay_s=0.016) as board, board.connect() as device:
         greeting = len(board.events("byte"))
-        assert (device.scores(images) == golden.run(network, images)).all()
+        assert (device.run(images) == golden.run(network, images)).all()
         starts = board.events("byte")[greeting:]
     assert images.size * 10 * board.cycles_per_bit / (starts[-1] - starts[0]) > 0.9
 

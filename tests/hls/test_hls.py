@@ -19,7 +19,7 @@ def multiplying(model):
 def test_all_nine_shapes_and_the_ilm_are_bit_exact(tmp_path, backend):
     network = random_network(mixed_graph(), seed=1, wild=True).with_macs({"conv1": Mac(2), "conv3": Mac()})
     write_project(network, tmp_path, Target(backend))
-    assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
+    assert check_hls(tmp_path, network, stored_vectors(network)).mismatches == 0
 
 
 def test_a_kernel_of_one_row_keeps_its_stride_between_rows(tmp_path):
@@ -30,13 +30,13 @@ def test_a_kernel_of_one_row_keeps_its_stride_between_rows(tmp_path):
     )
     network = random_network(Graph(Shape(7, 5, 2), layers))
     write_project(network, tmp_path, Target())
-    assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
+    assert check_hls(tmp_path, network, stored_vectors(network)).mismatches == 0
 
 
 def test_the_largest_sums_survive_being_printed(tmp_path):
     network = extreme_network(-128)
     write_project(network, tmp_path, Target())
-    assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
+    assert check_hls(tmp_path, network, stored_vectors(network)).mismatches == 0
 
 
 def test_a_wide_dense_layer_leaves_in_beats_that_vitis_takes(tmp_path):
@@ -44,7 +44,7 @@ def test_a_wide_dense_layer_leaves_in_beats_that_vitis_takes(tmp_path):
     model = write_project(network, tmp_path, Target())
     streams = [stream.type for node in model.get_layers() for stream in node.variables.values()]
     assert max(stream.n_elem * stream.precision.width for stream in streams) <= 4096
-    assert check_hls(tmp_path, network, stored_vectors(network.graph.input_shape)).mismatches == 0
+    assert check_hls(tmp_path, network, stored_vectors(network)).mismatches == 0
 
 
 def test_a_moved_project_works_and_one_corrupt_weight_fails_it(tmp_path, model_file):
@@ -60,7 +60,7 @@ def test_a_moved_project_works_and_one_corrupt_weight_fails_it(tmp_path, model_f
     weights.write_text(f"{-100 if float(first) > 0 else 100},{rest}")
     assert subprocess.run(["make", "csim"], cwd=folder, capture_output=True).returncode != 0
     with pytest.raises(Mismatch, match=r"Image \d+ first differs in layer conv1: row"):
-        check_hls(folder, digits_network(), stored_vectors(digits_network().graph.input_shape))
+        check_hls(folder, digits_network(), stored_vectors(digits_network()))
 
 
 def test_no_multiplier_serves_a_tap_that_does_not_exist(tmp_path):

@@ -36,7 +36,7 @@ def test_the_thesis_genome_has_its_published_size_and_evolves(trained, digits):
     first, later = (quantised_model(trained, digits, 0, Quantisation(Widths(), Strategy(4, n))) for n in (1, 30))
     assert sum(map(len, first.bins.values())) == 1080
     assert [each.bias_bits for each in first.network.parameters.values()] == [8, 8, 4, 4]
-    assert later.origin.validation_accuracy > first.origin.validation_accuracy
+    assert later.origin.validated > first.origin.validated
 
 
 def test_a_warm_start_begins_where_an_earlier_run_ended(trained, digits, tmp_path):

@@ -8,12 +8,12 @@ from evo_export.core.network import FloatParameters
 from evo_export.core.vectors import synthetic_images
 from evo_export.quant import LINEAR, Method, Quantisation, Widths, quantise, quantised_model
 from evo_export.quant.calibration import calibrate
-from evo_export.quant.fine_tuning import IntegerClassifier
+from evo_export.quant.fine_tuning import TrainableIntegers
 from evo_export.rtl import plan
 from evo_export.targets import BOARDS
 from evo_export.train import float_scores
 from hypothesis import given, settings
-from networks import seeds, wild_network
+from networks import accuracy, seeds, wild_network
 
 
 def correlation(floats, network, images):
@@ -59,7 +59,7 @@ def test_impossible_widths_are_refused(text):
 @given(seeds)
 def test_fine_tuning_starts_from_the_golden_models_arithmetic(seed):
     network = wild_network(seed)
-    images, model = synthetic_images(network.graph.input_shape, 8), IntegerClassifier(network, 1, every_layer=True)
+    images, model = synthetic_images(network.graph.input_shape, 8), TrainableIntegers(network, 1, every_layer=True)
     assert (model(torch.tensor(images)).detach().numpy() == golden.run(network, images)).mean() > 0.7
     assert all(
         (layer.result().weights == network.parameters[name].weights).all() for name, layer in model.layers.items()
@@ -69,7 +69,7 @@ def test_fine_tuning_starts_from_the_golden_models_arithmetic(seed):
 def test_fine_tuning_wins_accuracy_back(trained, digits):
     harsh = Widths(1, 1), Method(), parse_macs("ilm:1", trained.graph)
     before, after = (quantised_model(trained, digits, 0, Quantisation(*harsh, epochs)) for epochs in (0, 10))
-    assert 1 - after.origin.validation_accuracy < min(0.8 * (1 - before.origin.validation_accuracy), 0.15)
+    assert 1 - after.origin.validated < min(0.8 * (1 - before.origin.validated), 0.15)
 
 
 @pytest.mark.parametrize("text", ["C8F4", "W3B1", "C1F1A4", "C4F2A6,conv1=8,dense5=3A5"])
@@ -111,7 +111,7 @@ def test_narrower_weights_shrink_the_hardware(trained, digits):
 def test_the_width_search_stays_within_its_loss_and_is_smaller_for_a_larger_one(trained, digits, tmp_path):
     model, (images, labels) = quantised_model(trained, digits, 0), digits.validation
     tight, loose = (flow.quant(model, digits, tmp_path / f"{loss}.pt", max_loss=loss) for loss in (0.5, 8))
-    assert tight["validation_accuracy"] >= golden.accuracy(float_scores(trained, images), labels) - 0.005
+    assert tight["validation_accuracy"] >= accuracy(float_scores(trained, images), labels) - 0.005
     assert loose["weight_bits"] < tight["weight_bits"] < flow.info(model)["weight_bits"]
     again = flow.quant(model, digits, tmp_path / "again.pt", bits=loose["bits"])
     assert load_model(again["model"]).network.ranges == load_model(loose["model"]).network.ranges

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from evo_export import flow
+from evo_export.core import Classify
 from evo_export.core.system.progress import silent
 from evo_export.flow.reporting import write_report
 from evo_export.quant import quantised_model
@@ -41,7 +42,7 @@ STEPS = {"onnx": {"images": 359, "further_vectors": 8, "mismatches": 0}, "rtl": 
 
 @pytest.fixture(scope="module")
 def model(trained, digits):
-    return replace(quantised_model(trained, digits, 0), classes=(HOSTILE, *digits.classes[1:]))
+    return replace(quantised_model(trained, digits, 0), task=Classify((HOSTILE, *digits.task.classes[1:])))
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +93,7 @@ def test_every_section_is_drawn_and_fits_the_window(model, digits, tmp_path, ope
 
 
 def test_quant_and_prune_each_keep_their_report_and_spare_the_user_s(model, digits, tmp_path, opened):
-    model = replace(model, classes=digits.classes)
+    model = replace(model, task=digits.task)
     quantised = [flow.quant(model, digits, tmp_path / "small.pt", method="linear")["report"] for _ in range(2)]
     pruned = flow.prune(model, digits, tmp_path / "few.pt", keep=16)["report"]
     assert [*quantised, pruned] == [str(tmp_path / name) for name in ("report.html", "report.html", "few-report.html")]

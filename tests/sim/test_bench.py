@@ -14,7 +14,7 @@ from evo_export.targets import BOARDS
 from networks import as_model, chain, digits_network, extreme_network, mixed_graph, random_network, with_changed_weight
 
 NETWORK, ULX3S = digits_network(), BOARDS["ulx3s-85f"]
-IMAGES = stored_vectors(NETWORK.graph.input_shape)
+IMAGES = stored_vectors(NETWORK)
 RATE = 200_000
 
 

@@ -9,6 +9,7 @@ from evo_export.core.layers import Add, AveragePool, Conv, Dense, Lookup, MaxPoo
 from evo_export.core.mac import Mac
 from evo_export.core.model import Model, Origin
 from evo_export.core.network import FloatNetwork, FloatParameters, Interval, Network, Parameters, table_range
+from evo_export.core.tasks import Classify
 from evo_export.core.vectors import synthetic_images
 from hypothesis import strategies as st
 
@@ -141,7 +142,13 @@ def random_network(graph, seed=0, *, bits=None, stages=0, wild=False):
 def as_model(network, classes=None):
     floats = {name: FloatParameters(p.weights / 100, p.bias / 100) for name, p in network.parameters.items()}
     names = classes or tuple(map(str, range(network.graph.score_count)))
-    return Model(FloatNetwork(network.graph, floats), network, names, Origin("made up", "0" * 64, 0, 0, 0.5))
+    figures = {"metric": "accuracy", "validation": {"accuracy": 0.5}}
+    origin = Origin(data_name="made up", data_sha256="0" * 64, split_seed=0, seed=0, **figures)
+    return Model(FloatNetwork(network.graph, floats), network, Classify(names), 0.01, origin)
+
+
+def accuracy(scores, labels):
+    return float((scores.argmax(axis=1) == labels).mean())
 
 
 def wild_network(seed):

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from evo_export.core import golden
 from evo_export.core.errors import ToolFailed
 from evo_export.search import evolve
 from evo_export.train import Recipe, fit, float_scores, loop
-from evo_export.train.inference import teaching
-from networks import chain
+from evo_export.train.inference import as_teacher
+from networks import accuracy, chain
 
 pytestmark = pytest.mark.cuda
 
@@ -25,12 +24,12 @@ def test_a_recorded_step_trains_as_a_launched_one(digits, trained, teacher, monk
     source = {"none": None, "network": trained, "scores": float_scores(trained, digits.train.inputs)}[teacher]
 
     def scores():
-        found = fit(MIXED, digits, Recipe(4, muon=True), seed=1, teacher=None if source is None else teaching(source))
+        found = fit(MIXED, digits, Recipe(4, muon=True), seed=1, teacher=None if source is None else as_teacher(source))
         return float_scores(found.network, digits.validation.inputs)
 
     recorded, again = scores(), scores()
     monkeypatch.setattr(loop, "Replayed", lambda step: step)
-    assert golden.accuracy(recorded, digits.validation.targets) > 0.95
+    assert accuracy(recorded, digits.validation.targets) > 0.95
     np.testing.assert_array_equal(recorded, again)
     np.testing.assert_allclose(recorded, scores(), atol=1e-3)
 
@@ -49,7 +48,7 @@ def test_a_search_repeats_exactly(digits, trained, inherits):
         evolve(digits, start=trained if inherits else None, evaluations=8, max_mults=9000).references["ref1"]
         for _ in range(2)
     )
-    assert first.origin.validation_accuracy > 0.95 and first.to_bytes() == again.to_bytes()
+    assert first.origin.validated > 0.95 and first.to_bytes() == again.to_bytes()
 
 
 def test_a_full_gpu_ends_a_search_with_the_way_out(digits, capfd):

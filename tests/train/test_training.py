@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from evo_export.core import Shape, golden
+from evo_export.core import Shape
 from evo_export.core.costs import costs
 from evo_export.core.vectors import synthetic_images
 from evo_export.train import TEMPLATES, Recipe, fit, float_scores
 from evo_export.train.loop import _augment
-from evo_export.train.modules import Classifier
+from evo_export.train.modules import TrainableNet
 from hypothesis import given, settings
-from networks import chain, random_graph, seeds
+from networks import accuracy, chain, random_graph, seeds
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_every_template_takes_a_small_image(name):
 def test_folding_batch_norm_keeps_the_function(seed):
     """With negative gains behind a pool, and variances of zero."""
     torch.manual_seed(seed)
-    model = Classifier(random_graph(seed), dropout=0).eval()
+    model = TrainableNet(random_graph(seed), dropout=0).eval()
     for block in model.blocks[:-1]:
         block.gain.data.normal_(), block.bias.data.normal_(), block.mean.normal_(0, 0.1)
         block.variance.uniform_()[0] = 0
@@ -39,7 +39,7 @@ def test_folding_batch_norm_keeps_the_function(seed):
 
 
 def test_it_learns(trained, digits):
-    assert golden.accuracy(float_scores(trained, digits.validation.inputs), digits.validation.targets) > 0.95
+    assert accuracy(float_scores(trained, digits.validation.inputs), digits.validation.targets) > 0.95
 
 
 def test_the_seed_decides_the_weights(digits):
@@ -54,7 +54,7 @@ def test_images_shift_by_a_sixteenth_and_mirror_only_when_allowed():
     pixels = torch.zeros(200, 16, 32, 1, dtype=torch.uint8)
     pixels[:, 8, 4] = 255
     torch.manual_seed(0)
-    shifted = torch.cat([_augment(pixels, mirror=False) for _ in range(20)])
+    shifted = torch.cat([_augment(pixels, False, torch.zeros(1, dtype=pixels.dtype)) for _ in range(20)])
     places = {tuple(place) for place in shifted.nonzero()[:, 1:3].tolist()}
     assert places == {(row, column) for row in range(7, 10) for column in range(2, 7)}
-    assert _augment(pixels, mirror=True)[:, :, 16:].any()
+    assert _augment(pixels, True, torch.zeros(1, dtype=pixels.dtype))[:, :, 16:].any()

@@ -1,0 +1,154 @@
+"""Anomaly detection: a score that rises as a sample gets stranger, and a flag that says whether it is too high.
+
+The network learns to tell normal samples from corrupted copies of them. The flag is a second unit of its last layer,
+so every back end compares the score with the threshold without knowing that it does.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import BadInput
+from ..layers import Dense
+from ..network import FloatNetwork, Integers, Network
+from .classify import balancing_weights
+from .metrics import AUC, SYNTHETIC_AUC, Metric
+from .task import Figures, Finished, Scores, Targets, Task
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+NORMAL, ANOMALOUS, SYNTHETIC = range(3)
+"""The targets. A synthetic anomaly is a corrupted copy of a normal sample."""
+SCORE, FLAG = range(2)
+FALSE_ALARM_RATE = 0.01
+"""The threshold lets at most this share of the held-out normal samples raise the flag."""
+_SCORE_SPREAD = 2  # in logits; near the threshold this gives the divergence of two probabilities
+_TIE_BREAK = 0.02  # the weight of the cross-entropy in the validation loss, for nets whose AUCs are equal
+
+
+@dataclass(frozen=True)
+class Anomaly(Task):
+    normal: str = ""
+    """The label of the normal samples. It is empty where the data had no labels."""
+    threshold: float = 0
+
+    kind: ClassVar[str] = "anomaly"
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.threshold):
+            raise BadInput("an anomaly detector needs a finite threshold")
+
+    @property
+    def width(self) -> int:
+        return 2
+
+    def decode(self, scores: Scores) -> list[dict[str, Any]]:
+        return [{"score": score, "anomalous": flag > 0} for score, flag in scores.tolist()]
+
+    def answers(self, scores: Scores) -> Targets:
+        return np.where(scores[:, FLAG] > 0, ANOMALOUS, NORMAL)
+
+    def describe(self, score_step: float) -> dict[str, Any]:
+        return {
+            "task": self.kind,
+            "name": self.name,
+            "rule": "the anomaly score is scale * score[0], and score[1] is 1 if that is above the threshold, else 0",
+            "normal": self.normal,
+            "scale": score_step,
+            "threshold": self.threshold,
+        }
+
+    def metric(self, targets: Targets, labelled: bool) -> Metric:
+        return SYNTHETIC_AUC if (targets == SYNTHETIC).any() else AUC
+
+    def figures(self, scores: Scores, targets: Targets, labelled: bool = True) -> Figures:
+        flagged = scores[:, FLAG] > 0
+        figures: Figures = {}
+        if (targets == NORMAL).any():
+            for metric, label in ((AUC, ANOMALOUS), (SYNTHETIC_AUC, SYNTHETIC)):
+                if (targets == label).any():
+                    figures[metric.key] = _auc(scores[targets == NORMAL, SCORE], scores[targets == label, SCORE])
+            figures["false_alarm_rate" if labelled else "flagged"] = float(flagged[targets == NORMAL].mean())
+        if (targets == ANOMALOUS).any():
+            figures["detection_rate"] = float(flagged[targets == ANOMALOUS].mean())
+        return figures
+
+    def validation_loss(self, scores: Scores, targets: Targets) -> float:
+        is_normal, score = targets == NORMAL, scores[:, SCORE]
+        cross_entropy = np.logaddexp(0, np.where(is_normal, score, -score))
+        tie_break = float(np.average(cross_entropy, weights=self.sample_weights(targets)))
+        return 1 - _auc(score[is_normal], score[~is_normal]) + _TIE_BREAK * tie_break
+
+    def expected_loss(self, scores: Scores, teacher: Scores, targets: Targets, metric: Metric) -> float:
+        """An AUC compares all pairs of samples, so the measured loss is already smooth."""
+        is_normal = targets == NORMAL
+        columns = (each[: len(targets), SCORE] for each in (teacher, scores))
+        return metric.lost(*(_auc(score[is_normal], score[~is_normal]) for score in columns))
+
+    def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
+        from torch.nn.functional import binary_cross_entropy_with_logits
+
+        return binary_cross_entropy_with_logits(scores[:, SCORE], targets)
+
+    def divergence(self, scores: "Tensor", teacher: "Tensor", temperature: float = 1) -> "Tensor":
+        """The scores' order matters far from the threshold too, so this is the divergence of two Gaussians."""
+        return (scores[:, SCORE] - teacher[:, SCORE]).square().mean() / (2 * _SCORE_SPREAD**2 * temperature**2)
+
+    def training_targets(self, targets: Targets) -> NDArray[np.float32]:
+        return (targets != NORMAL).astype(np.float32)
+
+    def sample_weights(self, targets: Targets) -> NDArray[np.float64]:
+        return balancing_weights((targets != NORMAL).astype(np.int64))
+
+    def finish(
+        self, floats: FloatNetwork, network: Network, step: float, scores: Integers, targets: Targets
+    ) -> Finished:
+        """Chooses the threshold on the held-out normal samples, and builds it into both networks."""
+        normal = np.sort(scores[targets == NORMAL, SCORE])
+        highest_normal = int(normal[min(len(normal), math.ceil((len(normal) + 1) * (1 - FALSE_ALARM_RATE))) - 1])
+        task = replace(self, threshold=highest_normal * step)
+        return Finished(task, _with_margin(floats, task.threshold), with_flag(network, highest_normal))
+
+
+def with_flag(network: Network, threshold: int) -> Network:
+    """Makes the second score 1 where the first is above `threshold`, and 0 elsewhere.
+
+    It has the first one's weights, and a shift so large that all of its sums round to one of those two values.
+    """
+    layer = network.graph.layers[-1]
+    assert isinstance(layer, Dense)
+    numbers = network.parameters[layer.name]
+    bias, multiplier, shift = (int(values[SCORE]) for values in (numbers.bias, numbers.multiplier, numbers.shift))
+    least_scaled = (threshold + 1 << shift) - (1 << shift - 1)
+    least_flagged_sum = -(-least_scaled // multiplier)
+    reach = max(abs(int(bounds[SCORE]) - least_flagged_sum) for bounds in network.sum_bounds(layer))
+    flag_shift = max(1, reach.bit_length())
+    flagging = replace(
+        numbers,
+        weights=numbers.weights[[SCORE, SCORE]],
+        bias=np.array([bias, bias - least_flagged_sum + (1 << flag_shift - 1)]),
+        multiplier=np.array([multiplier, 1]),
+        shift=np.array([shift, flag_shift]),
+        bias_bits=None,
+        bias_shift=0,
+    )
+    return network.with_parameters({layer.name: flagging})
+
+
+def _with_margin(floats: FloatNetwork, threshold: float) -> FloatNetwork:
+    """In floats the second score is the first one less the threshold, so it too is positive for an anomaly."""
+    numbers = floats.parameters[floats.graph.output]
+    bias = numbers.bias[SCORE] - np.array([0, threshold])
+    margin = replace(numbers, weights=numbers.weights[[SCORE, SCORE]], bias=bias)
+    return replace(floats, parameters={**floats.parameters, floats.graph.output: margin})
+
+
+def _auc(normal: Scores, anomalous: Scores) -> float:
+    """The chance that an anomaly scores above a normal sample, with ties counting half."""
+    normal = np.sort(normal)
+    below = np.searchsorted(normal, anomalous, "left") + np.searchsorted(normal, anomalous, "right")
+    return float(below.mean() / (2 * len(normal)))

@@ -1,0 +1,115 @@
+"""What every task answers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..network import FloatNetwork, Integers, Network
+from .metrics import Metric
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Scores = NDArray[np.floating]
+"""A row for each sample, in the float network's units. An integer score times the model's `score_step` is one."""
+Targets = NDArray[Any]
+"""The right answer for each sample: a class's number, a row of values in the user's units, or an `Anomaly` label."""
+Figures = dict[str, float | dict[str, float]]
+"""What was measured, under its JSON keys. A nested dict has a figure for each class or target."""
+
+
+class Finished(NamedTuple):
+    task: "Task"
+    floats: FloatNetwork
+    network: Network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(ABC):
+    """The meaning of one named output, which is `width` neighbouring scores of the last layer."""
+
+    name: str = ""
+    """The label's column, or an imported model's output. It is empty where the data names none."""
+
+    kind: ClassVar[str]
+    """The word for `--task`."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @property
+    def outputs(self) -> "tuple[Task, ...]":
+        """The named outputs, in the order of their scores. Labels belong to the first."""
+        return (self,)
+
+    @property
+    def shifts_together(self) -> bool:
+        """Whether adding one number to all of a sample's scores leaves its answer as it is."""
+        return False
+
+    # Answers
+
+    @abstractmethod
+    def decode(self, scores: Scores) -> list[dict[str, Any]]:
+        """Each sample's answer, as `predict` gives it."""
+
+    @abstractmethod
+    def answers(self, scores: Scores) -> Targets:
+        """Each sample's answer as a target, for data without labels."""
+
+    @abstractmethod
+    def describe(self, score_step: float) -> dict[str, Any]:
+        """What an export's user needs to read its integer scores, as plain values."""
+
+    # Measuring
+
+    @abstractmethod
+    def metric(self, targets: Targets, labelled: bool) -> Metric:
+        """The figure to choose by, for data with these validation targets."""
+
+    @abstractmethod
+    def figures(self, scores: Scores, targets: Targets, labelled: bool = True) -> Figures:
+        """Without labels, `targets` are the float network's own answers."""
+
+    @abstractmethod
+    def validation_loss(self, scores: Scores, targets: Targets) -> float:
+        """A positive number that ranks nets as the metric does, but with less noise."""
+
+    @abstractmethod
+    def expected_loss(self, scores: Scores, teacher: Scores, targets: Targets, metric: Metric) -> float:
+        """What `scores` should lose against `teacher` on new samples, in the unit of `--max-loss`."""
+
+    # Training
+
+    @abstractmethod
+    def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
+        """`targets` come from `training_targets`."""
+
+    @abstractmethod
+    def divergence(self, scores: "Tensor", teacher: "Tensor", temperature: float = 1) -> "Tensor":
+        """The mean Kullback-Leibler divergence from a teacher's scores. It is smooth, and needs no labels."""
+
+    def training_targets(self, targets: Targets) -> NDArray[Any]:
+        return targets
+
+    def strata(self, targets: Targets) -> Integers:
+        """Numbers the groups of samples with like targets, which a split keeps in proportion."""
+        return targets
+
+    def sample_weights(self, targets: Targets) -> NDArray[np.float64] | None:
+        """How often each sample should be drawn, or None if all are drawn equally often."""
+        return None
+
+    def smoothing_of(self, scores: Scores) -> float:
+        """The label smoothing that a network with these scores seems to have been trained with."""
+        return 0
+
+    def finish(
+        self, floats: FloatNetwork, network: Network, step: float, scores: Integers, targets: Targets
+    ) -> Finished:
+        """The last step in making a model, given the integer network's scores on validation data."""
+        return Finished(self, floats, network)

@@ -1,0 +1,38 @@
+"""What an anomaly detector trains and validates on. No real anomaly is ever trained on."""
+
+import numpy as np
+from numpy.random import Generator
+
+from ..core.errors import BadInput
+from ..core.tasks.anomaly import NORMAL, SYNTHETIC
+from .corruptions import corrupted
+from .parts import Samples
+
+_FEWEST_NORMAL = 5
+_FEWEST_REAL_ANOMALIES = 10  # fewer say too little about which net is better
+_FEWEST_TRAINING_ANOMALIES = 8000
+_FEWEST_VALIDATION_ANOMALIES = 500
+
+
+def for_detector(train: Samples, validation: Samples, seed: int) -> tuple[Samples, Samples]:
+    """The training split's real anomalies move to the validation split, and synthetic ones take their place."""
+    rng = np.random.default_rng(seed)
+    normal = train.take(np.flatnonzero(train.targets == NORMAL))
+    held_out = validation.take(np.flatnonzero(validation.targets == NORMAL))
+    if len(normal.targets) < _FEWEST_NORMAL or not len(held_out.targets):
+        raise BadInput(f"{len(normal.targets)} normal samples are too few to learn from; give more, or see --normal")
+    real = train.take(np.flatnonzero(train.targets != NORMAL)[: len(validation.targets)])
+    validation = _shuffled(validation, real, rng)
+    if (validation.targets != NORMAL).sum() < _FEWEST_REAL_ANOMALIES:
+        validation = _shuffled(validation, _synthetic(held_out, _FEWEST_VALIDATION_ANOMALIES, rng), rng)
+    return _shuffled(normal, _synthetic(normal, _FEWEST_TRAINING_ANOMALIES, rng), rng), validation
+
+
+def _synthetic(normal: Samples, fewest: int, rng: Generator) -> Samples:
+    count = max(fewest, len(normal.targets))
+    return Samples(corrupted(normal.inputs, count, rng), np.full(count, SYNTHETIC))
+
+
+def _shuffled(first: Samples, second: Samples, rng: Generator) -> Samples:
+    joined = Samples(*map(np.concatenate, zip(first, second, strict=True)))
+    return joined.take(rng.permutation(len(joined.targets)))
