@@ -125,7 +125,7 @@ def test_a_loss_that_no_width_meets_fails(trained, digits, tmp_path, monkeypatch
 
 
 def test_calibration_data_of_the_wrong_shape_and_an_unknown_layer_are_refused(trained, digits):
-    with pytest.raises(BadInput, match="images of 8x8x1"):
+    with pytest.raises(BadInput, match="inputs of 8x8x1"):
         quantise(trained, digits.train.inputs[:, 1:])
     with pytest.raises(BadInput, match="layers with weights are conv1"):
         quantise(trained, digits.train.inputs, Widths.parse("C8F4,conv2=3"))
