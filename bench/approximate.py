@@ -8,7 +8,8 @@ from pathlib import Path
 from evo_export import flow
 from evo_export.core import load_model
 from evo_export.fpga import Project, build
-from evo_export.rtl import core_verilog, plan
+from evo_export.rtl import core_verilog
+from evo_export.rtl.plan import plan
 from evo_export.targets import BOARDS
 
 VARIANTS = {"exact": "C8F4", "ilm:1": "C8F4", "ilm:2": "C8F4", "ilm:3": "C8F4", "exact, C4F4": "C4F4"}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from evo_export import flow
 from evo_export.core import Conv, DoesNotFit, Graph, Model
 from evo_export.core.costs import costs
-from evo_export.rtl import Plan, plan
+from evo_export.rtl.plan import Plan, plan
 from evo_export.targets import BOARDS
 from unseen import random_graphs, untrained_model
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from evo_export.core import Shape
 from evo_export.core.system.programs import Job, run_programs
 from evo_export.core.system.tools import tool_path
-from evo_export.fpga.tools import count_cells
-from evo_export.rtl import Plan, core_verilog, plan
+from evo_export.rtl import core_verilog
+from evo_export.rtl.plan import Plan, plan
 from evo_export.search.spaces import Limits, TemplateSpace
 from evo_export.targets import BOARDS
-from evo_export.targets.boards import Resources
+from evo_export.targets.resources import Resources
 from evo_export.train import TEMPLATES
 from unseen import SPACES, random_graphs, untrained_model
 
@@ -30,7 +30,7 @@ def packed(planned: Plan) -> Resources:
         for command in (synthesise, [*pack, "--json", "core.json", "--report", "report.json"]):
             run_programs(Job(command[0], command, folder, folder / "log"), timeout=3600)
         cells = json.loads((folder / "report.json").read_text())["utilization"]
-    return count_cells({cell: entry["used"] for cell, entry in cells.items()})
+    return planned.board.family.toolchain.count({cell: entry["used"] for cell, entry in cells.items()})
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evo_export.core import load_model
 from evo_export.data import load_dataset
-from evo_export.rtl import plan
+from evo_export.rtl.plan import plan
 from evo_export.sim import verify, write_project
 from evo_export.sim.bench import Bench
 from evo_export.sim.interface import Interface

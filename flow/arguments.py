@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import BadInput
-from ..rtl.planner import Rate, require_rate
+from ..rtl.plan import Rate, require_rate
 
 Result = dict[str, Any]
 """What a command returns, and prints under `--json`."""

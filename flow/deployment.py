@@ -15,8 +15,9 @@ from ..core.system.files import require_writable, staged_folder
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import SIMULATION_TOOLS, require_tools
 from ..core.vectors import stored_vectors
-from ..fpga import Build, Device, Layout, Project, build, build_tools, load_bitstream, simulated_board, tidy
-from ..rtl import DEFAULT_NAME, core_verilog, plan
+from ..fpga import Build, Device, Project, WireFormat, build, build_tools, load_bitstream, simulated_board, tidy
+from ..rtl import DEFAULT_NAME, core_verilog
+from ..rtl.plan import plan
 from ..sim import Simulation, verify, write_project
 from ..targets.boards import DEFAULT_BOARD, Board, board_named
 from .arguments import Location, Result, parse_rate, require_seed
@@ -27,9 +28,9 @@ _SIMULATED_IMAGES = 10
 
 
 def require_board_tools(board: Board, program: bool = False) -> None:
-    if program and board.family.name == "xc7":
+    if program and (vendor_tool := board.family.toolchain.vendor_tool):
         raise BadInput(
-            f"only Vivado builds {board.name}'s bitstream; leave out --program, then run `make program` there"
+            f"only {vendor_tool} builds {board.name}'s bitstream; leave out --program, then run `make program` there"
         )
     require_tools(*SIMULATION_TOOLS, *build_tools(board), *["openFPGALoader"] * program)
 
@@ -74,7 +75,7 @@ def bitstream(
         write_project(planned, core)
         project = Project(planned, (core / f"{DEFAULT_NAME}.v").read_text(), planned.clock_mhz, seed)
         built = build(project, staging, meanwhile=check, progress=progress)
-        if chip.family.name == "ice40":
+        if chip.family.toolchain.netlist_models:
             progress("Simulating the synthesised netlist")
             _check_board(built.project, staging, vectors[1:3])
         tidy(staging)
@@ -109,7 +110,7 @@ def _figures(built: Build, simulation: Simulation, folder: Path) -> Result:
         "clock_mhz": clock,
         "fmax_mhz": built.fmax_mhz,
         "images_per_s": images_per_s,
-        "link_images_per_s": Layout(planned.network).images_per_s(images_per_s, planned.board.baud),
+        "link_images_per_s": WireFormat(planned.network).images_per_s(images_per_s, planned.board.baud),
         "latency_us": simulation.latency_cycles / clock,
         "cycles_per_image": simulation.cycles_per_image,
         "multipliers": planned.multipliers,

@@ -68,7 +68,7 @@ def hls(
     from ..hls import DEFAULT_BOARD, HLS_TOOLS, Target, check_hls, size_for, write_project
 
     chip = board_named(board or DEFAULT_BOARD)
-    if chip.family.name != "xc7" and not part:
+    if not chip.family.has_hls_back_end and not part:
         raise BadInput(f"hls4ml has no back end for the chip of {chip.name}; use --board {DEFAULT_BOARD}, or --part")
     target = Target(
         backend.capitalize(), part or chip.chip, chip.clock_mhz if clock is None else clock, parse_rate(rate)

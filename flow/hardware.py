@@ -8,7 +8,8 @@ from ..core.model import write_ends
 from ..core.system.files import require_writable, staged_file, staged_folder
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import SIMULATION_TOOLS, require_tools
-from ..rtl import DEFAULT_NAME, plan
+from ..rtl import DEFAULT_NAME
+from ..rtl.plan import plan
 from ..sim import Simulation, adopt, verify, write_project, write_readme, write_waves
 from ..targets.boards import DEFAULT_BOARD, board_named
 from .arguments import Location, Result, parse_rate, require_seed

@@ -12,7 +12,7 @@ from ..core.errors import BadInput, DoesNotFit
 from ..core.stored import network_hash
 from ..core.system.files import staged_file
 from ..core.system.progress import Progress, silent
-from ..rtl import Plan, plan
+from ..rtl.plan import Plan, plan
 from ..targets.boards import DEFAULT_BOARD, board_named
 from .arguments import Location, Result, parse_rate
 from .inputs import AnyModel, Data, Inputs, Reading, column_choice

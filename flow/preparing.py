@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from ..core.system.files import require_same_settings, require_writable, staged_folder
-from ..rtl.planner import fits
+from ..rtl.plan import fits
 from ..targets.boards import Board
 from .arguments import Result, deadline_of, read_record, require_points
 from .inputs import Inputs

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.model import Model
 from ..core.system.files import may_write, staged_file
 from ..core.system.progress import Progress
-from ..rtl.planner import Rate
+from ..rtl.plan import Rate
 from ..targets.boards import DEFAULT_BOARD, board_named
 from .arguments import Result
 from .inspection import info

@@ -1,9 +1,19 @@
 """Board projects, bitstreams and the host link."""
 
+from .building import Build, build, build_tools, load_bitstream, tidy
 from .host import Device
 from .project import Project
-from .protocol import Layout
+from .protocol import WireFormat
 from .simulated import simulated_board
-from .tools import Build, build, build_tools, load_bitstream, tidy
 
-__all__ = ["Build", "Device", "Layout", "Project", "build", "build_tools", "load_bitstream", "simulated_board", "tidy"]
+__all__ = [
+    "Build",
+    "Device",
+    "Project",
+    "WireFormat",
+    "build",
+    "build_tools",
+    "load_bitstream",
+    "simulated_board",
+    "tidy",
+]

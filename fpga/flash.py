@@ -5,8 +5,8 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib.wiring import In, Out
 
-from ..rtl.loaded import SPRAMS
-from ..rtl.logic import Block, Counter, delay, lookup, wire
+from ..rtl.blocks.loaded import SPRAMS
+from ..rtl.blocks.logic import Block, Counter, delay, lookup, wire
 
 WEIGHTS_OFFSET = 0x20000
 """In the flash and in the file that programs it: behind the UP5K's 104 kB bitstream."""

@@ -6,7 +6,7 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import crc, stream
 from amaranth.lib.wiring import In, Out
 
-from ..rtl.logic import Block, delay, fires
+from ..rtl.blocks.logic import Block, delay, fires
 from .protocol import END, ESCAPE, ESCAPED_END, ESCAPED_ESCAPE, HELLO, TAGS
 
 _CRC = crc.catalog.CRC16_IBM_3740(data_width=8)

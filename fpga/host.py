@@ -14,7 +14,7 @@ from ..core.encoding import Codes
 from ..core.errors import BadInput, CheckFailed, LinkFailed
 from ..core.network import Network
 from ..core.system.progress import Progress, silent
-from .protocol import END, HELLO, IDENTITY, MEASUREMENT, TAGS, VERSION, Hello, Layout, decode, encode
+from .protocol import END, HELLO, IDENTITY, MEASUREMENT, TAGS, VERSION, Hello, WireFormat, decode, encode
 
 _BYTES_AHEAD = 16_384  # three times what the line carries while a USB bridge sits on a reply, 16 ms by default
 
@@ -33,7 +33,7 @@ class Device:
     def __init__(
         self, port: str, network: Network, *, baud: int = 3_000_000, timeout: float = 1, patience: float = 30
     ) -> None:
-        self.layout, self.timeout, self.patience = Layout(network), timeout, patience
+        self.layout, self.timeout, self.patience = WireFormat(network), timeout, patience
         self.retries = 0
         """How often the link has had to start afresh."""
         self._received, self._hellos = bytearray(), 0

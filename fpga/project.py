@@ -3,18 +3,21 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ..core.system.templates import render
-from ..rtl.loaded import SPRAMS
-from ..rtl.sizes import Plan
+from ..core.system.tools import WHEELS
+from ..rtl.blocks.loaded import SPRAMS
+from ..rtl.plan.core_plan import Plan
 from ..rtl.verilog import DEFAULT_NAME, to_verilog
-from .clocks import Pll, fastest_clock
+from ..targets.family import Toolchain
+from ..targets.pll import Band, PllSetting
 from .flash import WEIGHTS_OFFSET
-from .link import Link
+from .gateware import Link
 from .pins import Pinout, pinout
 
 SOURCES = ("top.v", "pll.v", "evo_link.v", f"{DEFAULT_NAME}.v")
-_FAMILY_FILES = {"ecp5": ("top.lpf",), "ice40": ("top.pcf",), "xc7": ("top.xdc", "build.tcl")}
+_FEWEST_CYCLES_PER_BIT = 5  # for the UART to find a bit's middle
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,35 +37,51 @@ class Project:
         return pinout(self.plan.board, with_flash=bool(self.weights))
 
     @cached_property
-    def pll(self) -> Pll:
-        return fastest_clock(self.plan.board, self.pinout.oscillator_mhz, self.limit_mhz)
+    def pll(self) -> PllSetting:
+        wanted = Band(_FEWEST_CYCLES_PER_BIT * self.plan.board.baud / 1e6, self.limit_mhz)
+        return self.plan.board.family.fastest_clock(self.pinout.oscillator_mhz, wanted)
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return self.plan.board.family.toolchain
 
     @property
     def bitstream(self) -> str:
-        return "top.bin" if self.plan.board.family.name == "ice40" else "top.bit"
+        return self.toolchain.bitstream
 
-    def render(self, template: str) -> str:
-        return render(
-            __package__,
-            template,
-            board=self.plan.board,
-            input_map=self.plan.network.encoding.kind == "numbers",
-            pins=self.pinout.pins,
-            pll=self.pll,
-            sources=SOURCES,
-            bitstream=self.bitstream,
-            with_flash=bool(self.weights),
-            weights_offset=WEIGHTS_OFFSET,
-            seed=self.seed % 2**30 + 1,
-        )
+    def render(self, template: str, **more: Any) -> str:
+        """Fills in one of the templates that all chip families share."""
+        return render(__package__, template, **self._template_values, **more)
+
+    def render_for_family(self, template: str) -> str:
+        return self.plan.board.family.render(template, **self._template_values)
+
+    @property
+    def _template_values(self) -> dict[str, Any]:
+        return {
+            "board": self.plan.board,
+            "toolchain": self.toolchain,
+            "wheels": dict.fromkeys(WHEELS[tool] for tool in self.toolchain.tools),
+            "input_map": self.plan.network.encoding.kind == "numbers",
+            "pins": self.pinout.pins,
+            "pll": self.pll,
+            "sources": SOURCES,
+            "bitstream": self.bitstream,
+            "with_flash": bool(self.weights),
+            "weights_offset": WEIGHTS_OFFSET,
+            "seed": self.seed % 2**30 + 1,
+        }
 
     @cached_property
     def link_verilog(self) -> str:
         return to_verilog(Link(self.plan, DEFAULT_NAME, round(self.pll.mhz * 1e6)), "evo_link")
 
     def write(self, folder: Path) -> None:
-        for name in ("top.v", "pll.v", "Makefile", "README.md", *_FAMILY_FILES[self.plan.board.family.name]):
+        for name in ("top.v", "README.md"):
             (folder / name).write_text(self.render(name))
+        for name in ("pll.v", *self.toolchain.project_files):
+            (folder / name).write_text(self.render_for_family(name))
+        (folder / "Makefile").write_text(self.render("Makefile", rules=self.render_for_family("rules.mk")))
         (folder / "evo_link.v").write_text(self.link_verilog)
         (folder / f"{DEFAULT_NAME}.v").write_text(self.core_verilog)
         if self.weights:

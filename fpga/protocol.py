@@ -46,7 +46,7 @@ class Hello(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class WireFormat:
     """The frames of one network."""
 
     network: Network

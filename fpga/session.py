@@ -10,16 +10,16 @@ from ..core import golden
 from ..core.graph import INPUT
 from ..core.network import SCORE_BITS
 from ..core.vectors import synthetic_images
-from ..rtl.logic import Block, Counter, Credits, beats, delay, fires, lookup, pick
-from ..rtl.sizes import Plan
-from ..rtl.storage import Memories, to_bits
-from ..rtl.streams import Queue, Regroup, Regrouping, chain
-from .protocol import BITS_PER_BYTE, IDENTITY, TAGS, TIMED_IMAGES, VERSION, Layout
+from ..rtl.blocks.logic import Block, Counter, Credits, beats, delay, fires, lookup, pick
+from ..rtl.blocks.storage import Memories, to_bits
+from ..rtl.blocks.streams import Queue, Regroup, Regrouping, chain
+from ..rtl.plan.core_plan import Plan
+from .protocol import BITS_PER_BYTE, IDENTITY, TAGS, TIMED_IMAGES, VERSION, WireFormat
 
 
 class Session(Block):
     def __init__(self, plan: Plan, clock_hz: int) -> None:
-        self.plan, self.clock_hz, self.layout = plan, clock_hz, Layout(plan.network)
+        self.plan, self.clock_hz, self.layout = plan, clock_hz, WireFormat(plan.network)
         self.memories = Memories(plan.board.family, luts_per_block=60)
         self.vector = synthetic_images(plan.network.graph.input_shape, 1)
         inputs = {"pixel": 8, "pixel_valid": 1, "image_ok": 1, "hello_tag": 8, "last_score": 1}

@@ -47,7 +47,7 @@ class SimulatedBoard:
 def simulated_board(
     project: Project, built: Path | None = None, *, reply_delay_s: float = 0
 ) -> Iterator[SimulatedBoard]:
-    """With `built`, an iCE40 project's folder, it is the synthesised netlist and the flash image that run."""
+    """With `built`, a built project's folder, it is the synthesised netlist and the flash image that run."""
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="evo-export-")))
         files = {name: project.render(name) for name in ("harness.sv", "board.cpp")}
@@ -77,12 +77,12 @@ def simulated_board(
 
 
 def _netlist(project: Project, built: Path, folder: Path) -> str:
-    """What nextpnr was given, with Yosys's own models of the iCE40's cells."""
+    """What nextpnr was given, with Yosys's own models of the chip's cells."""
     (folder / "top.json").write_bytes((built / "top.json").read_bytes())
-    (folder / "pll_bypass.v").write_text(project.render("pll_bypass.v"))
+    (folder / "pll_bypass.v").write_text(project.render_for_family("pll_bypass.v"))
     script = (
         "read_json top.json; techmap -map pll_bypass.v; setundef -zero -params; splitnets; opt_clean -purge; "
-        "write_verilog -noattr netlist.v; write_file cells.v +/ice40/cells_sim.v"
+        f"write_verilog -noattr netlist.v; write_file cells.v {project.toolchain.netlist_models}"
     )
     run_programs(Job("Yosys", [tool_path("yosys"), "-q", "-p", script], folder, folder / "log"), timeout=1800)
     return (folder / "cells.v").read_text() + (folder / "netlist.v").read_text()

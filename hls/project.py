@@ -19,7 +19,7 @@ from ..core.errors import BadInput, DoesNotFit
 from ..core.network import Network
 from ..core.system.templates import render
 from ..core.vectors import stored_vectors
-from ..rtl.planner import DEFAULT_RATE, Rate, require_rate
+from ..rtl.plan import DEFAULT_RATE, Rate, require_rate
 from ..targets.boards import BOARDS
 from .layers import LayerList
 from .sizing import Pace

@@ -13,7 +13,8 @@ from ..core.model import Model
 from ..core.network import Integers
 from ..core.system.templates import render
 from ..core.tasks import Classify, Scores, Targets
-from ..targets.boards import RESOURCE_NAMES, Board
+from ..targets.boards import Board
+from ..targets.resources import RESOURCE_NAMES
 from .charts import Record, front_chart, progress_chart, pruning_chart
 from .weights import bins_chart
 

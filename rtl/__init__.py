@@ -1,7 +1,6 @@
-"""Hardware blocks in Amaranth, and the planner that sizes them."""
+"""The core in Amaranth: `plan/` decides its sizes, `blocks/` builds it, and `buses/` gives it outer ports."""
 
-from .planner import plan
-from .sizes import Plan
+from . import plan  # noqa: F401 (the blocks need it loaded first)
 from .verilog import DEFAULT_NAME, core_verilog
 
-__all__ = ["DEFAULT_NAME", "Plan", "core_verilog", "plan"]
+__all__ = ["DEFAULT_NAME", "core_verilog"]

@@ -9,15 +9,13 @@ from amaranth.lib import wiring
 
 from ..core.errors import BadInput
 from ..core.system.programs import Job, run_programs
-from ..core.system.templates import render
 from ..core.system.tools import tool_path
-from .block_ram import BLOCK_RAM_CELL
-from .core import Core
-from .loaded import SPRAM_CELL
-from .sizes import Plan
+from ..targets.boards import FAMILIES
+from .buses.axis import Core
+from .plan.core_plan import Plan
 
 DEFAULT_NAME = "evo_core"
-_TAKEN_NAMES = ("harness", "MULT18X18D", "SB_MAC16", SPRAM_CELL, BLOCK_RAM_CELL)
+_TAKEN_NAMES = {"harness"}.union(*(family.cells for family in FAMILIES.values()))
 _MEMORY_CONTENTS = re.compile(r"  initial begin\n((?:    \S+ +\[\d+\] = .*\n)+)  end\n")
 # Yosys leaves it to Verilog's own rules to extend and cut operands.
 _LINT_WAIVERS = ("WIDTH",)
@@ -36,10 +34,14 @@ def core_verilog(plan: Plan, name: str = DEFAULT_NAME) -> str:
 
 def primitive_models(plan: Plan) -> dict[str, str]:
     """Simulation models of the vendor cells that the core instantiates, by file name."""
-    cells = {fold.dsp.primitive for fold in plan.folds.values() if fold.dsp_units}
-    cells |= {SPRAM_CELL} if plan.resources.sprams else set()
-    cells |= {BLOCK_RAM_CELL} if plan.memories.registered else set()
-    return {f"{cell}.v": render(__package__, f"{cell}.v") for cell in sorted(filter(None, cells))}
+    family = plan.board.family
+    used = [
+        family.dsp if plan.resources.dsps else None,
+        family.spram if plan.resources.sprams else None,
+        family.registered_ram if plan.memories.registered else None,
+    ]
+    cells = sorted(part.cell for part in used if part and part.cell)
+    return {f"{cell}.v": family.render(f"{cell}.v") for cell in cells}
 
 
 def to_verilog(component: wiring.Component, name: str) -> str:

@@ -17,7 +17,7 @@ from ..core.model import Model
 from ..core.network import FloatNetwork
 from ..core.system.progress import Progress, silent
 from ..data.dataset import Dataset
-from ..rtl.planner import Rate
+from ..rtl.plan import Rate
 from ..targets.boards import Board
 from ..train.inference import float_scores
 from ..train.templates import default_net, template_named

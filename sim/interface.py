@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..core.errors import BadInput
 from ..core.graph import INPUT
-from ..rtl.sizes import Plan
+from ..rtl.plan.core_plan import Plan
 
 
 class Stage(NamedTuple):

@@ -9,7 +9,7 @@ from ..core.encoding import Codes
 from ..core.network import Network
 from ..core.system.templates import render
 from ..core.vectors import stored_vectors
-from ..rtl.sizes import Plan
+from ..rtl.plan.core_plan import Plan
 from ..rtl.verilog import DEFAULT_NAME, core_verilog, primitive_models
 from .interface import Interface
 

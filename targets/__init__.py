@@ -1,4 +1,4 @@
-"""What we deploy to: chip families and boards."""
+"""What we deploy to: one module for each chip family, and one TOML file for each board."""
 
 from .boards import BOARDS, Board
 

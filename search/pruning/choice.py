@@ -18,7 +18,7 @@ from ...core.system.progress import Progress, silent
 from ...core.tasks import Metric
 from ...data.dataset import Dataset
 from ...quant import Method, Quantisation, quantised_model
-from ...rtl.planner import fits
+from ...rtl.plan import fits
 from ...targets.boards import Board
 from ...train.held_out import Verdict
 from ...train.inference import float_scores

@@ -8,7 +8,7 @@ from ...core.errors import DoesNotFit
 from ...core.graph import Graph
 from ...core.network import Network
 from ...quant.widths import C8F4
-from ...rtl.planner import Rate, fits, plan, weight_room
+from ...rtl.plan import Rate, fits, plan, weight_room
 from ...targets.boards import Board
 
 

@@ -3,7 +3,7 @@
 import pytest
 from evo_export import flow
 from evo_export.core import DoesNotFit
-from evo_export.rtl import plan
+from evo_export.rtl.plan import plan
 from evo_export.targets import BOARDS
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st

@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 from evo_export.core import BadInput, CheckFailed, LinkFailed, golden
 from evo_export.core.vectors import synthetic_images
-from evo_export.fpga import Device, Layout, Project, simulated_board
+from evo_export.fpga import Device, Project, WireFormat, simulated_board
 from evo_export.fpga.protocol import END, decode, encode
-from evo_export.rtl import core_verilog, plan
+from evo_export.rtl import core_verilog
+from evo_export.rtl.plan import plan
 from evo_export.targets import BOARDS
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,7 +127,7 @@ def test_the_line_stays_full_behind_a_slow_usb_bridge():
 def test_a_core_slower_than_the_line_is_paced():
     network = random_network(chain((8, 8, 1), [(5, 5)] * 12, (4, 4), 3))
     project = project_for(network, 10)
-    assert Layout(network).request_period(project.plan.images_per_s, 3_000_000) > 100
+    assert WireFormat(network).request_period(project.plan.images_per_s, 3_000_000) > 100
     with simulated_board(project) as board, board.connect() as device:
         assert (device.scores(IMAGES) == golden.run(network, IMAGES)).all()
     assert device.retries == 0

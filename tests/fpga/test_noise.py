@@ -5,14 +5,14 @@ from unittest.mock import patch
 
 import numpy as np
 from evo_export.core import EvoExportError
-from evo_export.fpga import Device, Layout
+from evo_export.fpga import Device, WireFormat
 from evo_export.fpga.protocol import END, HELLO, IDENTITY, MEASUREMENT, VERSION, decode, encode
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import digits_network
 
 NETWORK = digits_network()
-LAYOUT = Layout(NETWORK)
+LAYOUT = WireFormat(NETWORK)
 hellos = st.builds(
     lambda clock, cycles, passed: IDENTITY.pack(VERSION, LAYOUT.model_hash, clock) + MEASUREMENT.pack(cycles, passed),
     st.sampled_from([48_000_000, 0, 2**32 - 1]),

@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,10 +9,12 @@ from evo_export import flow
 from evo_export.core import CheckFailed, DoesNotFit
 from evo_export.core.system import tools
 from evo_export.fpga import Project, build, simulated_board
-from evo_export.fpga.clocks import fastest_clock
-from evo_export.rtl import core_verilog, plan
-from evo_export.targets import BOARDS, Board
-from evo_export.targets.boards import ECP5, Resources
+from evo_export.rtl import core_verilog
+from evo_export.rtl.plan import plan
+from evo_export.targets import BOARDS
+from evo_export.targets.boards import read_board
+from evo_export.targets.pll import Band
+from msgspec.structs import replace
 from networks import as_model, chain, digits_network, random_network
 
 TINY = random_network(chain((4, 4, 1), [(3, 3), (1, 3)], (2, 2), 3))
@@ -29,10 +30,10 @@ def make(folder, *targets):
 @pytest.mark.parametrize(("name", "oscillator"), [("ulx3s-85f", 25), ("icebreaker", 12), ("arty-a7-100", 100)])
 def test_the_pll_makes_each_boards_clock_within_its_limits(name, oscillator):
     board = BOARDS[name]
-    assert fastest_clock(board, oscillator, board.clock_mhz).mhz == board.clock_mhz
+    assert board.family.fastest_clock(oscillator, Band(15, board.clock_mhz)).mhz == board.clock_mhz
     for limit in range(20, 120, 7):
-        pll = fastest_clock(board, oscillator, limit)
-        assert pll.mhz <= limit and board.family.vco_mhz[0] <= oscillator * pll.multiply <= board.family.vco_mhz[1]
+        pll = board.family.fastest_clock(oscillator, Band(15, limit))
+        assert pll.mhz <= limit and pll.kind.vco_mhz.holds(oscillator * pll.multiply)
 
 
 def test_an_icebreaker_design_with_weights_in_spram(tmp_path, monkeypatch):
@@ -80,8 +81,8 @@ def test_the_makefile_fails_on_missed_timing(tmp_path):
 @pytest.mark.slow
 def test_a_board_from_the_docs_builds(tmp_path):
     text = (Path(__file__).parents[2] / "docs" / "hardware.md").read_text()
-    entry = text[text.index("Board(\n") : text.index("\n)\n") + 2]
-    board = eval(entry, {"Board": Board, "ECP5": ECP5, "Resources": Resources})
+    (tmp_path / "board.toml").write_text(text.split("```toml")[1].split("```")[0])
+    board = read_board(tmp_path / "board.toml")
     planned = plan(TINY, board)
     built = build(Project(planned, core_verilog(planned), board.clock_mhz), tmp_path, meanwhile=lambda project: None)
     assert built.fmax_mhz >= board.clock_mhz and (tmp_path / "top.bit").stat().st_size > 10_000

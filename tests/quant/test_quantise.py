@@ -9,7 +9,7 @@ from evo_export.core.vectors import synthetic_images
 from evo_export.quant import LINEAR, Method, Quantisation, Widths, quantise, quantised_model
 from evo_export.quant.calibration import calibrate
 from evo_export.quant.fine_tuning import TrainableIntegers
-from evo_export.rtl import plan
+from evo_export.rtl.plan import plan
 from evo_export.targets import BOARDS
 from evo_export.train import float_scores
 from hypothesis import given, settings

@@ -7,16 +7,18 @@ from amaranth.sim import Simulator
 from evo_export.core import Mac, Shape, golden
 from evo_export.core.network import Interval
 from evo_export.core.vectors import synthetic_images
-from evo_export.rtl.folding import Fold
-from evo_export.rtl.logic import shape_of
-from evo_export.rtl.multipliers import Logarithmic, Radix4
-from evo_export.rtl.pooling import MaxPoolStage, Pooling
-from evo_export.rtl.stage import MacStage
-from evo_export.rtl.storage import Memories
-from evo_export.rtl.streams import Regroup, Regrouping
-from evo_export.rtl.sums import add_up
-from evo_export.rtl.workload import Workload, array_layers
-from evo_export.targets.boards import ECP5, XC7, Family
+from evo_export.rtl.blocks.logic import shape_of
+from evo_export.rtl.blocks.multipliers import Logarithmic, Radix4
+from evo_export.rtl.blocks.pooling import MaxPoolStage, Pooling
+from evo_export.rtl.blocks.stage import MacStage
+from evo_export.rtl.blocks.storage import Memories
+from evo_export.rtl.blocks.streams import Regroup, Regrouping
+from evo_export.rtl.blocks.sums import add_up
+from evo_export.rtl.plan.folding import Fold
+from evo_export.rtl.plan.workload import Workload, array_layers
+from evo_export.targets.ecp5 import ECP5
+from evo_export.targets.family import Family
+from evo_export.targets.xc7 import XC7
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import chain, random_network, seeds, wild_network

@@ -8,10 +8,9 @@ import pytest
 from evo_export import flow
 from evo_export.core import Add, CheckFailed, Conv, Dense, Graph, Shape
 from evo_export.core.system.tools import tool_path
-from evo_export.rtl import plan, planner, sizes
-from evo_export.rtl.block_ram import initial_values
+from evo_export.rtl.plan import core_plan, plan, planner
 from evo_export.targets import BOARDS
-from evo_export.targets.boards import ECP5
+from evo_export.targets.ecp5 import ECP5, initial_values
 from networks import as_model, mixed_graph, random_network
 
 
@@ -63,6 +62,6 @@ def test_an_add_keeps_up_with_two_inputs_that_each_give_a_value_every_cycle():
 
 @pytest.mark.slow
 def test_a_skip_connection_without_its_fifo_hangs(monkeypatch):
-    monkeypatch.setattr(sizes, "fifo_depths", lambda *arguments: [2, 2])
+    monkeypatch.setattr(core_plan, "fifo_depths", lambda *arguments: [2, 2])
     with pytest.raises(CheckFailed, match="first"):
         flow.sim(long_and_short_path(), rate=100_000, images=2)

@@ -5,7 +5,8 @@ import sys
 import pytest
 from evo_export.core import BadInput, DoesNotFit
 from evo_export.core.system.tools import tool_path
-from evo_export.rtl import core_verilog, plan
+from evo_export.rtl import core_verilog
+from evo_export.rtl.plan import plan
 from evo_export.rtl.verilog import primitive_models
 from evo_export.targets import BOARDS
 from networks import chain, digits_network, mixed_graph, random_network
@@ -76,7 +77,8 @@ def test_two_cores_share_a_design_and_pass_lint(tmp_path):
 
 def test_the_same_model_gives_the_same_verilog_with_no_path_in_it(model_file):
     script = (
-        "import sys; from evo_export.core import load_model; from evo_export.rtl import core_verilog, plan\n"
+        "import sys; from evo_export.core import load_model; from evo_export.rtl import core_verilog\n"
+        "from evo_export.rtl.plan import plan\n"
         "from evo_export.targets import BOARDS\n"
         "print(end=core_verilog(plan(load_model(sys.argv[1]).network, BOARDS['ulx3s-85f'])))"
     )

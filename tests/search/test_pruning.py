@@ -9,7 +9,7 @@ from evo_export.core.vectors import synthetic_images
 from evo_export.flow.inputs import Inputs
 from evo_export.flow.preparing import prepare
 from evo_export.quant import quantised_model
-from evo_export.rtl import plan
+from evo_export.rtl.plan import plan
 from evo_export.search.pruning import pruned_front
 from evo_export.search.pruning.groups import groups_named, mixed_cut, without
 from evo_export.targets import BOARDS

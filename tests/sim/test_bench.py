@@ -7,7 +7,8 @@ import pytest
 from evo_export import flow
 from evo_export.core import BadInput, CheckFailed, Mismatch
 from evo_export.core.vectors import stored_vectors
-from evo_export.rtl import core_verilog, plan
+from evo_export.rtl import core_verilog
+from evo_export.rtl.plan import plan
 from evo_export.rtl.verilog import primitive_models
 from evo_export.sim import verify, write_project
 from evo_export.targets import BOARDS

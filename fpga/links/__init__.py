@@ -1,0 +1,1 @@
+"""The wires between a host and a board, with one module for each."""

@@ -1,0 +1,1 @@
+"""The outer ports of a core, with one module for each bus."""

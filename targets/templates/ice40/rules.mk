@@ -1,0 +1,18 @@
+NEXTPNR_ICE40 ?= yowasp-nextpnr-ice40
+ICEPACK ?= yowasp-icepack
+{% include "nextpnr.mk" %}
+
+top.bin: top.asc{{ " weights.bin" if with_flash }}
+	"$(ICEPACK)" $< $@
+{% if with_flash %}
+	dd if=weights.bin of=$@ bs={{ weights_offset }} seek=1 2>/dev/null
+{% endif %}
+
+top.asc: top.json top.pcf
+	"$(NEXTPNR_ICE40)" {{ board.chip }} --json $< --pcf top.pcf --asc $@ $(PLACE) $(NEXTPNR_OPTIONS)
+
+# Yosys 0.71 loses contents of a block RAM that has undefined bits beside them, so those become 0 first.
+MAP_RAM = memory_libmap -lib +/ice40/brams.txt; setundef -zero -params t:*ICE40_RAM4K_
+
+top.json: $(SOURCES)
+	"$(YOSYS)" -q -l yosys.log -p "synth_ice40 -top top -run :map_ram; $(MAP_RAM); synth_ice40 -run map_ram: -json $@" $(SOURCES)
