@@ -29,12 +29,17 @@ def convolve(source: Tensor, kernels: Tensor, stride: Pair, padding: Pair, group
     if groups > 1 and rows >= fewest_columns and not skips_pixels:
         # A tall map on its side is a wide one. oneDNN is several times faster at that than `_by_windows`.
         on_side = convolve(_transposed(source), _transposed(kernels), _swapped(stride), _swapped(padding), groups)
-        return on_side.transpose(2, 3)
+        return _transposed(on_side)
     return _by_windows(source, kernels, stride, padding, groups)
 
 
 def _transposed(maps: Tensor) -> Tensor:
-    return maps.transpose(2, 3).clone(memory_format=torch.channels_last)
+    return _channels_last(maps.transpose(2, 3))
+
+
+def _channels_last(maps: Tensor) -> Tensor:
+    """`contiguous` would leave any stride on a side of length 1, and batch norm's gradient is wrong for some."""
+    return maps.clone(memory_format=torch.channels_last)
 
 
 def _swapped(pair: Pair) -> Pair:
@@ -55,4 +60,4 @@ def _by_windows(source: Tensor, kernels: Tensor, stride: Pair, padding: Pair, gr
         sums = functional.linear(windows.flatten(3), weights.flatten(1))
     else:
         sums = (windows * weights[..., 0].permute(1, 2, 0)).sum((3, 4))
-    return sums.permute(0, 3, 1, 2)
+    return _channels_last(sums.permute(0, 3, 1, 2))

@@ -48,6 +48,7 @@ def convolutions(seed):
 @given(seeds)
 @example(175244)  # Its maps are strided and one column wide, which oneDNN gets wrong with AVX-512.
 @example(801)  # torch's own convolution, in place of oneDNN's, gets its gradients wrong.
+@example(20)  # Batch norm's gradient is wrong if its maps of one column have an unusual stride.
 def test_the_lanes_agree_with_torch_on_scores_gradients_and_statistics(seed):
     torch.manual_seed(seed)
     ours = TrainableNet(convolutions(seed), dropout=0)
