@@ -11,6 +11,7 @@ from evo_export import flow, importer
 from evo_export.core import DoesNotFit
 from evo_export.core.vectors import synthetic_images
 from evo_export.flow.inputs import Inputs
+from evo_export.flow.shared_options import Reading
 from evo_export.quant import Quantisation, Widths
 
 
@@ -34,7 +35,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             folder, began = Path(scratch), time.process_time()
             data, reading = (arguments.data, {}) if arguments.data else synthetic(path, folder)
-            given = Inputs(path, data, lambda *_: None, **reading)
+            given = Inputs(path, data, Reading(**reading))
             dataset, importing = given.dataset, time.process_time() - began
             for bits in arguments.bits:
                 began = time.process_time()

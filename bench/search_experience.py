@@ -52,8 +52,8 @@ def main() -> None:
     dataset = load_dataset(options.data)
     space, count = OpenSpace(dataset.shape, dataset.task.width, Limits(options.most)), len(dataset.train.targets)
     recipe, breeder = replace(best_recipe(space, IMAGES / count), augment=False), Breeder(space, options.fewest)
-    settings = {"data": dataset.sha256}
-    with open_journal(options.journal, settings) as journal, local_workers(dataset) as workers, threadpool_limits(1):
+    path = options.journal.with_stem(f"{options.journal.stem}-{dataset.sha256[:8]}")
+    with open_journal(path) as journal, local_workers(dataset) as workers, threadpool_limits(1):
         rounds = Rounds(space, Schedule(math.inf, options.trials, workers.count(), count), workers, journal, 0, silent)
         proposed = [each.genome for each in journal.evaluations]
         while len(proposed) < options.trials:

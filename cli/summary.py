@@ -1,38 +1,74 @@
 """The last lines on the terminal: what came out, and what to type next."""
 
 import shlex
-from typing import Any
+from pathlib import Path
+
+from ..core.tasks import METRICS, Figures
+from ..flow.declaring import Options, flag
+from ..flow.options import SIMULATED_PORT, BitstreamOptions
+from ..flow.results import BitstreamResult, PruneResult, QuantResult, Result, RunResult, SavedModel, SearchResult
+from ..flow.shared_options import Reading
+
+_HARDWARE_OPTIONS = ("board", "rate")
+_IMPORT_OPTIONS = ("data", *(field.name for field, _ in Reading.declared()))
 
 
-def closing_lines(command: str, arguments: dict[str, Any], result: dict[str, Any]) -> list[str]:
-    """None for a command whose result is short and leads nowhere in particular."""
-    from ..core.tasks import METRICS
+def closing_lines(options: Options, result: Result) -> list[str]:
+    """A command whose result is short and leads nowhere in particular has none."""
+    match result:
+        case SavedModel():
+            return [_model_line(result), _next_bitstream(result, options)]
+        case (
+            QuantResult(saved=saved, report=report)
+            | PruneResult(saved=saved, report=report)
+            | SearchResult(ref2=saved, report=report)
+        ):
+            return [_model_line(saved), f"Report: {report}", _next_bitstream(saved, options)]
+        case RunResult(saved=saved, bitstream=built):
+            return [
+                _model_line(saved, result.test.figures),
+                _bitstream_line(built),
+                f"Report: {result.report}",
+                *_next_with_board(built, saved.model, options),
+            ]
+        case BitstreamResult():
+            assert isinstance(options, BitstreamOptions)
+            return [_bitstream_line(result), *_next_with_board(result, str(options.model), options, *_IMPORT_OPTIONS)]
+        case _:
+            return []
 
-    made = result.get("ref2", result)
 
-    def following(name: str, *options: str, **fixed: str) -> str:
-        values = (
-            {"model": made.get("model") or arguments["model"]} | {key: arguments.get(key) for key in options} | fixed
-        )
-        texts = {key: ",".join(value) if isinstance(value, list) else value for key, value in values.items() if value}
-        words = (word for key, text in texts.items() for word in (f"--{key.replace('_', '-')}", text))
-        return shlex.join(["evo-export", name, *words])
+def _model_line(saved: SavedModel, test: Figures | None = None) -> str:
+    """Gives the figure by which the model was chosen: on the test split if that has it, and otherwise on validation."""
+    metric = METRICS[saved.summary.metric]
+    cost = f"{saved.summary.mults:,} multiplications"
+    for split, figures in (("test", test or {}), ("validation", saved.summary.validation)):
+        if isinstance(value := figures.get(metric.key), float):
+            return f"{saved.model}: {metric.text(value)} {split} {metric.title} at {cost}."
+    return f"{saved.model}: {cost}."
 
-    lines = []
-    if command in ("run", "search", "train", "quant", "prune"):
-        metric = METRICS[made["metric"]]
-        split, key = ("test", metric.key) if metric.key in made else ("validation", f"validation_{metric.key}")
-        figure = f"{metric.text(made[key])} {split} {metric.title}"
-        lines.append(f"{made['model']}: {figure} at {made['mults']:,} multiplications.")
-    if command in ("run", "bitstream"):
-        built = result if command == "bitstream" else result["bitstream"]
-        rate = f"{built['images_per_s']:,.0f} images a second at {built['clock_mhz']:g} MHz"
-        lines.append(f"{built['bitstream'] or built['project']}: {rate} in simulation, equal to the golden model.")
-        importing = ("data", "mean", "std", "label_column", "ignore_column") if command == "bitstream" else ()
-        steps = [
-            f"With a board: {shlex.join(['make', '-C', built['project'], 'program'])}",
-            f"Next: {following('infer', 'board', 'rate', 'mac', *importing, port='sim')}",
-        ]
-    else:
-        steps = [f"Next: {following('bitstream', 'board', 'rate')}"] if lines else []
-    return lines + ([f"Report: {result['report']}"] if "report" in result else []) + steps
+
+def _bitstream_line(built: BitstreamResult) -> str:
+    rate = f"{built.images_per_s:,.0f} samples a second at {built.clock_mhz:g} MHz"
+    return f"{built.bitstream or built.project}: {rate} in simulation, equal to the golden model."
+
+
+def _next_bitstream(saved: SavedModel, options: Options) -> str:
+    return _next(["bitstream", "--model", str(saved.model)], options, *_HARDWARE_OPTIONS)
+
+
+def _next_with_board(built: BitstreamResult, model: str | Path, options: Options, *repeated: str) -> list[str]:
+    infer = ["infer", "--model", str(model), "--port", SIMULATED_PORT]
+    return [
+        f"With a board: {shlex.join(['make', '-C', str(built.project), 'program'])}",
+        _next(infer, options, *_HARDWARE_OPTIONS, "mac", *repeated),
+    ]
+
+
+def _next(words: list[str], options: Options, *repeated: str) -> str:
+    """The command gets those of the `repeated` options that this one had."""
+    for name in repeated:
+        if value := getattr(options, name, None):
+            for each in value if isinstance(value, list) else [value]:
+                words += [flag(name), str(each)]
+    return f"Next: {shlex.join(['evo-export', *words])}"

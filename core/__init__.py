@@ -1,46 +1,8 @@
-"""The network types, the golden model, costs and the model file."""
+"""The network types, the golden model, costs and the model file.
 
-from .checks import Mismatch
-from .encoding import Encoding, Numbers, Pixels
-from .errors import BadInput, CheckFailed, DoesNotFit, EvoExportError, LinkFailed, MissingTool, ToolFailed
-from .golden import scores, trace
-from .graph import Graph
-from .layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Shape
-from .mac import Mac
-from .model import Model, load_model
-from .network import FloatNetwork, Network, Parameters
-from .tasks import Anomaly, Classify, Regress, Task
+The stub's names load on first use, so that `--help` can read the defaults and the errors without NumPy.
+"""
 
-__all__ = [
-    "Add",
-    "Anomaly",
-    "AveragePool",
-    "BadInput",
-    "CheckFailed",
-    "Classify",
-    "Conv",
-    "Dense",
-    "DoesNotFit",
-    "Encoding",
-    "EvoExportError",
-    "FloatNetwork",
-    "Graph",
-    "LinkFailed",
-    "Lookup",
-    "Mac",
-    "MaxPool",
-    "Mismatch",
-    "MissingTool",
-    "Model",
-    "Network",
-    "Numbers",
-    "Parameters",
-    "Pixels",
-    "Regress",
-    "Shape",
-    "Task",
-    "ToolFailed",
-    "load_model",
-    "scores",
-    "trace",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

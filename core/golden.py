@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from .encoding import Codes
 from .graph import INPUT
 from .layers import Add, Dense, Lookup, MaxPool, Summing, Window
 from .network import Integers, Network
 from .system.programs import cores
+from .system.tuning import one_thread, reuse_freed_memory
 
 _VALUES_PER_BATCH = 1 << 18  # keeps a layer's arrays in cache, and memory independent of the image count
-_LARGEST_REUSED_BYTES = 30_000_000
 
 Trace = dict[str, Integers]
 """The input and each layer's output by name, as samples, rows, columns, channels."""
@@ -66,10 +65,9 @@ def _run(network: Network, codes: Codes, wanted: Collection[str]) -> Trace:
                 values[layer.name] = _max_pool(values[source], window)
         return {name: value(name).astype(np.int64) for name in wanted}
 
-    # Once glibc has freed a block this large, it reuses each batch's arrays and does not fault them in again.
-    np.empty(_LARGEST_REUSED_BYTES, np.uint8)
+    reuse_freed_memory()
     # BLAS threads gain little on matrices this thin; a batch for each core gains more.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
+    with one_thread("blas"), ThreadPoolExecutor(cores()) as pool:
         batches = list(pool.map(run_batch, range(0, len(codes), step)))
     return {name: np.concatenate([batch[name] for batch in batches]) for name in wanted}
 

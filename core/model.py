@@ -45,7 +45,7 @@ class Origin:
     metric: str
     """The key of the validation figure by which choices were made."""
     validation: Figures
-    """The integer network's figures on the validation split."""
+    """The integer network's figures on the validation split. There are none once its multipliers have changed."""
     versions: dict[str, str] = field(default_factory=_versions)
     fine_tuned: bool = False
     preprocessing: str = ""
@@ -54,7 +54,7 @@ class Origin:
     """Whether an imported model took its channels first, as its arrays then probably have them."""
 
     def __post_init__(self) -> None:
-        if self.metric not in METRICS or not isinstance(self.validation.get(self.metric), float):
+        if self.metric not in METRICS or (self.validation and not isinstance(self.validation.get(self.metric), float)):
             raise BadInput(f"the validation figures lack the metric {self.metric!r}")
         if not 0 <= self.split_seed < 2**32 or not 1 <= self.split_version <= SPLIT_VERSION:
             raise BadInput("the split's seed or version is out of range")

@@ -1,30 +1,12 @@
-"""Each command as a Python function."""
+"""Each command as a Python function.
 
-from .deployment import bitstream, infer
-from .exports import hls, onnx
-from .hardware import rtl, sim
-from .inspection import evaluate, info, predict
-from .models import train
-from .pipeline import run
-from .pruning import prune
-from .quantising import quant
-from .searching import search
-from .toolchain import doctor
+`options` declares what a command takes, `results` what it gives, and `api` joins both to the function that does the
+work. The stub's names load on first use, so that `--help` can read the options without loading the rest.
+"""
 
-__all__ = [
-    "bitstream",
-    "doctor",
-    "evaluate",
-    "hls",
-    "infer",
-    "info",
-    "onnx",
-    "predict",
-    "prune",
-    "quant",
-    "rtl",
-    "run",
-    "search",
-    "sim",
-    "train",
-]
+import lazy_loader
+
+from ..core.system.tuning import limit_spinning
+
+limit_spinning()
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

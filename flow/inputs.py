@@ -1,153 +1,119 @@
 """A command's model and data, each read once and fitted to the other."""
 
-import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Union, Unpack
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..core.defaults import DEFAULT_BITS
 from ..core.encoding import Codes
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.mac import Mac, parse_macs
 from ..core.model import Model, load_model
 from ..core.network import FloatNetwork
-from ..core.stored import network_hash
-from ..core.system.progress import Progress
 from ..core.vectors import STORED_VECTORS, stored_vectors, synthetic_codes
-from .arguments import Location, Result, numbers
+from .arguments import parse_numbers
+from .reading import read_data
+from .results import Passed
+from .shared_options import AnyData, AnyModel, Location, Reading
+from .steps import digest
 
 if TYPE_CHECKING:
-    import torch
-
-    from ..data import ColumnChoice, Dataset, Wanted
+    from ..data import Dataset
     from ..quant import Quantisation, Widths
 
-AnyModel = Union[Location, Model, "torch.nn.Module"]
-"""Our own model, a float ONNX file, or a torch module."""
-Data = Union[Location, "Dataset"]
-
+CHECKED_IMAGES = 200
+"""How many test samples a slow check runs on, unless the user says."""
 MOST_SYNTHETIC_IMAGES = 100_000
 _SYNTHETIC_IMAGES = 32
 
 
-class TableOptions(TypedDict, total=False):
-    """Columns of a CSV file, by name or by number from 1."""
-
-    label_column: str | int | None
-    ignore_column: Sequence[str | int] | str | int | None
-    task: str | None
-    normal: str | None
-
-
-class Reading(TableOptions, total=False):
-    """An imported model's input is `(x/255 - mean) / std`; each is one number, or one for each channel."""
-
-    mean: Sequence[float] | float | str | None
-    std: Sequence[float] | float | str | None
-
-
-def read_data(
-    data: Data, progress: Progress, wanted: "Wanted | None" = None, split_seed: int = 0, **options: Unpack[TableOptions]
-) -> "Dataset":
-    from ..data import Dataset, TaskChoice, load_dataset
-
-    _require_known(options, TableOptions)
-    if isinstance(data, Dataset):
-        return data
-    normal = options.get("normal")
-    task = TaskChoice(options.get("task"), None if normal is None else str(normal))
-    return load_dataset(
-        data, split_seed=split_seed, columns=column_choice(options), task=task, wanted=wanted, progress=progress
-    )
-
-
-def without_preprocessing(reading: Reading) -> TableOptions:
-    table = reading.copy()
-    if [value for value in (table.pop("mean", None), table.pop("std", None)) if value is not None]:
-        raise BadInput("--mean and --std are for a --model of your own; leave them out")
-    return table
-
-
-def column_choice(options: TableOptions) -> "ColumnChoice":
-    from ..data import ColumnChoice
-
-    ignored = options.get("ignore_column")
-    ignored = [ignored] if isinstance(ignored, str | int) else ignored or ()
-    return ColumnChoice(options.get("label_column"), [part for each in ignored for part in str(each).split(",")])
-
-
-def _require_known(options: Any, known: Any) -> None:
-    if strangers := set(options) - set(known.__annotations__):
-        raise TypeError(f"unexpected keyword argument {min(strangers)!r}")
-
-
 @dataclass(frozen=True)
 class CheckInputs:
-    """The user's test images first, so that a mismatch names their index, and then the stored vectors."""
+    """The user's test samples first, so that a mismatch names their index, and then the stored vectors."""
 
     images: Codes
     count: int
+    """How many of `images` come before the stored vectors."""
 
     @property
-    def passed(self) -> Result:
-        """The verdict of a check that has returned; one that finds a mismatch raises instead."""
-        return {"images": self.count, "further_vectors": len(self.images) - self.count, "mismatches": 0}
+    def passed(self) -> Passed:
+        return Passed(images=self.count, further_vectors=len(self.images) - self.count)
+
+
+class _Imported(NamedTuple):
+    floats: FloatNetwork
+    dataset: "Dataset"
+    preprocessing: str
+    channels_first: bool
 
 
 class Inputs:
-    def __init__(
-        self, model: AnyModel, data: Data | None, progress: Progress, mac: str | None = None, **reading: Unpack[Reading]
-    ) -> None:
-        _require_known(reading, Reading)
-        self.given, self.data, self.mac, self.progress = model, data, mac, progress
-        self.mean, self.std = numbers(reading.pop("mean", None), "--mean"), numbers(reading.pop("std", None), "--std")
-        self.table: TableOptions = reading
+    """Nothing is read before it is asked for, so a command can first refuse what is quick to check."""
+
+    def __init__(self, model: AnyModel, data: AnyData | None, reading: Reading, mac: str | None = None) -> None:
+        self.given = model
+        self.data = data
+        self.reading = reading
+        self.mac = mac
+        self.progress = reading.progress
+        self.mean = parse_numbers(reading.mean, "--mean")
+        self.std = parse_numbers(reading.std, "--std")
         is_file = isinstance(model, str | Path)
         self.name = Path(model).stem if is_file else "model"
         self.is_imported = Path(model).suffix.lower() == ".onnx" if is_file else not isinstance(model, Model)
-        if not self.is_imported and (self.mean or self.std):
-            raise BadInput(
-                "--mean and --std are for an ONNX model; this model has its preprocessing inside, so leave them out"
-            )
+        if not self.is_imported:
+            reading.refuse("mean", "std", because="is for an ONNX model, and this one has its preprocessing inside")
 
     def output(self, out: Location | None, ending: str) -> Path:
-        """By default in the current folder, named after the model."""
+        """By default an output lies in the current folder, and is named after the model."""
         return Path(out or f"{self.name}{ending}")
 
     @cached_property
     def model(self) -> Model:
-        """An imported model is quantised to C8F4."""
-        if self.is_imported:
-            model = self.quantised(self.floats)
-        else:
-            model = self.given if isinstance(self.given, Model) else load_model(self.given)  # type: ignore[arg-type]
+        """An imported model is quantised at the default widths. If `--mac` changes a model, it loses its figures."""
+        model = self.quantised(self.floats) if self.is_imported else self._own
         macs = parse_macs(self.mac, model.network.graph) if self.mac else {}
-        return replace(model, network=model.network.with_macs(macs)) if macs else model
+        if all(model.network.parameters[name].mac == mac for name, mac in macs.items()):
+            return model
+        return replace(model, network=model.network.with_macs(macs), origin=replace(model.origin, validation={}))
+
+    @cached_property
+    def validated_model(self) -> Model:
+        """The same as `model`, with lost figures measured again if the data has the model's validation split."""
+        model = self.model
+        if model.origin.validation or self.data is None or self.dataset.tests_on_all:
+            return model
+        self.progress("Validating")
+        inputs, targets = self.dataset.validation
+        figures = self.dataset.figures(model.scores(model.network.encoding.rounded(inputs)), targets)
+        return replace(model, origin=replace(model.origin, metric=self.dataset.metric.key, validation=figures))
 
     @property
     def floats(self) -> FloatNetwork:
-        return self._imported[0] if self.is_imported else self.model.float_network
+        return self._imported.floats if self.is_imported else self._own.float_network
 
     @cached_property
     def dataset(self) -> "Dataset":
-        """Split as it was when the model was trained, with the labels numbered as the model numbers them."""
+        """The data, split as it was when the model was trained, and with the model's task."""
         from ..data import Wanted
         from ..train import float_scores
 
         if self.is_imported:
-            return self._imported[1]
-        model, network = self.model, self.model.network
-        shape, origin = network.graph.input_shape, model.origin
-        wanted = Wanted(
-            shape, origin.channels_first, network.encoding, model.task, origin.data_sha256, origin.split_version
-        )
-        dataset = read_data(self._required_data(), self.progress, wanted, origin.split_seed, **self.table)
-        if dataset.shape != shape or not dataset.encoding.scales_like(network.encoding):
+            return self._imported.dataset
+        model = self._own
+        origin = model.origin
+        shape = model.network.graph.input_shape
+        encoding = model.network.encoding
+        wanted = Wanted(shape, origin.channels_first, encoding, model.task, origin.data_sha256, origin.split_version)
+        dataset = read_data(self._required_data(), self.reading, wanted, origin.split_seed)
+        if dataset.shape != shape or not dataset.encoding.scales_like(encoding):
             raise BadInput(f"{dataset.name} was loaded with another shape or scaling than the model's; pass its path")
+        if dataset is self.data and dataset.task == model.task:
+            return dataset  # an earlier step of `run` has fitted it
         return dataset.for_model(model.task, partial(float_scores, model.float_network))
 
     def quantised(self, floats: FloatNetwork, how: "Quantisation | None" = None, seed: int = 0) -> Model:
@@ -156,60 +122,64 @@ class Inputs:
         return self.described(quantised_model(floats, self.dataset, seed, how, self.progress))
 
     def described(self, model: Model) -> Model:
-        """A new model, with what is known of how this one takes its input."""
+        """Gives a model that was made from this one what is known of how this one takes its input."""
+        source = self._imported if self.is_imported else self._own.origin
+        origin = replace(model.origin, preprocessing=source.preprocessing, channels_first=source.channels_first)
+        if not self.is_imported and self.dataset.tests_on_all:
+            # The test split of the data that the float network was trained on is still unseen.
+            origin = replace(origin, data_name=self._own.origin.data_name, data_sha256=self._own.origin.data_sha256)
+        return replace(model, origin=origin)
+
+    @property
+    def digest(self) -> str:
+        """Covers all of the model as it was given, before `--mac`. An imported model's ends are the dataset's."""
         if self.is_imported:
-            facts = {"preprocessing": self._imported[2], "channels_first": self._imported[3]}
-        else:
-            kept = ["preprocessing", "channels_first", *["data_name", "data_sha256"] * self.dataset.tests_on_all]
-            facts = {key: getattr(self.model.origin, key) for key in kept}
-        return replace(model, origin=replace(model.origin, **facts))
-
-    @property
-    def test_note(self) -> Result:
-        note = "this is not the data that the model was made with, so every sample was tested, any training ones too"
-        return {"note": note} if self.dataset.tests_on_all else {}
-
-    @property
-    def fingerprint(self) -> str:
-        if not self.is_imported:
-            return network_hash(self.model.network)
-        parameters = self.floats.parameters.values()
-        return hashlib.sha256(b"".join(each.weights.tobytes() + each.bias.tobytes() for each in parameters)).hexdigest()
+            return digest(self.floats, self._imported.preprocessing, self._imported.channels_first)
+        return digest(self._own.to_bytes())
 
     def widths(self, bits: str | None) -> "Widths":
-        """Those that the user names, or else the model's own; an imported model's are C8F4."""
+        """Those that the user names, or else the model's own, or for an imported model the default."""
         from ..quant import Widths
 
-        widths = Widths.parse(bits or "C8F4") if bits or self.is_imported else Widths.of_network(self.model.network)
+        if bits or self.is_imported:
+            widths = Widths.parse(bits or DEFAULT_BITS)
+        else:
+            widths = Widths.of_network(self._own.network)
         widths.require_layers(self.floats.graph)
         return widths
 
     def macs(self) -> dict[str, Mac]:
-        """The model's own, and over them those that the user names."""
+        """Each layer's multiplier: the one that the user names, or else the model's own."""
         if self.is_imported:
             return parse_macs(self.mac, self.floats.graph) if self.mac else {}
         return {layer.name: self.model.network.parameters[layer.name].mac for layer in self.floats.graph.weighted()}
 
     def to_check(self, count: int | None, default: int | None) -> CheckInputs:
-        """`default` applies to real images, where None is all of them."""
-        if count is not None and count < 1:
-            raise BadInput("--images must be at least 1")
+        """`default` applies to real samples, and None is all of them."""
         network = self.model.network
         if self.data is None:
-            if (count or 0) > MOST_SYNTHETIC_IMAGES:
-                raise BadInput(f"without --data, --images can be at most {MOST_SYNTHETIC_IMAGES:,}")
             count = count or _SYNTHETIC_IMAGES
+            if count > MOST_SYNTHETIC_IMAGES:
+                raise BadInput(f"without --data, --images can be at most {MOST_SYNTHETIC_IMAGES:,}")
             return CheckInputs(synthetic_codes(network, max(count, STORED_VECTORS)), count)
         real = network.encoding.rounded(self.dataset.test.inputs[: count or default])
         return CheckInputs(np.concatenate([real, stored_vectors(network)]), len(real))
 
-    def _required_data(self) -> Data:
+    def _required_data(self) -> AnyData:
         if self.data is None:
             raise BadInput("a float model needs --data to be quantised; give some of the inputs that it was trained on")
         return self.data
 
     @cached_property
-    def _imported(self) -> tuple[FloatNetwork, "Dataset", str, bool]:
+    def _own(self) -> Model:
+        """The model as it was given, where it is one of ours."""
+        if isinstance(self.given, Model):
+            return self.given
+        assert isinstance(self.given, str | Path)
+        return load_model(self.given)
+
+    @cached_property
+    def _imported(self) -> _Imported:
         import torch
 
         from .. import importer
@@ -218,7 +188,7 @@ class Inputs:
         data = self._required_data()
 
         def open_shape() -> Shape:
-            return read_data(data, self.progress, Wanted(None), **self.table).shape
+            return read_data(data, self.reading, Wanted(None)).shape
 
         if isinstance(self.given, str | Path):
             source = importer.read_onnx(Path(self.given))
@@ -234,7 +204,7 @@ class Inputs:
         self.progress("Importing the model")
         layout = importer.find_layout(source)
         channels_first = bool((layout.order != np.arange(len(layout.order))).any())
-        dataset = read_data(data, self.progress, Wanted(layout.shape, channels_first), **self.table)
+        dataset = read_data(data, self.reading, Wanted(layout.shape, channels_first))
         found = importer.import_model(source, layout, dataset, self.mean, self.std, self.progress)
         self.progress(f"Its input is {found.preprocessing}")
-        return found.network, found.dataset, found.preprocessing, channels_first
+        return _Imported(found.network, found.dataset, found.preprocessing, channels_first)

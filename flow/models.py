@@ -1,16 +1,13 @@
-"""The command that trains a template, and what all that make a model share."""
+"""What the commands that make a model share."""
 
-import math
 from pathlib import Path
-from typing import Unpack
 
 from ..core.costs import costs, weight_bits
 from ..core.errors import BadInput
 from ..core.model import Model
 from ..core.system.files import require_writable, staged_file
-from ..core.system.progress import Progress, silent
-from .arguments import Location, Result, require_seed
-from .inputs import Data, TableOptions, read_data
+from .results import SavedModel, Summary
+from .shared_options import Location
 
 
 def model_path(out: Location | None, default: Path) -> Path:
@@ -22,45 +19,20 @@ def model_path(out: Location | None, default: Path) -> Path:
     return path
 
 
-def train(
-    data: Data,
-    out: Location | None = None,
-    *,
-    net: str | None = None,
-    epochs: float | None = None,
-    seed: int = 0,
-    progress: Progress = silent,
-    **table: Unpack[TableOptions],
-) -> Result:
-    """Trains a template as it is, and quantises it to C8F4."""
-    from ..quant import quantised_model
-    from ..train import Recipe, default_epochs, default_net, fit, template_named
-
-    require_seed(seed)
-    if epochs is not None and not 0 < epochs < math.inf:
-        raise BadInput("--epochs must be above 0")
-    dataset = read_data(data, progress, **table)
-    net = net or default_net(dataset.shape)
-    template = template_named(net)
-    path = model_path(out, Path(f"{dataset.name}-{net.lower()}.pt"))
-    graph = template.original(dataset.shape, dataset.task.width)
-    recipe = Recipe(epochs or default_epochs(len(dataset.train.targets)))
-    trained = fit(graph, dataset, recipe, seed=seed, report=lambda done: progress("Training", done))
-    return save(quantised_model(trained.network, dataset, seed, progress=progress), path)
-
-
-def summary(model: Model) -> Result:
-    cost = costs(model.network.graph)
-    sizes = {"mults": cost.mults, **vars(cost), "weight_bits": weight_bits(model.network)}
-    validation = {f"validation_{key}": value for key, value in model.origin.validation.items()}
-    return {"metric": model.origin.metric} | validation | sizes | preprocessing(model)
-
-
-def preprocessing(model: Model) -> Result:
-    return {"preprocessing": model.origin.preprocessing} if model.origin.preprocessing else {}
-
-
-def save(model: Model, path: Path) -> Result:
+def save(model: Model, path: Path) -> SavedModel:
     with staged_file(path, "model") as draft:
         draft.write_bytes(model.to_bytes())
-    return {"model": str(path)} | summary(model)
+    return SavedModel(model=path, summary=summary(model))
+
+
+def summary(model: Model) -> Summary:
+    cost = costs(model.network.graph)
+    return Summary(
+        task=model.task.outputs[0].kind,
+        metric=model.origin.metric,
+        validation=model.origin.validation,
+        mults=cost.mults,
+        costs=cost,
+        weight_bits=weight_bits(model.network),
+        preprocessing=model.origin.preprocessing or None,
+    )

@@ -1,147 +1,209 @@
 """The whole run: a search, or the user's own model, and then every export and check."""
 
-import json
 import time
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, TypeVar
 
 from ..core.checks import Mismatch
-from ..core.errors import BadInput, CheckFailed, DoesNotFit, EvoExportError, ToolFailed
+from ..core.errors import CheckFailed, DoesNotFit, EvoExportError, ToolFailed
 from ..core.mac import Mac, mac_entries
-from ..core.stored import network_hash
-from ..core.system.files import fingerprint, require_writable, staged_file
-from ..core.system.progress import Progress, silent
-from ..targets.boards import DEFAULT_BOARD, board_named
-from .arguments import Location, Result, parse_rate, read_record, require_seed
-from .deployment import bitstream, require_board_tools
+from ..core.model import Model, load_model
+from ..core.tasks import Scores
+from ..rtl.plan import Rate
+from ..targets.boards import board_named
+from .arguments import parse_rate
+from .deployment import MissedRate, bitstream, require_board_tools
 from .exports import hls, onnx
 from .hardware import rtl
-from .inputs import AnyModel, Data, Inputs, Reading, read_data, without_preprocessing
-from .inspection import evaluate
+from .inputs import Inputs
+from .inspection import evaluation, scores_on_test
 from .models import summary
+from .options import BitstreamOptions, HlsOptions, OnnxOptions, RtlOptions, RunOptions, SearchOptions
 from .preparing import prepare
+from .reading import data_digest
 from .reporting import write_report
-from .searching import RECORD as SEARCH_RECORD
-from .searching import is_finished, search
+from .results import (
+    BitstreamResult,
+    CoreResult,
+    EvalResult,
+    HlsResult,
+    OnnxResult,
+    Pruning,
+    Result,
+    Row,
+    RunResult,
+    SavedModel,
+)
+from .searching import FinishedSearch, finished_search
+from .shared_options import AnyModel, Reading
+from .steps import Needs, Step, Steps, digest
 
-_RECORD = "run.json"
+if TYPE_CHECKING:
+    from ..data import Dataset
+
+_Result = TypeVar("_Result", bound=Result)
 
 
-def run(
-    data: Data,
-    out: Location | None = None,
-    *,
-    model: AnyModel | None = None,
-    board: str = DEFAULT_BOARD,
-    net: str | None = None,
-    budget: str | float | None = None,
-    evaluations: int | None = None,
-    max_mults: int | None = None,
-    bits: str | None = None,
-    max_loss: float | None = None,
-    rate: str | float | None = None,
-    mac: str | None = None,
-    scheduler: str | None = None,
-    seed: int = 0,
-    progress: Progress = silent,
-    **reading: Unpack[Reading],
-) -> Result:
-    """From a dataset, or from `model`, to a checked bitstream. Run again, it keeps each step that has finished."""
-    started, chip, wanted = time.monotonic(), board_named(board), parse_rate(rate)
-    for _, multiplier in mac_entries(mac) if mac else ():
+@dataclass(frozen=True)
+class _Chosen:
+    """The model that a run exports, with `--mac` applied, and where it came from."""
+
+    steps: Steps
+    path: Path
+    model: Model
+    dataset: "Dataset"
+    search: FinishedSearch | None = None
+    pruning: Pruning | None = None
+
+
+def run(options: RunOptions) -> RunResult:
+    """Goes from a dataset, or from `model`, to a checked bitstream. Run again, it keeps each step that has finished."""
+    started = time.monotonic()
+    # What can be refused at once is refused before the search.
+    parse_rate(options.rate)
+    for _, multiplier in mac_entries(options.mac) if options.mac else ():
         Mac.parse(multiplier)
-    require_seed(seed)
-    require_board_tools(chip)
-    if model is None:
-        if bits or max_loss is not None:
-            raise BadInput("--bits and --max-loss are for a --model of your own; leave them out of a search")
-        dataset = read_data(data, progress, **without_preprocessing(reading))
-        folder = Path(out or Path("runs", dataset.name))
-        require_writable(folder, "run", [_RECORD])
-        limits = {"budget": budget, "evaluations": evaluations, "max_mults": max_mults}
-        # Of a finished search only Ref2 has to fit, which the steps below find out.
-        limits |= {} if is_finished(folder) else {"board": chip.name, "rate": wanted}
-        found = search(dataset, folder, net=net, scheduler=scheduler, seed=seed, progress=progress, **limits)
-        path, made = Path(found["ref2"]["model"]), {"search": found}
-    else:
-        if net or scheduler or evaluations is not None or max_mults is not None:
-            raise BadInput(
-                "--net, --evaluations, --max-mults and --scheduler are for a search; leave them out with --model"
+    require_board_tools(board_named(options.board))
+
+    chosen = _from_search(options) if options.model is None else _from_model(options.model, options)
+    build = _Build(chosen, options)
+    try:
+        built = build.bitstream()
+        onnx_result, hls_result, rtl_result, test = build.beside_bitstream
+    except (CheckFailed, DoesNotFit, ToolFailed):
+        build.report()
+        raise
+    return RunResult(
+        saved=SavedModel(model=chosen.path, summary=summary(chosen.model)),
+        test=test,
+        report=build.report(),
+        search=chosen.search.result() if chosen.search else None,
+        prune=chosen.pruning,
+        onnx=onnx_result,
+        hls=hls_result,
+        rtl=rtl_result,
+        bitstream=built,
+        seconds=round(time.monotonic() - started, 1),
+    )
+
+
+def _from_search(options: RunOptions) -> _Chosen:
+    """Of a search that had already finished only Ref2 has to fit the board, which the later steps find out."""
+    options.refuse("bits", "max_loss", because="is for a --model of your own, not for a search")
+    shared = {
+        field.name: getattr(options, field.name) for field in fields(SearchOptions) if field.name in vars(options)
+    }
+    found = finished_search(SearchOptions(**shared))
+    model = Inputs(found.models["ref2"], found.dataset, Reading(progress=options.progress), options.mac).validated_model
+    return _Chosen(found.steps, found.path("ref2"), model, found.dataset, search=found)
+
+
+def _from_model(model: AnyModel, options: RunOptions) -> _Chosen:
+    options.refuse("net", "evaluations", "max_mults", "scheduler", because="is for a search, not for a --model")
+    given = Inputs(model, options.data, options, options.mac)
+    steps = Steps(Path(options.out or Path("runs", given.name)))
+    prepared = prepare(given, steps, options)
+    return _Chosen(steps, prepared.model, load_model(prepared.model), given.dataset, pruning=prepared.pruning)
+
+
+class _Build:
+    """The steps that follow the choice of a model, each done at most once, and the report of how they ended."""
+
+    def __init__(self, chosen: _Chosen, options: RunOptions) -> None:
+        self._chosen = chosen
+        self._options = options
+        self._board = board_named(options.board).name
+        self._rate: Rate = parse_rate(options.rate)
+        self._model_needs: Needs = {"model": digest(chosen.model.to_bytes())}
+        self._hardware_needs: Needs = {"board": self._board, "rate": self._rate, "seed": options.seed}
+        self._outcomes: dict[str, Row] = {}
+
+    def bitstream(self) -> BitstreamResult:
+        def build(out: Path) -> BitstreamResult:
+            options = BitstreamOptions(
+                self._chosen.model,
+                out,
+                board=self._board,
+                rate=self._rate,
+                seed=self._options.seed,
+                progress=self._options.progress,
             )
-        given = Inputs(model, data, progress, mac, **reading)
-        folder = Path(out or Path("runs", given.name))
-        require_writable(folder, "run", [_RECORD])
-        path, made = prepare(given, folder, chip, bits, max_loss, budget, seed)
-        dataset = given.dataset
+            return bitstream(options, meanwhile=lambda: self.beside_bitstream)
 
-    finished = Inputs(path, None, progress, mac).model
-    steps = _Steps(folder, {"network": network_hash(finished.network), "rate": wanted, "board": chip.name})
-    hardware = {"board": chip.name, "rate": wanted, "seed": seed, "progress": progress}
-    checked = {"data": dataset, "progress": progress}
+        return self._do("bitstream", BitstreamResult, "bitstream", self._hardware_needs, build)
 
-    @cache
-    def exports() -> Result:
-        steps.do("onnx", f"{path.stem}.onnx", lambda path: onnx(finished, path, **checked))
-        # The rate is the board's; an hls4ml project is for another chip, and keeps its own default.
-        steps.do("hls", "hls", lambda path: hls(finished, path, **checked))
-        steps.do("rtl", "rtl", lambda path: rtl(finished, path, data=dataset, **hardware))
-        return evaluate(finished, **checked)
+    @cached_property
+    def beside_bitstream(self) -> tuple[OnnxResult, HlsResult, CoreResult, EvalResult]:
+        """The work that is done while the bitstream's tools, which use one core, are busy."""
+        model = self._chosen.model
+        data = self._chosen.dataset
+        progress = self._options.progress
+        data_needs = {"data": data_digest(data)}
 
-    def report() -> Result:
-        history = read_record(folder / SEARCH_RECORD).get("history") if model is None else None
-        outcomes = steps.saved | steps.failed
-        return write_report(
-            path, finished, dataset, progress, chip.name, wanted, outcomes, search=history, pruning=made.get("prune")
+        def write_onnx(out: Path) -> OnnxResult:
+            return onnx(OnnxOptions(model, out, data=data, progress=progress))
+
+        def write_hls(out: Path) -> HlsResult:
+            # The rate is the board's. An hls4ml project is for another chip, and keeps its own default.
+            return replace(hls(HlsOptions(model, out, data=data, progress=progress)), hls_model=None)
+
+        def write_rtl(out: Path) -> CoreResult:
+            seed = self._options.seed
+            return rtl(
+                RtlOptions(model, out, data=data, board=self._board, rate=self._rate, seed=seed, progress=progress)
+            )
+
+        return (
+            self._do("onnx", OnnxResult, f"{self._chosen.path.stem}.onnx", data_needs, write_onnx),
+            self._do("hls", HlsResult, "hls", data_needs, write_hls),
+            self._do("rtl", CoreResult, "rtl", {**data_needs, **self._hardware_needs}, write_rtl),
+            evaluation(model, data, self._test_scores),
         )
 
-    try:
-        steps.do("bitstream", "bitstream", lambda path: bitstream(finished, path, meanwhile=exports, **hardware))
-        accuracy = exports()
-    except (CheckFailed, DoesNotFit, ToolFailed):
-        report()
-        raise
-    result = {"model": str(path)} | summary(finished) | accuracy | report()
-    return result | made | steps.results | {"seconds": round(time.monotonic() - started, 1)}
+    def report(self) -> Path:
+        chosen = self._chosen
+        return write_report(
+            chosen.path,
+            chosen.model,
+            chosen.dataset,
+            self._options.progress,
+            self._board,
+            self._rate,
+            self._outcomes,
+            scores=self._test_scores,
+            search=chosen.search.outcome.history if chosen.search else None,
+            pruning=chosen.pruning.as_json() if chosen.pruning else None,
+        )
 
+    @cached_property
+    def _test_scores(self) -> Scores:
+        return scores_on_test(self._chosen.model, self._chosen.dataset, self._options.progress)
 
-class _Steps:
-    """Keeps each finished step's result, for as long as its inputs and its files stay the same."""
-
-    def __init__(self, folder: Path, inputs: Result) -> None:
-        self.folder, self.inputs = folder, inputs
-        record = read_record(folder / _RECORD)
-        self.saved: Result = record["steps"] if record.get("inputs") == inputs else {}
-        self.files: dict[str, str] = record.get("files", {})
-        self.failed: Result = {}
-
-    @property
-    def results(self) -> Result:
-        """Paths are saved from the folder down, so that it can move and names no user's home."""
-        return {name: self._map_paths(result, lambda path: self.folder / path) for name, result in self.saved.items()}
-
-    def do(self, name: str, output: str, step: Callable[[Path], Result]) -> None:
-        """`name` is also the kind of the files that the step writes."""
-        path = self.folder / output
-        holder = self.folder if path.suffix else path
-        if name in self.saved and self.files.get(name) == fingerprint(holder, name):
-            return
+    def _do(
+        self, name: str, kind: type[_Result], output: str, needs: Needs, work: Callable[[Path], _Result]
+    ) -> _Result:
+        steps = self._chosen.steps
+        step = Step(name=name, outcome=kind, needs={**self._model_needs, **needs}, outputs=(output,))
         try:
-            result = step(path)
+            result = steps.do(step, lambda: work(steps.folder / output))
         except EvoExportError as error:
-            # Only a mismatch's message is sure to name no path. A step that ran inside this one was the first to fail.
-            cause = str(error) if isinstance(error, Mismatch) else "It did not finish; the terminal has the cause."
-            cause = "It equals the golden model, but misses --rate." if "clock_mhz" in error.details else cause
-            self.failed = self.failed or {name: {"error": cause}}
+            # A step that ran inside this one may have been the one to fail.
+            if not any("error" in outcome for outcome in self._outcomes.values()):
+                self._outcomes[name] = {"error": _cause_without_paths(error)}
             raise
-        result.pop("hls_model", None)
-        self.saved[name] = self._map_paths(result, lambda path: path.relative_to(self.folder))
-        self.files[name] = fingerprint(holder, name)
-        with staged_file(self.folder / _RECORD, "run") as draft:
-            draft.write_text(json.dumps({"inputs": self.inputs, "files": self.files, "steps": self.saved}, indent=1))
+        self._outcomes[name] = result.as_json()
+        return result
 
-    @staticmethod
-    def _map_paths(result: Result, change: Callable[[Path], Path]) -> Result:
-        paths = [key for key in ("onnx", "project", "verilog", "bitstream") if result.get(key)]
-        return result | {key: str(change(Path(result[key]))) for key in paths}
+
+def _cause_without_paths(error: EvoExportError) -> str:
+    """A report names none of the user's paths, and only a mismatch's message is sure to have none."""
+    match error:
+        case Mismatch():
+            return str(error)
+        case MissedRate():
+            return "It equals the golden model, but misses --rate."
+        case _:
+            return "It did not finish; the terminal has the cause."

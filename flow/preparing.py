@@ -1,52 +1,82 @@
 """Makes the user's own model ready for a board, once."""
 
-import json
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..core.system.files import require_same_settings, require_writable, staged_folder
-from ..rtl.plan import fits
-from ..targets.boards import Board
-from .arguments import Result, deadline_of, read_record, require_points
+from ..core.errors import DoesNotFit
+from ..core.model import Model
+from ..core.system.files import require_writable, staged_folder
+from ..rtl.plan import plan
+from ..targets.boards import Board, board_named
+from .arguments import deadline_of, parse_budget
 from .inputs import Inputs
-from .pruning import prune_and_report
+from .options import LOSS_TO_FIT, RunOptions
+from .pruning import prune_and_test
+from .reading import data_digest
+from .results import Pruning
+from .steps import Step, Steps
 
-_MODEL, _RECORD = "quantised.pt", "quantised.json"
-_MAX_LOSS = 2.0
-
-
-def prepare(
-    given: Inputs,
-    folder: Path,
-    board: Board,
-    bits: str | None,
-    max_loss: float | None,
-    budget: str | float | None,
-    seed: int,
-) -> tuple[Path, Result]:
-    """Quantises it unless it is ours already, and prunes it if it does not fit. Gives its file, and what was done."""
-    deadline = deadline_of(budget)
+if TYPE_CHECKING:
     from ..quant import Quantisation
+
+_MODEL = "quantised.pt"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    model: Path
+    pruning: Pruning | None
+
+
+def prepare(given: Inputs, steps: Steps, options: RunOptions) -> Prepared:
+    """Quantises the model unless it is ours already, and prunes it if it does not fit."""
+    deadline = deadline_of(options.budget)  # importing torch counts too
+    from ..quant import Quantisation
+
+    board = board_named(options.board)
+    max_loss = LOSS_TO_FIT if options.max_loss is None else options.max_loss
+    how = Quantisation(given.widths(options.bits), macs=given.macs(), deadline=deadline)
+    step = Step(
+        name="quantised",
+        outcome=Prepared,
+        needs={
+            "model": given.digest,
+            "data": data_digest(given.dataset),
+            "bits": options.bits and str(how.widths),
+            "mac": ",".join(f"{layer}={mac}" for layer, mac in how.macs.items() if mac.stages),
+            "board": board.name,
+            "max_loss": max_loss,
+            "budget": parse_budget(options.budget),
+            "seed": options.seed,
+        },
+        outputs=(_MODEL,),
+        trains=True,
+    )
+    prepared = steps.kept(step)
+    if prepared is None:
+        require_writable(steps.folder, step.name, step.outputs)
+        model, pruning = _fitted(given, options, how, board, max_loss)
+        prepared = Prepared(steps.folder / _MODEL, pruning)
+        with staged_folder(steps.folder, step.name) as staging:
+            (staging / _MODEL).write_bytes(model.to_bytes())
+            steps.finish(step, prepared, staging)
+    return prepared
+
+
+def _fitted(
+    given: Inputs, options: RunOptions, how: "Quantisation", board: Board, max_loss: float
+) -> tuple[Model, Pruning | None]:
+    """Only the real integers say whether a model fits, so they are made before any time goes into fine-tuning."""
     from ..search.pruning import Goal
 
-    require_points(max_loss)
-    widths, floats = given.widths(bits), given.floats
-    settings = {"model": given.fingerprint, "data": given.dataset.sha256}
-    settings |= {"bits": str(widths), "board": board.name, "max_loss": max_loss, "budget": budget, "seed": seed}
-    settings |= {"mac": given.mac}
-    record = read_record(folder / _RECORD)
-    if (folder / _MODEL).exists() and record:
-        require_same_settings(folder, "a run", record.get("settings", {}), settings)
-        return folder / _MODEL, record.get("done", {})
-    require_writable(folder, "quantised", [_MODEL, _RECORD])
-    how, done = Quantisation(widths, macs=given.macs(), deadline=deadline), {}
-    if not fits(floats.graph, widths.of, board):
-        goal = Goal(_MAX_LOSS if max_loss is None else max_loss, board=board)
-        model, done["prune"] = prune_and_report(given, "default", None, goal, how, seed)
-    elif given.is_imported or bits or how.fine_tunes:
-        model = given.quantised(floats, how, seed)
+    if given.is_imported or options.bits:
+        model = given.quantised(given.floats, replace(how, deadline=deadline_of(None)), options.seed)
     else:
-        model = given.model
-    with staged_folder(folder, "quantised") as staging:
-        (staging / _MODEL).write_bytes(model.to_bytes())
-        (staging / _RECORD).write_text(json.dumps({"settings": settings, "done": done}, indent=1))
-    return folder / _MODEL, done
+        model = given.validated_model
+    try:
+        plan(model.network, board)
+    except DoesNotFit:
+        pruned = prune_and_test(given, Goal(max_loss, board=board), how, options.seed)
+        return pruned.model, pruned.pruning
+    return given.quantised(given.floats, how, options.seed) if how.fine_tunes else model, None

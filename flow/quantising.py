@@ -1,81 +1,81 @@
 """The command that makes a model's integers."""
 
-from typing import Unpack
+import math
+from typing import TYPE_CHECKING
 
+from ..core.defaults import DEFAULT_BITS
 from ..core.errors import BadInput
 from ..core.mac import parse_macs
 from ..core.model import load_model
-from ..core.system.progress import Progress, silent
-from .arguments import Location, Result, deadline_of, require_choice, require_epochs, require_points, require_seed
-from .inputs import AnyModel, Data, Inputs, Reading
+from .arguments import deadline_of
+from .inputs import Inputs
 from .models import model_path, save
-from .reporting import write_report
+from .options import QuantOptions
+from .reporting import seconds_for_report, write_report
+from .results import QuantResult
+from .shared_options import Location
 
-_METHODS = ("default", "thesis", "linear")
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from ..quant import Widths
 
 
-def quant(
-    model: AnyModel,
-    data: Data,
-    out: Location | None = None,
-    *,
-    bits: str | None = None,
-    max_loss: float | None = None,
-    method: str = "default",
-    mac: str | None = None,
-    fine_tune: float = 0,
-    budget: str | float | None = None,
-    generations: int | None = None,
-    population: int | None = None,
-    warm_start: Location | None = None,
-    seed: int = 0,
-    progress: Progress = silent,
-    **reading: Unpack[Reading],
-) -> Result:
-    """Makes the integer network from the float one: at `bits`, by default C8F4, or as small as `max_loss` allows.
+def quant(options: QuantOptions) -> QuantResult:
+    """Makes the integer network from the float one: at `bits`, or as small as `max_loss` allows.
 
     `fine_tune` is in epochs. What `budget` leaves is spent on fine-tuning, or with the thesis's method on generations.
     """
-    deadline = deadline_of(budget)
+    deadline = deadline_of(options.budget)  # importing torch counts too
     from ..quant import LINEAR, Method, Quantisation, Strategy, Widths, smallest_model
 
-    require_seed(seed)
-    method, widths = require_choice(method, _METHODS, "--method"), Widths.parse(bits or "C8F4")
-    require_points(max_loss)
-    require_epochs(fine_tune)
-    if max_loss is not None and (bits or method != "default"):
+    widths = Widths.parse(options.bits or DEFAULT_BITS)
+    if options.max_loss is not None and (options.bits or options.method != "default"):
         raise BadInput("--max-loss chooses the widths with the default method; leave out --bits and --method")
-    settings = {
-        key: value for key, value in (("generations", generations), ("population", population)) if value is not None
-    }
-    if method != "thesis" and (settings or warm_start):
-        raise BadInput("--generations, --population and --warm-start belong to --method thesis")
-    if min(settings.values(), default=1) < 1:
-        raise BadInput("--generations and --population must be at least 1")
-    bins = load_model(warm_start).bins if warm_start else None
-    if warm_start and not bins:
-        raise BadInput(f"{warm_start} has no evolved bins to start from; give a model from --method thesis")
+    if options.method != "thesis":
+        options.refuse("generations", "population", "warm_start", because="belongs to --method thesis")
+    warm_start = _evolved_bins(options.warm_start) if options.warm_start else None
+    given = Inputs(options.model, options.data, options)
+    path = model_path(options.out, given.output(None, _file_ending(options, widths)))
+    widths.require_layers(given.floats.graph)
+    macs = parse_macs(options.mac or "exact", given.floats.graph)
+    if math.isfinite(deadline):
+        deadline -= seconds_for_report(given.floats, given.dataset, widths)
 
-    inputs = Inputs(model, data, progress, **reading)
-    parts = [
-        "smallest" if max_loss is not None else str(widths).split(",")[0],
-        method != "default" and method,
-        mac,
-        (fine_tune or budget) and "tuned",
-    ]
-    path = model_path(
-        out, inputs.output(None, "".join(f"-{part}" for part in parts if part).lower().replace(":", "") + ".pt")
+    if options.method == "thesis":
+        strategy = Strategy(deadline=deadline, warm_start=warm_start, **options.named("generations", "population"))
+        how = Quantisation(widths, strategy, macs, options.fine_tune)
+    else:
+        method = LINEAR if options.method == "linear" else Method()
+        how = Quantisation(widths, method, macs, options.fine_tune, deadline)
+    if options.max_loss is None:
+        model = given.quantised(given.floats, how, options.seed)
+    else:
+        model, widths = smallest_model(given.floats, given.dataset, options.seed, options.max_loss, how, given.progress)
+        model = given.described(model)
+    return QuantResult(
+        saved=save(model, path),
+        bits=str(widths),
+        evolved_bins=sorted(model.bins),
+        fine_tuned=model.origin.fine_tuned,
+        report=write_report(path, model, given.dataset, options.progress),
     )
-    widths.require_layers(inputs.floats.graph)
-    macs = parse_macs(mac or "exact", inputs.floats.graph)
-    if method == "thesis":
-        how = Quantisation(widths, Strategy(deadline=deadline, warm_start=bins, **settings), macs, fine_tune)
-    else:
-        how = Quantisation(widths, LINEAR if method == "linear" else Method(), macs, fine_tune, deadline)
-    if max_loss is None:
-        made = inputs.quantised(inputs.floats, how, seed)
-    else:
-        made, widths = smallest_model(inputs.floats, inputs.dataset, seed, max_loss, how, progress)
-        made = inputs.described(made)
-    result = {"bits": str(widths), "evolved_bins": sorted(made.bins), "fine_tuned": made.origin.fine_tuned}
-    return save(made, path) | result | write_report(path, made, inputs.dataset, progress)
+
+
+def _evolved_bins(path: Location) -> "Mapping[str, tuple[float, ...]]":
+    bins = load_model(path).bins
+    if not bins:
+        raise BadInput(f"{path} has no evolved bins to start from; give a model from --method thesis")
+    return bins
+
+
+def _file_ending(options: QuantOptions, widths: "Widths") -> str:
+    """Says how the model was made, as in `-c4f4-ilm2-tuned.pt`."""
+    words = ["smallest" if options.max_loss is not None else str(widths).split(",")[0]]
+    if options.method != "default":
+        words.append(options.method)
+    if options.mac:
+        words.append(options.mac.replace(":", ""))
+    if options.fine_tune or options.budget:
+        words.append("tuned")
+    return f"-{'-'.join(words).lower()}.pt"

@@ -1,19 +1,24 @@
 """Gathers what a report shows, and writes it."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..core.defaults import DEFAULT_BOARD
 from ..core.model import Model
+from ..core.network import FloatNetwork
 from ..core.system.files import may_write, staged_file
 from ..core.system.progress import Progress
-from ..rtl.plan import Rate
-from ..targets.boards import DEFAULT_BOARD, board_named
-from .arguments import Result
-from .inspection import info
+from ..core.tasks import Scores
+from ..rtl.plan import Rate, fits
+from ..targets.boards import board_named
+from .inspection import model_info, scores_on_test
+from .results import Row
 
 if TYPE_CHECKING:
     from ..data import Dataset
+    from ..quant import Widths
     from ..report import Verdict
 
 _CHECKS = {
@@ -22,6 +27,10 @@ _CHECKS = {
     "rtl": "Verilog in Verilator",
     "bitstream": "The board design through its host driver",
 }
+_TIMED_SAMPLES = 256
+_GOLDEN_OVER_FLOAT = 4  # how much longer the golden model may take than torch
+_PLAN_OVER_FIT = 3  # how much longer a whole plan may take than the question whether there is one
+_SECONDS_FOR_THE_PAGE = 0.5
 
 
 def report_path(model_file: Path) -> Path:
@@ -37,40 +46,55 @@ def write_report(
     progress: Progress,
     board: str | None = None,
     rate: Rate = None,
-    steps: Mapping[str, Result] = {},
+    steps: Mapping[str, Row] = {},
+    scores: Scores | None = None,
     **sections: Any,
-) -> Result:
-    """`steps` has each check's result, or the `error` that ended it."""
+) -> Path:
+    """`steps` has each check's result, or the `error` that ended it. `scores` are on the test split, if known."""
     from ..report import Facts, report_html
 
+    if scores is None:
+        scores = scores_on_test(model, dataset, progress)
     progress("Writing the report")
-    (images, labels), chip, path = dataset.test, board_named(board or DEFAULT_BOARD), report_path(model_file)
-    scores = model.scores(model.network.encoding.rounded(images))
+    chip = board_named(board or DEFAULT_BOARD)
+    path = report_path(model_file)
     verdicts = [_verdict(name, steps.get(name)) for name in _CHECKS]
-    built = steps.get("bitstream") if "clock_mhz" in steps.get("bitstream", {}) else None
+    built = steps.get("bitstream")
     facts = Facts(
         model_file.stem,
         model,
         scores,
-        labels,
+        dataset.test.targets,
         dataset.labelled,
-        info(model, board=chip.name, rate=rate),
+        model_info(model, chip, rate).as_json(),
         chip,
         verdicts,
         dataset.tests_on_all,
-        built,
+        None if built and "error" in built else built,
         **sections,
     )
     with staged_file(path, _kind(model_file)) as draft:
         draft.write_text(report_html(facts), "utf-8", "replace")
-    return {"report": str(path)}
+    return path
+
+
+def seconds_for_report(floats: FloatNetwork, dataset: "Dataset", widths: "Widths") -> float:
+    """Estimates how long this network's report will take, by timing a small part of each of its jobs."""
+    from ..train import float_scores
+
+    started = time.monotonic()
+    fits(floats.graph, widths.of, board_named(DEFAULT_BOARD))
+    planned = time.monotonic()
+    timed = len(float_scores(floats, dataset.test.inputs[:_TIMED_SAMPLES]))
+    in_float = (time.monotonic() - planned) * len(dataset.test.inputs) / timed
+    return _SECONDS_FOR_THE_PAGE + _PLAN_OVER_FIT * (planned - started) + _GOLDEN_OVER_FLOAT * in_float
 
 
 def _kind(model_file: Path) -> str:
     return f"report of {model_file.name}"
 
 
-def _verdict(step: str, result: Result | None) -> "Verdict":
+def _verdict(step: str, result: Row | None) -> "Verdict":
     from ..report import Verdict
 
     if result is None:

@@ -1,160 +1,184 @@
 """The command that searches."""
 
-import json
 import math
 import time
-from dataclasses import replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING
 
 from ..core.errors import BadInput, DoesNotFit
-from ..core.model import load_model
-from ..core.system.files import require_same_settings, require_writable, staged_folder
-from ..core.system.progress import Progress, silent
-from ..targets.boards import board_named
-from .arguments import Location, Result, parse_rate, read_record, require_choice, require_seed, seconds
-from .inputs import AnyModel, Data, Inputs, Reading, read_data, without_preprocessing
+from ..core.model import Model, load_model
+from ..core.system.files import require_writable, staged_folder
+from ..rtl.plan import Rate
+from ..targets.boards import Board, board_named
+from .arguments import parse_budget, parse_rate
+from .inputs import Inputs
 from .models import summary
+from .options import SearchOptions
+from .reading import data_digest, read_without_model
 from .reporting import report_path, write_report
+from .results import Row, SavedModel, SearchResult
+from .steps import Step, Steps
 
 if TYPE_CHECKING:
     from ..data import Dataset
     from ..search import Published
 
-REFERENCES = ("ref1", "ref2", "ref3")
-RECORD = "search.json"
+_REFERENCES = ("ref1", "ref2", "ref3")
+_MODEL_FILES = tuple(f"{name}.pt" for name in _REFERENCES)
+_FRONT = "front.csv"
+_TRIALS = "trials.csv"
 _JOURNAL = "search.journal"
-_MODEL_FILES = tuple(f"{name}.pt" for name in REFERENCES)
-_SEARCH_FILES = (*_MODEL_FILES, "front.csv", "trials.csv", RECORD)
+_PUBLISHED_OPTIONS = ("objectives", "population", "generations", "epochs")
 
 
-def search(
-    data: Data,
-    out: Location | None = None,
-    *,
-    net: str | None = None,
-    model: AnyModel | None = None,
-    method: str = "default",
-    budget: str | float | None = None,
-    evaluations: int | None = None,
-    max_mults: int | None = None,
-    board: str | None = None,
-    rate: str | float | None = None,
-    objectives: int | None = None,
-    population: int | None = None,
-    generations: int | None = None,
-    epochs: float | None = None,
-    scheduler: str | None = None,
-    seed: int = 0,
-    progress: Progress = silent,
-    **reading: Unpack[Reading],
-) -> Result:
+@dataclass(frozen=True)
+class _Outcome:
+    """What a run folder keeps of a finished search, beside its files."""
+
+    evaluations: int
+    seconds: float
+    history: Row
+    board: str | None
+    rate: str | float | None
+
+
+@dataclass(frozen=True)
+class FinishedSearch:
+    steps: Steps
+    dataset: "Dataset"
+    models: dict[str, Model]
+    outcome: _Outcome
+
+    def path(self, reference: str) -> Path:
+        return self.steps.folder / f"{reference}.pt"
+
+    def result(self) -> SearchResult:
+        ref1, ref2, ref3 = (
+            SavedModel(model=self.path(name), summary=summary(self.models[name])) for name in _REFERENCES
+        )
+        return SearchResult(
+            ref1=ref1,
+            ref2=ref2,
+            ref3=ref3,
+            report=report_path(ref2.model),
+            front=self.steps.folder / _FRONT,
+            evaluations=self.outcome.evaluations,
+            seconds=self.outcome.seconds,
+        )
+
+
+def search(options: SearchOptions) -> SearchResult:
     """Finds small networks. A stopped search carries on, and a finished one with the same settings is not run again."""
-    started, wanted = time.monotonic(), parse_rate(rate)
-    require_seed(seed)
-    allowed, chip = None if budget is None else seconds(budget), board_named(board) if board else None
-    if wanted and not chip:
-        raise BadInput("--rate needs a --board to run on; name one")
-    if model is not None and (net or method.lower() != "default"):
+    found = finished_search(options)
+    board, rate = _hardware(options)
+    if board and (found.outcome.board, found.outcome.rate) != (board.name, rate):
+        _require_fit(found, board, rate)
+    write_report(
+        found.path("ref2"),
+        found.models["ref2"],
+        found.dataset,
+        options.progress,
+        options.board,
+        rate,
+        search=found.outcome.history,
+    )
+    return found.result()
+
+
+def finished_search(options: SearchOptions) -> FinishedSearch:
+    """Searches, or keeps the folder's finished search, which may have been for another board or rate."""
+    started = time.monotonic()
+    board, rate = _hardware(options)
+    budget = parse_budget(options.budget)
+    if options.model is not None and (options.net or options.method != "default"):
         raise BadInput("--model is searched as it is, by the default method; leave out --net and --method")
     from ..search import evolve, front_csv, history, trials_csv
     from ..search.evolution import search_seconds
     from ..search.journal import open_journal
-    from ..search.spaces import Limits
 
-    published = _published(method, objectives=objectives, population=population, generations=generations, epochs=epochs)
-    allowed = search_seconds(allowed, evaluations, bool(published))
-    given = None if model is None else Inputs(model, data, progress, **reading)
-    dataset = given.dataset if given else read_data(data, progress, **without_preprocessing(reading))
-    folder = Path("runs", given.name if given else dataset.name) if out is None else Path(out)
-    settings = {"data": dataset.sha256, "net": net and net.lower(), "model": given and given.fingerprint, "seed": seed}
-    settings |= {"max_mults": max_mults, "evaluations": evaluations, "budget": allowed if allowed < math.inf else None}
-    settings |= {"method": method.lower()} | (vars(published) if published else {})
-    hardware = {"board": chip and chip.name, "rate": wanted}
-    if is_new := not _has_search(folder, settings, dataset):
-        require_writable(folder, "search", _SEARCH_FILES)
-        with open_journal(folder / _JOURNAL, settings | hardware) as journal:
+    published = _published(options)
+    seconds = search_seconds(budget, options.evaluations, is_published=bool(published))
+    budget = seconds if math.isfinite(seconds) else None
+    given = None if options.model is None else Inputs(options.model, options.data, options)
+    dataset = given.dataset if given else read_without_model(options.data, options)
+    folder = Path(options.out or Path("runs", given.name if given else dataset.name))
+    steps = Steps(folder)
+    step = Step(
+        name="search",
+        outcome=_Outcome,
+        needs={
+            "data": data_digest(dataset),
+            "model": given and given.digest,
+            "net": options.net and options.net.lower(),
+            "method": options.method,
+            "budget": budget,
+            **options.named("evaluations", "max_mults", "seed"),
+            **(asdict(published) if published else {}),
+        },
+        guides={"board": board and board.name, "rate": rate},
+        outputs=_MODEL_FILES,
+        trains=True,
+        journal=_JOURNAL,
+    )
+    outcome = steps.kept(step)
+    if outcome is None:
+        require_writable(folder, step.name, [*_MODEL_FILES, _FRONT, _TRIALS])
+        with steps.resumable(step), open_journal(folder / _JOURNAL) as journal:
             found = evolve(
                 dataset,
-                net=net,
-                start=given and given.floats,
+                net=options.net,
+                start=given.floats if given else None,
                 method=published,
-                budget=settings["budget"],
-                evaluations=evaluations,
-                max_mults=math.inf if max_mults is None else max_mults,
-                board=chip,
-                rate=wanted,
-                scheduler=scheduler,
+                budget=budget,
+                evaluations=options.evaluations,
+                max_mults=math.inf if options.max_mults is None else options.max_mults,
+                board=board,
+                rate=rate,
+                scheduler=options.scheduler,
                 journal=journal,
-                seed=seed,
+                seed=options.seed,
                 started=started,
-                progress=progress,
+                progress=options.progress,
             )
-            record = {"settings": settings | hardware, "evaluations": len(journal.of("trial"))}
-            record |= {
-                "seconds": round(max(each.seconds for each in journal.evaluations), 1),
-                "history": history(found),
-            }
-            with staged_folder(folder, "search") as staging:
-                for name, made in found.references.items():
-                    (staging / f"{name}.pt").write_bytes((given.described(made) if given else made).to_bytes())
-                (staging / "front.csv").write_text(front_csv(found))
-                (staging / "trials.csv").write_text(trials_csv(found))
-                (staging / RECORD).write_text(json.dumps(record, indent=1))
-    record, result = read_record(folder / RECORD), {}
-    models = {name: load_model(folder / f"{name}.pt") for name in REFERENCES}
-    is_checked = all(record.get("settings", {}).get(key) == value for key, value in hardware.items())
-    for name, made in models.items():
-        if not is_checked and not Limits(board=chip, rate=wanted).admit_trained(made.network):
-            raise DoesNotFit(
-                f"{folder} holds a search whose {name} does not fit this --board and --rate; choose another --out"
+            outcome = _Outcome(
+                evaluations=len(journal.of("trial")),
+                seconds=round(max(each.seconds for each in journal.evaluations), 1),
+                history=history(found),
+                board=board.name if board else None,
+                rate=rate,
             )
-        result[name] = {"model": str(folder / f"{name}.pt")} | summary(made)
-    report = report_path(chosen := folder / "ref2.pt")
-    if is_new or not report.exists():
-        write_report(
-            chosen, models["ref2"], dataset, progress, chip and chip.name, wanted, search=record.get("history")
-        )
-    return (
-        result
-        | {"report": str(report), "front": str(folder / "front.csv")}
-        | {key: record.get(key) for key in ("evaluations", "seconds")}
-    )
+            with staged_folder(folder, step.name) as staging:
+                for name, model in found.references.items():
+                    (staging / f"{name}.pt").write_bytes((given.described(model) if given else model).to_bytes())
+                (staging / _FRONT).write_text(front_csv(found))
+                (staging / _TRIALS).write_text(trials_csv(found))
+                steps.finish(step, outcome, staging)
+    return FinishedSearch(steps, dataset, {name: load_model(folder / f"{name}.pt") for name in _REFERENCES}, outcome)
 
 
-def is_finished(folder: Path) -> bool:
-    return not _missing(folder)
+def _hardware(options: SearchOptions) -> tuple[Board | None, Rate]:
+    rate = parse_rate(options.rate)
+    if rate and not options.board:
+        raise BadInput("--rate needs a --board to run on; name one")
+    return board_named(options.board) if options.board else None, rate
 
 
-def _missing(folder: Path) -> list[str]:
-    return [name for name in (*_MODEL_FILES, RECORD) if not (folder / name).exists()]
-
-
-def _published(method: str, **options: float | None) -> "Published | None":
+def _published(options: SearchOptions) -> "Published | None":
     from ..search import Published
 
-    named = {key: value for key, value in options.items() if value is not None}
-    if require_choice(method, ("default", "published"), "--method") == "published":
-        return replace(Published(), **named)
-    if named:
-        raise BadInput(f"--{min(named)} belongs to --method published")
+    if options.method == "published":
+        return Published(**options.named(*_PUBLISHED_OPTIONS))
+    options.refuse(*_PUBLISHED_OPTIONS, because="belongs to --method published")
     return None
 
 
-def _has_search(folder: Path, settings: Result, dataset: "Dataset") -> bool:
-    """Trained models are hours of work, so no search ever replaces one. It serves any board that its results fit."""
-    from ..train import default_net
+def _require_fit(found: FinishedSearch, board: Board, rate: Rate) -> None:
+    from ..search.spaces import Limits
 
-    missing = _missing(folder)
-    if set(_MODEL_FILES) <= set(missing) or (missing and (folder / _JOURNAL).exists()):
-        return False
-    if missing:
-        raise BadInput(f"{folder} has models but lacks {missing[0]}; put it back, or choose another --out")
-    earlier = read_record(folder / RECORD).get("settings", {})
-    if "method" not in earlier:
-        # Releases before 0.3 had one method, and noted the default template as if the user had named it.
-        earlier["method"] = "default"
-        if earlier.get("net") == default_net(dataset.shape) and not settings["net"]:
-            earlier["net"] = None
-    require_same_settings(folder, "a search", earlier, settings | {key: earlier.get(key) for key in ("board", "rate")})
-    return True
+    for name, model in found.models.items():
+        if not Limits(board=board, rate=rate).admit_trained(model.network):
+            raise DoesNotFit(
+                f"{found.steps.folder} holds a search whose {name} does not fit this --board and --rate; "
+                "choose another --out"
+            )

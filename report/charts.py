@@ -69,9 +69,7 @@ def progress_chart(search: Record) -> Figure:
 
 
 def pruning_chart(pruning: Record) -> Figure:
-    units, accuracies = zip(
-        *((point["units"], point["validation_accuracy"]) for point in pruning["front"]), strict=True
-    )
+    units, accuracies = zip(*(point.values() for point in pruning["front"]), strict=True)
     hover = {"hovertemplate": "%{x} units: %{y}<extra></extra>"}
     traces = [
         {

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ..core.costs import costs
 from ..core.errors import BadInput, CheckFailed
@@ -16,6 +15,7 @@ from ..core.layers import Kernel
 from ..core.model import Model
 from ..core.network import FloatNetwork
 from ..core.system.progress import Progress, silent
+from ..core.system.tuning import one_thread
 from ..data.dataset import Dataset
 from ..rtl.plan import Rate
 from ..targets.boards import Board
@@ -108,7 +108,7 @@ def evolve(
     dataset = replace(dataset, test=dataset.test.take(slice(0)))  # no worker has a use for it
     workers = cluster_workers(dataset, scheduler, identity) if scheduler else local_workers(dataset)
     # Threads here would take the workers' cores.
-    with workers as pool, threadpool_limits(1):
+    with workers as pool, one_thread():
         count, setup = (
             journal.as_at_start("workers", pool.count()),
             journal.as_at_start("setup", int(time.monotonic() - started)),

@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.errors import BadInput
 from ..core.model import Model, model_from_bytes
-from ..core.system.files import require_same_settings
 from .genome import Genome
 
 _APPLICATION_ID = int.from_bytes(b"EvoX")
@@ -52,7 +51,7 @@ class Journal:
 
     @staticmethod
     def in_memory() -> "Journal":
-        return _prepared(sqlite3.connect(":memory:", isolation_level=None), Path(), {})
+        return _prepared(sqlite3.connect(":memory:", isolation_level=None), Path())
 
     def add(self, evaluation: Evaluation) -> None:
         facts, scores = vars(evaluation) | {"genome": evaluation.genome.to_plain()}, io.BytesIO()
@@ -78,13 +77,13 @@ class Journal:
 
 
 @contextmanager
-def open_journal(path: Path, settings: dict[str, Any]) -> Iterator[Journal]:
+def open_journal(path: Path) -> Iterator[Journal]:
     """The file stays only if the block fails after something was added to it."""
     created, journal, finished = [folder for folder in path.parents if not folder.exists()], None, False
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as connection:
-            yield (journal := _prepared(connection, path, settings))
+            yield (journal := _prepared(connection, path))
             finished = True
     except sqlite3.Error as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
@@ -102,18 +101,14 @@ def open_journal(path: Path, settings: dict[str, Any]) -> Iterator[Journal]:
                 folder.rmdir()
 
 
-def _prepared(connection: sqlite3.Connection, path: Path, settings: dict[str, Any]) -> Journal:
+def _prepared(connection: sqlite3.Connection, path: Path) -> Journal:
     connection.execute("PRAGMA locking_mode = EXCLUSIVE")
     connection.execute("BEGIN EXCLUSIVE")
     if not connection.execute("SELECT * FROM sqlite_schema").fetchone():
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        connection.execute("CREATE TABLE settings (facts)")
         connection.execute("CREATE TABLE evaluations (facts, model, scores)")
         connection.execute("CREATE TABLE beginnings (name PRIMARY KEY, value)")
-        connection.execute("INSERT INTO settings VALUES (?)", [json.dumps(settings)])
     if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise BadInput(f"{path} exists and is not evo-export's; move it away or choose another --out")
     connection.execute("COMMIT")
-    earlier = json.loads(connection.execute("SELECT facts FROM settings").fetchone()[0])
-    require_same_settings(path.parent, "a stopped search", earlier, settings)
     return Journal(connection)

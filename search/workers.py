@@ -21,18 +21,11 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from ..core.errors import BadInput, MissingTool, ToolFailed
 from ..core.system.programs import cores
+from ..core.system.tuning import WORKER_ENVIRONMENT, train_on_one_thread
 from ..data.dataset import Dataset
 from .journal import Evaluation
 from .training import Job, warm_up
 
-_WORKER_SETTINGS = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc would hand each step's activations back to the kernel and fault them in again, a fifth of the time.
-    "MALLOC_MMAP_THRESHOLD_": str(1 << 28),
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 28),
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # or loky would take that for a leak, and restart the worker
-}
 _WORKER_BYTES = 700_000_000
 _WORKERS_PER_GPU = 4
 _SECONDS_TO_CONNECT = 10
@@ -63,7 +56,7 @@ def local_workers(dataset: Dataset) -> Iterator[Workers]:
         pickle.dump(dataset, file, pickle.HIGHEST_PROTOCOL)
         file.flush()
         arguments = os.getpid(), file.fileno(), gpus
-        pool = ProcessPoolExecutor(count, initializer=_start, initargs=arguments, env=_WORKER_SETTINGS)
+        pool = ProcessPoolExecutor(count, initializer=_start, initargs=arguments, env=WORKER_ENVIRONMENT)
         try:
             for ready in [pool.submit(os.getpid) for _ in range(count)]:
                 ready.result()
@@ -155,7 +148,7 @@ def _run(key: str, job: Job) -> Evaluation:
         if key not in _datasets:
             raise ToolFailed("the search has ended")
 
-    torch.set_num_threads(1)
+    train_on_one_thread()
     return job.run(_datasets[key], stop_if_abandoned)
 
 

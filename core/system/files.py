@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -46,10 +46,11 @@ def require_writable(folder: Path, kind: str, names: Iterable[str] = ()) -> None
         raise BadInput(f"cannot write in {existing}: {error.strerror}; choose another --out") from error
     manifest = _read_manifest(folder)
     for name in names:
-        path, entry = folder / name, manifest.get(name)
+        path = folder / name
+        entry = manifest.get(name)
         if not path.is_symlink() and not path.exists():
             continue
-        if entry is None or _hash(path) not in entry.hashes:
+        if entry is None or file_hash(path) not in entry.hashes:
             raise BadInput(f"{path} exists and is not as evo-export wrote it; move it away or choose another --out")
         if entry.kind != kind:
             raise BadInput(f"{path} holds other output ({entry.kind}); move it away or choose another --out")
@@ -63,15 +64,16 @@ def may_write(path: Path, kind: str) -> bool:
     return True
 
 
-def require_same_settings(folder: Path, what: str, earlier: Mapping[str, object], wanted: Mapping[str, object]) -> None:
-    if changed := sorted(key for key in {*earlier, *wanted} if earlier.get(key) != wanted.get(key)):
-        options = ", ".join(f"--{key.replace('_', '-')}" for key in changed)
-        raise BadInput(f"{folder} holds {what} with a different {options}; choose another --out, or delete it")
+def written_files(output: Path, kind: str) -> list[Path]:
+    """The files of this kind that we wrote in a folder, or else `output` itself."""
+    return [output / name for name in _names(output, kind)] if output.is_dir() else [output]
 
 
-def fingerprint(folder: Path, kind: str) -> str:
-    """Changes whenever a file of this kind in `folder` is changed, replaced or removed."""
-    return hashlib.sha256(repr([(name, _hash(folder / name)) for name in _names(folder, kind)]).encode()).hexdigest()
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yields an empty temporary folder. If the command is killed, the next one that needs such a folder clears it."""
+    with _scratch(Path(tempfile.gettempdir()), f"evo-export-{os.getuid()}-") as folder:
+        yield folder
 
 
 @contextmanager
@@ -93,18 +95,8 @@ def _staged(folder: Path, kind: str, replaced: list[str]) -> Iterator[Path]:
     require_writable(folder, kind, replaced)
     created = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
-    for left in folder.glob(f"{_SCRATCH}*/files"):
-        with (
-            suppress(OSError, NotImplementedError),
-            FileLock(left.with_name("lock"), blocking=False),
-        ):  # if nobody holds it, its command was killed
-            shutil.rmtree(left.parent)
     try:
-        with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch, ExitStack() as lock:
-            with suppress(OSError, NotImplementedError):  # where files cannot be locked, nothing is ever cleared away
-                lock.enter_context(FileLock(Path(scratch, "lock"), blocking=False))
-            staging = Path(scratch).absolute() / "files"
-            staging.mkdir()
+        with _scratch(folder, _SCRATCH) as staging:
             yield staging
             with FileLock(Path(tempfile.gettempdir(), f"evo-export-{os.getuid()}.lock")):
                 _publish(staging, folder, kind, replaced)
@@ -113,16 +105,40 @@ def _staged(folder: Path, kind: str, replaced: list[str]) -> Iterator[Path]:
             folder.rmdir()
 
 
+@contextmanager
+def _scratch(parent: Path, prefix: str) -> Iterator[Path]:
+    """A scratch folder is locked while in use, so one whose lock nobody holds was left by a command that was killed.
+
+    Where files cannot be locked, nothing is ever cleared away.
+    """
+    for left in parent.glob(f"{prefix}*/files"):
+        with suppress(OSError, NotImplementedError):
+            is_ours = left.parent.lstat().st_uid == os.getuid() and not left.parent.is_symlink()
+            if is_ours:
+                with FileLock(left.with_name("lock"), blocking=False):
+                    shutil.rmtree(left.parent)
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=parent) as scratch, ExitStack() as lock:
+        with suppress(OSError, NotImplementedError):
+            lock.enter_context(FileLock(Path(scratch, "lock"), blocking=False))
+        files = Path(scratch).absolute() / "files"
+        files.mkdir()
+        yield files
+
+
 def _publish(staging: Path, folder: Path, kind: str, replaced: list[str]) -> None:
     def record(entries: dict[str, _Entry]) -> None:
+        if not entries:
+            (folder / MANIFEST).unlink(missing_ok=True)
+            return
         (staging.parent / MANIFEST).write_text(json.dumps(entries, sort_keys=True))
         (staging.parent / MANIFEST).replace(folder / MANIFEST)
 
-    fresh = {path.relative_to(staging).as_posix(): _hash(path) for path in staging.rglob("*") if path.is_file()}
+    fresh = {path.relative_to(staging).as_posix(): file_hash(path) for path in staging.rglob("*") if path.is_file()}
     require_writable(folder, kind, {*fresh, *replaced})
-    known, stale = _read_manifest(folder), set(replaced) - set(fresh)
+    known = _read_manifest(folder)
+    stale = set(replaced) - set(fresh)
     # Both hashes count as ours until every file has moved, so a kill in between blocks nothing.
-    record(known | {name: _Entry(kind, [_hash(folder / name), digest]) for name, digest in fresh.items()})
+    record(known | {name: _Entry(kind, [file_hash(folder / name), digest]) for name, digest in fresh.items()})
     kept = {name: entry for name, entry in known.items() if name not in stale}
 
     def move() -> None:
@@ -146,7 +162,8 @@ def _names(folder: Path, kind: str) -> list[str]:
 
 
 def _read_manifest(folder: Path) -> dict[str, _Entry]:
-    path, inside = folder / MANIFEST, folder.resolve()
+    path = folder / MANIFEST
+    inside = folder.resolve()
     try:
         entries = json.loads(path.read_bytes()).items() if path.is_file() else ()
         return {
@@ -158,7 +175,7 @@ def _read_manifest(folder: Path) -> dict[str, _Entry]:
         raise BadInput(f"{path} is damaged; delete it or choose another --out") from error
 
 
-def _hash(path: Path) -> str:
+def file_hash(path: Path) -> str:
     if path.is_symlink() or not path.is_file():
         return "no file" if not path.exists() else "not a plain file"
     with path.open("rb") as file:

@@ -13,7 +13,6 @@ import pytest
 from evo_export import flow
 from evo_export.cli import commands, main
 from evo_export.core import Classify
-from evo_export.flow.inputs import Reading, TableOptions
 from networks import accuracy, as_model, chain, digits_network, random_network, with_changed_weight
 from PIL import Image
 
@@ -35,15 +34,23 @@ def cli(capsys, monkeypatch, tmp_path):
 
 
 def test_the_command_line_and_python_have_the_same_options_and_defaults():
+    assert len(commands.app.registered_commands) == len(flow.__all__)
     for command in commands.app.registered_commands:
-        name = command.callback.__name__
-        ours, theirs = (inspect.signature(function).parameters for function in (command.callback, getattr(flow, name)))
-        defaults = {
-            key: p.default for key, p in theirs.items() if key not in ("progress", "meanwhile", "reading", "table")
-        }
-        shared = Reading if "reading" in theirs else TableOptions if "table" in theirs else None
-        defaults |= dict.fromkeys(shared.__annotations__ if shared else ())
-        assert {key: p.default for key, p in ours.items() if key != "json"} == defaults, name
+        functions = command.callback, getattr(flow, {"eval": "evaluate"}.get(command.name, command.name))
+        typed, called = ({p.name: p.default for p in inspect.signature(f).parameters.values()} for f in functions)
+        del typed["json"], called["progress"]
+        assert typed == called, command.name
+
+
+def test_python_takes_the_documented_arguments_by_position_and_no_unknown_keyword():
+    def positional(function):
+        return [p.name for p in inspect.signature(function).parameters.values() if p.kind != p.KEYWORD_ONLY]
+
+    assert positional(flow.run) == positional(flow.search) == positional(flow.train) == ["data", "out"]
+    assert positional(flow.quant) == positional(flow.prune) == ["model", "data", "out"]
+    assert positional(flow.infer) == ["model", "port"] and positional(flow.rtl) == ["model", "out"]
+    with pytest.raises(TypeError, match="evaluation"):
+        flow.search("digits", evaluation=8)
 
 
 def test_help_loads_nothing_heavy():

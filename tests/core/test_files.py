@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 from evo_export.core import BadInput
-from evo_export.core.system.files import fingerprint, staged_file, staged_folder
+from evo_export.core.system.files import staged_file, staged_folder, written_files
 
 
 def write(folder, project, **files):
@@ -18,11 +18,11 @@ def contents(folder):
 def test_a_new_export_replaces_our_last_one_and_nothing_else(tmp_path):
     write(tmp_path, "model", model="m")
     write(tmp_path, "rtl", old="1", kept="1")
-    before = fingerprint(tmp_path, "model"), fingerprint(tmp_path, "rtl")
     (tmp_path / "notes").write_text("mine")
     write(tmp_path, "rtl", kept="2")
     assert contents(tmp_path) == {"model": "m", "kept": "2", "notes": "mine"}
-    assert fingerprint(tmp_path, "model") == before[0] and fingerprint(tmp_path, "rtl") != before[1]
+    assert written_files(tmp_path, "model") == [tmp_path / "model"]
+    assert written_files(tmp_path, "rtl") == [tmp_path / "kept"]
     with pytest.raises(BadInput, match=r"other output \(model\)"):
         write(tmp_path, "onnx", model="no longer a model")
 

@@ -1,5 +1,4 @@
 import csv
-import json
 import sqlite3
 import subprocess
 import sys
@@ -38,17 +37,6 @@ def test_a_finished_search_is_kept_and_not_replaced_by_another(finished):
         flow.search("digits", folder, **SMALL, seed=1)
     with pytest.raises(DoesNotFit, match="ref1 does not fit"):
         flow.search("digits", folder, **SMALL, board="icebreaker", rate=600_000)
-
-
-def test_a_search_from_the_last_release_is_still_found(model_file, digits, tmp_path):
-    settings = {"data": digits.sha256, "net": "lenet", "max_mults": None, "seed": 0, "budget": 1800.0, "board": None}
-    (tmp_path / "search.json").write_text(json.dumps({"settings": settings, "evaluations": 60, "seconds": 99.5}))
-    for name in FILES[:3]:
-        (tmp_path / name).write_bytes(model_file.read_bytes())
-    assert flow.search("digits", tmp_path)["seconds"] == flow.search("digits", tmp_path, net="lenet")["seconds"] == 99.5
-    (tmp_path / "ref3.pt").unlink()
-    with pytest.raises(BadInput, match=r"lacks ref3\.pt"):
-        flow.search("digits", tmp_path)
 
 
 def test_after_a_kill_the_same_command_carries_on_to_the_same_files(finished, tmp_path):
@@ -124,6 +112,6 @@ def test_another_file_in_the_journal_s_place_is_left_alone(tmp_path, kind):
     path = tmp_path / "search.journal"
     path.write_text("mine " * 50) if kind == "text" else sqlite3.connect(path).execute("CREATE TABLE mine (a)")
     before = path.read_bytes()
-    with pytest.raises(BadInput, match="another --out"), open_journal(path, {}):
+    with pytest.raises(BadInput, match="another --out"), open_journal(path):
         pass
     assert path.read_bytes() == before

@@ -9,6 +9,7 @@ from evo_export import flow
 from evo_export.core import Add, BadInput, CheckFailed, Conv, Shape, golden, load_model
 from evo_export.core.vectors import synthetic_images
 from evo_export.flow.inputs import Inputs
+from evo_export.flow.shared_options import Reading
 from evo_export.importer import operators
 from evo_export.train import float_scores
 from onnx_models import Net
@@ -127,7 +128,7 @@ CASES = {
 
 def imported(tmp_path, net, images=IMAGES, name="m.onnx", **saving):
     np.save(tmp_path / "x.npy", images)
-    return Inputs(net.save(tmp_path / name, **saving), tmp_path / "x.npy", lambda *_: None, mean=MEAN, std=STD)
+    return Inputs(net.save(tmp_path / name, **saving), tmp_path / "x.npy", Reading(mean=MEAN, std=STD))
 
 
 def centred(scores):

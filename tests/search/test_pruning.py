@@ -7,7 +7,9 @@ from evo_export.core import BadInput, CheckFailed, DoesNotFit, FloatNetwork, loa
 from evo_export.core.network import FloatParameters
 from evo_export.core.vectors import synthetic_images
 from evo_export.flow.inputs import Inputs
+from evo_export.flow.options import RunOptions
 from evo_export.flow.preparing import prepare
+from evo_export.flow.steps import Steps
 from evo_export.quant import quantised_model
 from evo_export.rtl.plan import plan
 from evo_export.search.pruning import pruned_front
@@ -95,10 +97,10 @@ def test_a_model_is_pruned_until_it_fits_a_board(digits, tmp_path):
     large = quantised_model(floats, digits, 0)
     with pytest.raises(DoesNotFit):
         plan(large.network, BOARDS["icebreaker"])
-    options = tmp_path, BOARDS["icebreaker"], None, 5, None, 0
-    path, done = prepare(Inputs(large, digits, lambda *_: None), *options)
-    assert done["prune"]["units_after"] > 30 and plan(load_model(path).network, BOARDS["icebreaker"])
-    assert prepare(Inputs(large, digits, lambda *_: None), *options) == (path, done)
+    options = RunOptions(digits, model=large, board="icebreaker", max_loss=5)
+    prepared = prepare(Inputs(large, digits, options), Steps(tmp_path), options)
+    assert prepared.pruning.units_after > 30 and plan(load_model(prepared.model).network, BOARDS["icebreaker"])
+    assert prepare(Inputs(large, digits, options), Steps(tmp_path), options) == prepared
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,7 @@ def test_a_model_is_pruned_until_it_fits_a_board(digits, tmp_path):
     [
         ({"keep": 33}, "1 to 32 units"),
         ({"keep": "half"}, "--keep"),
-        ({"keep": 5, "max_loss": 1}, "leave out"),
+        ({"keep": 5, "max_loss": 1}, "leave it out"),
         ({"layers": "scores"}, "among conv1, conv3, dense5"),
         ({"method": "magnitude"}, "distinctiveness"),
         ({"method": "distinctiveness", "keep": 2}, "leaves at least"),

@@ -1,0 +1,259 @@
+"""What each command gives. A field's name is its JSON key, unless it is annotated `Inline`."""
+
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from ..core.costs import Costs
+from ..core.system.tools import Tool
+from ..core.tasks import Figures
+from ..targets.boards import Resources
+
+Row = dict[str, Any]
+"""One line of a table, or a group of values whose keys depend on the model."""
+
+
+@dataclass(frozen=True)
+class Inline:
+    """Puts a field's own keys among its owner's, each spelt by `pattern`."""
+
+    pattern: str = "{}"
+
+
+INLINE = Inline()
+IF_ANY = "left out where it is None"
+PYTHON_ONLY = "left out where it is None, and from JSON"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    def as_dict(self) -> Row:
+        """What a Python caller gets."""
+        return _plain(self, with_objects=True)
+
+    def as_json(self) -> Row:
+        return _plain(self, with_objects=False)
+
+
+def _plain(value: Any, with_objects: bool) -> Any:
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, list) and value and is_dataclass(value[0]):
+        return [_plain(each, with_objects) for each in value]
+    if not is_dataclass(value):
+        return value
+    keys: Row = {}
+    for field in fields(value):
+        member = getattr(value, field.name)
+        (mark,) = getattr(field.type, "__metadata__", [None])
+        if (mark and member is None) or (mark == PYTHON_ONLY and not with_objects):
+            continue
+        if isinstance(mark, Inline):
+            keys |= {mark.pattern.format(key): each for key, each in _plain(member, with_objects).items()}
+        else:
+            keys[field.name] = _plain(member, with_objects)
+    return keys
+
+
+# Models
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(Result):
+    task: str
+    metric: str
+    """The key of the figure by which the model was chosen."""
+    validation: Annotated[Figures, Inline("validation_{}")]
+    """There are none where `--mac` has changed the network and no data was there to measure it again."""
+    mults: int
+    costs: Annotated[Costs, INLINE]
+    weight_bits: int
+    preprocessing: Annotated[str | None, IF_ANY]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedModel(Result):
+    model: Path
+    summary: Annotated[Summary, INLINE]
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantResult(Result):
+    saved: Annotated[SavedModel, INLINE]
+    bits: str
+    evolved_bins: list[str]
+    fine_tuned: bool
+    report: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pruning(Result):
+    """The test figures are the float network's before, and the integer network's after."""
+
+    units_before: int
+    units_after: int
+    pruning_rate: float
+    seconds: float
+    layers: list[Row]
+    front: list[Row]
+    before: Annotated[Row, Inline("{}_before")]
+    after: Annotated[Row, Inline("{}_after")]
+    note: Annotated[str | None, IF_ANY]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PruneResult(Result):
+    saved: Annotated[SavedModel, INLINE]
+    pruning: Annotated[Pruning, INLINE]
+    report: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchResult(Result):
+    ref1: SavedModel
+    ref2: SavedModel
+    ref3: SavedModel
+    report: Path
+    front: Path
+    evaluations: int
+    seconds: float
+
+
+# Questions about a model
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalResult(Result):
+    task: str
+    figures: Annotated[Figures, INLINE]
+    float_figures: Annotated[Figures, Inline("float_{}")]
+    images: int
+    preprocessing: Annotated[str | None, IF_ANY]
+    note: Annotated[str | None, IF_ANY]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictResult(Result):
+    predictions: list[Row]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanSummary(Result):
+    """The planner's figures, of which only `luts` is an estimate."""
+
+    clock_mhz: float
+    cycles_per_image: int
+    images_per_s: float
+    multipliers: int
+    multiplier_efficiency: float
+    resources: Annotated[Resources, INLINE]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InfoResult(Result):
+    layers: list[Row]
+    input: str
+    outputs: Annotated[Row, INLINE]
+    summary: Annotated[Summary, INLINE]
+    data: str
+    hash: str
+    board: str
+    fits: bool
+    reason: Annotated[str | None, IF_ANY]
+    plan: Annotated[PlanSummary | None, IF_ANY]
+
+
+# Exports and hardware
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passed(Result):
+    """A check against the golden model. One that finds a mismatch raises, and so has no result."""
+
+    images: int
+    further_vectors: Annotated[int | None, IF_ANY] = None
+    mismatches: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnnxResult(Result):
+    onnx: Path
+    check: Annotated[Passed | None, INLINE] = None
+    agreement: Annotated[Row | None, INLINE] = None
+    """What a format that rescales in floating point has in place of a check."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HlsResult(Result):
+    project: Path
+    backend: str
+    part: str
+    clock_mhz: float
+    target_images_per_s: float
+    multipliers: int
+    hls_model: Annotated[Any, PYTHON_ONLY]
+    check: Annotated[Passed, INLINE]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoreResult(Result):
+    """What `rtl` and `sim` give. Verilog that the user brings has no plan."""
+
+    verilog: Annotated[Path | None, IF_ANY] = None
+    multipliers: Annotated[int | None, IF_ANY]
+    plan: Annotated[PlanSummary | None, IF_ANY]
+    waves: Annotated[Path | None, IF_ANY] = None
+    cycles_per_image: int
+    latency_cycles: int
+    check: Annotated[Passed, INLINE]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BitstreamResult(Result):
+    project: Path
+    bitstream: Path | None
+    """Like `fmax_mhz`, this is None for a board whose bitstream only its vendor's tools build."""
+    clock_mhz: float
+    fmax_mhz: float | None
+    images_per_s: float
+    link_images_per_s: float
+    latency_us: float
+    cycles_per_image: int
+    multipliers: int
+    used: Annotated[Resources, INLINE]
+    check: Annotated[Passed, INLINE]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferResult(Result):
+    """A benchmark has the core's cycles and rate. Otherwise there is a check, and on a real port the link's rate."""
+
+    port: str
+    self_test: str = "passed"
+    clock_mhz: float
+    cycles_per_image: Annotated[float | None, IF_ANY] = None
+    images_per_s: Annotated[float | None, IF_ANY] = None
+    link_images_per_s: Annotated[float | None, IF_ANY] = None
+    retries: Annotated[int | None, IF_ANY] = None
+    check: Annotated[Passed | None, INLINE] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult(Result):
+    saved: Annotated[SavedModel, INLINE]
+    test: Annotated[EvalResult, INLINE]
+    report: Path
+    search: Annotated[SearchResult | None, IF_ANY]
+    prune: Annotated[Pruning | None, IF_ANY]
+    onnx: OnnxResult
+    hls: HlsResult
+    rtl: CoreResult
+    bitstream: BitstreamResult
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class DoctorResult(Result):
+    tools: list[Tool]
+    missing: list[str]
+    installed_from: Annotated[str | None, IF_ANY]

@@ -1,0 +1,104 @@
+"""The options that several commands share: single ones as annotations, and those with a default as groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Union
+
+from ..core.defaults import DEFAULT_BOARD, DEFAULT_RATE
+from .declaring import Option, Options
+
+if TYPE_CHECKING:
+    import torch
+
+    from ..core.model import Model
+    from ..data import Dataset
+
+Location = str | Path
+AnyModel = Union[str, Path, "Model", "torch.nn.Module"]
+"""Our own model, a float ONNX file, or a torch module."""
+AnyData = Union[str, Path, "Dataset"]
+Duration = str | float
+"""A number of seconds, or a text such as `90s` or `1h30m`."""
+AnyRate = str | float
+"""Samples a second, or `max`."""
+PerChannel = Sequence[float] | float | str
+
+TEMPLATES = "lenet, five-layer, six-layer, vgg11 or leaf-mlp"
+LOSS_UNIT = "points of accuracy or AUC, or percent of an error"
+_DATA = "digits, mnist, fashion-mnist, cifar10, leaf; a CSV or .npz file; or a folder of images, IDX or CIFAR files."
+_NEW_NAME = "By default a new name in the current folder."
+
+ModelOption = Annotated[AnyModel, Option("FILE", "An evo-export .pt model, or a float .onnx one with --data.")]
+DataOption = Annotated[AnyData, Option("DATA", _DATA)]
+OutFile = Annotated[Location | None, Option("FILE", _NEW_NAME)]
+OutFolder = Annotated[Location | None, Option("FOLDER", _NEW_NAME)]
+RunFolder = Annotated[Location | None, Option("FOLDER", "By default in runs/, named after the data or the model.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataReading(Options):
+    """What the data's labels mean, and which of a table's columns to use."""
+
+    task: Annotated[str | None, Option("NAME", "classify, regress or anomaly, where that is open.")] = None
+    normal: Annotated[str | int | None, Option("CLASS", "For anomalies: the normal class, if not the commonest.")] = (
+        None
+    )
+    label_column: Annotated[
+        str | int | None, Option("COLUMN", "The CSV column to predict: its name, or its number from 1.")
+    ] = None
+    ignore_column: Annotated[
+        Sequence[str | int] | str | int | None,
+        Option("COLUMN", "A CSV column that is no feature; repeatable.", repeatable=True),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(DataReading):
+    """Adds how an imported model takes the data."""
+
+    mean: Annotated[PerChannel | None, Option("M[,M,M]", "An .onnx model's input is (x/255 - mean) / std.")] = None
+    std: Annotated[PerChannel | None, Option("S[,S,S]", "Without both, the usual ones are tried.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibrating(Options):
+    data: Annotated[AnyData | None, Option("DATA", f"To quantise an .onnx model: {_DATA}")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checking(Options):
+    data: Annotated[AnyData | None, Option("DATA", f"Check on its test samples too: {_DATA}")] = None
+    images: Annotated[int | None, Option("N", "How many samples to check on.", lowest=1)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnBoard(Options):
+    board: Annotated[str, Option("NAME", "ulx3s-85f, icebreaker or arty-a7-100.")] = DEFAULT_BOARD
+    rate: Annotated[
+        AnyRate | None,
+        Option("N|max", f"Samples a second. By default {DEFAULT_RATE}, or what a third of the chip gives."),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Multiplying(Options):
+    mac: Annotated[str | None, Option("exact|ilm:K", "The multiplier; by layer as conv1=exact,conv2=ilm:2.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FineTuning(Options):
+    fine_tune: Annotated[float, Option("EPOCHS", "Then train the integers, if that validates better.", lowest=0)] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Searching(Options):
+    net: Annotated[str | None, Option("NAME", f"Keep to a template's layers: {TEMPLATES}.")] = None
+    evaluations: Annotated[int | None, Option("N", "Try N candidates, repeatably, in place of --budget.")] = None
+    max_mults: Annotated[int | None, Option("N", "The most multiplications for one sample, in all layers.")] = None
+    scheduler: Annotated[str | None, Option("ADDRESS", "Search on this Dask cluster, not on this machine.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seeded(Options):
+    seed: Annotated[int, Option("N", "Seeds every random choice.", lowest=0, highest=2**32 - 1)] = 0
