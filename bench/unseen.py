@@ -12,7 +12,7 @@ from evo_export.search.genome import SHAPES, Genome, Stage
 from evo_export.search.spaces import Limits, TemplateSpace
 from evo_export.targets import BOARDS
 from evo_export.train import TEMPLATES
-from evo_export.train.modules import TrainableNet
+from evo_export.train.modules import Regularisers, TrainableNet
 
 SPACES = tuple(
     TemplateSpace(TEMPLATES[net], shape, classes, Limits(mults, BOARDS["ulx3s-85f"]))
@@ -42,7 +42,7 @@ def random_graphs(count: int, seed: int, spaces: tuple[TemplateSpace, ...] = SPA
 
 def untrained_model(graph: Graph) -> Model:
     torch.manual_seed(0)
-    images, classifier = synthetic_images(graph.input_shape, 16), TrainableNet(graph, dropout=0)
+    images, classifier = synthetic_images(graph.input_shape, 16), TrainableNet(graph, Regularisers(0))
     with torch.no_grad():
         for _ in range(30):  # settles batch norm, which gives the layers the scales of trained ones
             classifier(torch.tensor(images))

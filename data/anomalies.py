@@ -7,15 +7,21 @@ from ..core.errors import BadInput
 from ..core.tasks.anomaly import NORMAL, SYNTHETIC
 from .corruptions import corrupted
 from .parts import Samples
+from .strangeness import Strangeness
 
 _FEWEST_NORMAL = 5
 _FEWEST_REAL_ANOMALIES = 10  # fewer say too little about which net is better
-_FEWEST_TRAINING_ANOMALIES = 8000
+_FEWEST_COPIES = 20_000
+_COPIES_PER_SAMPLE = 2
+_MOST_COPIED_VALUES = 1 << 25
 _FEWEST_VALIDATION_ANOMALIES = 500
 
 
 def for_detector(train: Samples, validation: Samples, seed: int) -> tuple[Samples, Samples]:
-    """The training split's real anomalies move to the validation split, and synthetic ones take their place."""
+    """The training split's real anomalies move to the validation split, and corrupted copies take their place.
+
+    Each training sample's target is its strangeness.
+    """
     rng = np.random.default_rng(seed)
     normal = train.take(np.flatnonzero(train.targets == NORMAL))
     held_out = validation.take(np.flatnonzero(validation.targets == NORMAL))
@@ -25,7 +31,14 @@ def for_detector(train: Samples, validation: Samples, seed: int) -> tuple[Sample
     validation = _shuffled(validation, real, rng)
     if (validation.targets != NORMAL).sum() < _FEWEST_REAL_ANOMALIES:
         validation = _shuffled(validation, _synthetic(held_out, _FEWEST_VALIDATION_ANOMALIES, rng), rng)
-    return _shuffled(normal, _synthetic(normal, _FEWEST_TRAINING_ANOMALIES, rng), rng), validation
+    inputs = np.concatenate([normal.inputs, corrupted(normal.inputs, _copies(normal), rng, is_graded=True)])
+    inputs = inputs[rng.permutation(len(inputs))]
+    return Samples(inputs, Strangeness(normal.inputs)(inputs).astype(np.float32)), validation
+
+
+def _copies(normal: Samples) -> int:
+    wanted = max(_FEWEST_COPIES, _COPIES_PER_SAMPLE * len(normal.targets))
+    return max(1, min(wanted, _MOST_COPIED_VALUES // normal.inputs[0].size))
 
 
 def _synthetic(normal: Samples, fewest: int, rng: Generator) -> Samples:

@@ -24,7 +24,7 @@ AnyRate = str | float
 """Samples a second, or `max`."""
 PerChannel = Sequence[float] | float | str
 
-TEMPLATES = "lenet, five-layer, six-layer, vgg11 or leaf-mlp"
+TEMPLATES = "lenet, five-layer, six-layer, vgg11 or, for tables, leaf-mlp or table-mlp"
 LOSS_UNIT = "points of accuracy or AUC, or percent of an error"
 _DATA = "digits, mnist, fashion-mnist, cifar10, leaf; a CSV or .npz file; or a folder of images, IDX or CIFAR files."
 _NEW_NAME = "By default a new name in the current folder."

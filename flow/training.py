@@ -18,7 +18,7 @@ def train(options: TrainOptions) -> SavedModel:
     if options.epochs is not None and not 0 < options.epochs < math.inf:
         raise BadInput("--epochs must be above 0")
     dataset = read_data(options.data, options)
-    net = options.net or default_net(dataset.shape)
+    net = options.net or default_net(dataset.shape, dataset.task)
     template = template_named(net)
     path = model_path(options.out, Path(f"{dataset.name}-{net.lower()}.pt"))
     graph = template.original(dataset.shape, dataset.task.width)

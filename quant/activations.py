@@ -1,5 +1,6 @@
 """What one integer step of each activation stands for."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -43,7 +44,7 @@ def choose_scale(network: FloatNetwork, layer: Summing, values: Tensor, widths: 
     readers = consumers(network.graph, layer.name)
     levels = Interval.of_width(output_bits(network.graph, layer.name, widths), signed=not layer.relu)
     reach = torch.maximum(values.amax((0, 2, 3)), -values.amin((0, 2, 3))).double().numpy()
-    widest = float(reach.max()) or 1.0
+    widest = min(float(reach.max()) or 1.0, max(map(_saturation, readers)))
     if per_channel and not any(isinstance(each, Lookup) for each in readers):
         reach = np.where(reach > 1e-6 * widest, reach, widest)
         reach *= _coarsening(network, readers, reach, widths)
@@ -52,6 +53,12 @@ def choose_scale(network: FloatNetwork, layer: Summing, values: Tensor, widths: 
     only = readers[0] if len(readers) == 1 else None
     effect = partial(activate, only) if isinstance(only, Lookup) else lambda values: values
     return Scale(_best_clip(values, reach / levels.high, levels, effect) * reach / levels.high, levels)
+
+
+def _saturation(reader: Layer) -> float:
+    """The magnitude past which all values are the same to this reader."""
+    is_clip = isinstance(reader, Lookup) and reader.function == "clip"
+    return (max(map(abs, reader.constants)) or math.inf) if isinstance(reader, Lookup) and is_clip else math.inf
 
 
 def lookup_table(layer: Lookup, source: Scale, bits: int) -> tuple[Integers, float]:

@@ -90,7 +90,11 @@ def evolve(
     journal = journal or Journal.in_memory()
     is_published, started = isinstance(method, Published), started or time.monotonic()
     seconds = search_seconds(budget, evaluations, is_published)
-    limits, classes, name = Limits(max_mults, board, rate), dataset.task.width, net or default_net(dataset.shape)
+    limits, classes, name = (
+        Limits(max_mults, board, rate),
+        dataset.task.width,
+        net or default_net(dataset.shape, dataset.task),
+    )
     original = Original(name.lower(), template_named(name).original(dataset.shape, classes))
     if start:
         space, (images, labels) = InheritedSpace(start, dataset.train.inputs, limits), dataset.validation

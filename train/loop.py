@@ -14,7 +14,8 @@ from ..core.errors import BadInput, CheckFailed
 from ..core.graph import Graph
 from ..core.network import FloatNetwork
 from ..data.dataset import Dataset
-from .modules import Start, TrainableNet
+from .binning import BinnedNet, is_binned
+from .modules import Regularisers, Start, TrainableNet
 from .muon import Muon
 from .operations import LANES
 from .replay import Replayed
@@ -25,6 +26,7 @@ _WARM_UP = 0.15
 _UNSHIFTED_FROM = 0.85  # the last steps see images as the test will, which also settles batch norm
 _MIN_STEPS_PER_EPOCH = 32
 _SHIFTS_PER_BATCH = 8
+_SMALLEST_BATCH_OF_VALUES = 64
 
 
 class Diverged(CheckFailed):
@@ -94,9 +96,17 @@ def fit(
     exactly = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
     with torch.random.fork_rng([device] * (device.type == "cuda")), exactly:
         torch.manual_seed(seed)
-        model = TrainableNet(graph, recipe.dropout, start, Standardiser.fitted(dataset)).to(device)
+        model = _trainable(graph, dataset, recipe, start).to(device)
         epochs = optimise(model, dataset, recipe, report, teacher, model.mixing_kernels() if recipe.muon else ())
     return Trained(model.fold(), epochs)
+
+
+def _trainable(graph: Graph, dataset: Dataset, recipe: Recipe, start: Start | None) -> TrainableNet | BinnedNet:
+    # The noise that regularises a classifier is all error to a net that fits values.
+    regularisers = Regularisers(dense_batch_norm=False) if dataset.task.fits_values else Regularisers(recipe.dropout)
+    if is_binned(graph) and not start:
+        return BinnedNet(graph, dataset.train.inputs, regularisers)
+    return TrainableNet(graph, regularisers, start, Standardiser.fitted(dataset))
 
 
 def optimise(
@@ -117,6 +127,7 @@ def optimise(
     outside = torch.as_tensor(Standardiser.fitted(dataset).centre, device=device).to(inputs.dtype)
     batch = _batch_size(recipe, dataset)
     mirror = recipe.mirror or dataset.mirror_keeps_label
+    shifts = recipe.augment and not task.fits_values  # where something is, may be the very value to predict
     rate = torch.zeros((), device=device)
     step = _learning_step(model, recipe, rate, dataset, teacher, for_muon)
     step = Replayed(step) if device.type == "cuda" else step
@@ -127,7 +138,7 @@ def optimise(
         rate.fill_(recipe.learning_rate * recipe.schedule(done))
         places = next(batches)
         drawn = inputs.index_select(0, places)
-        if recipe.augment and done < _UNSHIFTED_FROM:
+        if shifts and done < _UNSHIFTED_FROM:
             drawn = _augment(drawn, mirror, outside)
         loss = step(drawn, places)
         seen += batch
@@ -177,7 +188,8 @@ def _learning_step(
 
 def _batch_size(recipe: Recipe, dataset: Dataset) -> int:
     count = len(dataset.train.targets)
-    size = min(recipe.batch, max(2, count // _MIN_STEPS_PER_EPOCH))
+    fewest = _SMALLEST_BATCH_OF_VALUES if dataset.task.fits_values else 2
+    size = min(recipe.batch, max(fewest, count // _MIN_STEPS_PER_EPOCH), count)
     return max(LANES, size - size % LANES) if dataset.shape.pixels > 1 and count >= 2 * LANES else size
 
 

@@ -47,6 +47,13 @@ class Start(NamedTuple):
         return cls(network, moments)
 
 
+class Regularisers(NamedTuple):
+    dropout: float = 0
+    """The share of the last layer's inputs that is dropped."""
+    dense_batch_norm: bool = True
+    """Convolutions always have batch norm, whose statistics are steadier for covering every pixel."""
+
+
 class TrainableNet(nn.Module):
     """Takes scaled inputs as samples, rows, columns, channels, and gives scores."""
 
@@ -54,7 +61,11 @@ class TrainableNet(nn.Module):
     gain: Tensor
 
     def __init__(
-        self, graph: Graph, dropout: float, start: Start | None = None, standardiser: Standardiser | None = None
+        self,
+        graph: Graph,
+        regularisers: Regularisers,
+        start: Start | None = None,
+        standardiser: Standardiser | None = None,
     ) -> None:
         from .lanes import LaneBlock
 
@@ -68,7 +79,7 @@ class TrainableNet(nn.Module):
         for name, values in self.standardiser._asdict().items():
             self.register_buffer(name, torch.tensor(values))
         self.program: dict[Step, Compute] = {
-            step: _Block(graph, step, dropout, start)
+            step: _Block(graph, step, regularisers, start)
             if isinstance(step.layer, Summing)
             else partial(without_weights, step.layer)
             for step in steps(graph)
@@ -119,13 +130,14 @@ class _Block(nn.Module):
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, graph: Graph, step: Step, dropout: float, start: Start | None) -> None:
+    def __init__(self, graph: Graph, step: Step, regularisers: Regularisers, start: Start | None) -> None:
         super().__init__()
         layer = step.layer
         assert isinstance(layer, Summing)
         self.graph, self.step, self.layer, self.batches = graph, step, layer, 0
         learns, is_last = isinstance(layer, Weighted), layer.name == graph.output
-        self.dropout, self.is_normalised = dropout * is_last, learns and not is_last
+        self.dropout = regularisers.dropout if is_last else 0
+        self.is_normalised = learns and not is_last and (regularisers.dense_batch_norm or isinstance(layer, Conv))
         shape, mask = graph.weight_shape(layer), torch.tensor(graph.taps(layer))[..., None].float()
         if start is None:
             assert learns

@@ -1,4 +1,4 @@
-"""The four CNNs that Wang's thesis starts from, and the MLP of Hou's paper."""
+"""The four CNNs that Wang's thesis starts from, the MLP of Hou's paper, and one for values from a table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from ..core.errors import BadInput
 from ..core.graph import INPUT, Graph
 from ..core.layers import Conv, Dense, Kernel, Layer, Lookup, MaxPool, Shape
+from ..core.tasks import Task
+from .binning import binning_layers
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,8 @@ class Template:
     """Convolution layers are numbered from 1."""
     units: tuple[int, ...]
     activation: str | None = None
-    """Of the dense layers, in place of ReLU."""
+    """The dense layers' activation, if it is not ReLU."""
+    bins_per_column: int = 0
 
     def original(self, shape: Shape, score_count: int) -> Graph:
         return self.variant(shape, score_count, [(self.kernel,) * count for count in self.channels], self.units)
@@ -33,6 +36,7 @@ class Template:
             if number in self.pool_after and size != (1, 1):
                 layers.append(MaxPool(f"pool{number}", (), size))
                 height, width = height // size[0], width // size[1]
+        layers = layers or binning_layers(shape, self.bins_per_column)
         return chained(shape, layers, units, score_count, self.activation)
 
 
@@ -61,11 +65,14 @@ TEMPLATES = {
     "six-layer": Template((3, 3), (64, 64, 64, 64), (1, 2, 4), (512,)),
     "vgg11": Template((3, 3), (64, 128, 256, 256, 512, 512, 512, 512), (1, 2, 4, 6, 8), (4096, 4096)),
     "leaf-mlp": Template((1, 1), (), (), (100,), "sigmoid"),
+    "table-mlp": Template((1, 1), (), (), (96, 48), bins_per_column=12),
 }
 
 
-def default_net(shape: Shape) -> str:
-    return "lenet" if shape.pixels > 1 else "leaf-mlp"
+def default_net(shape: Shape, task: Task) -> str:
+    if shape.pixels > 1:
+        return "lenet"
+    return "table-mlp" if task.fits_values else "leaf-mlp"
 
 
 def template_named(name: str) -> Template:

@@ -1,6 +1,6 @@
 """Anomaly detection: a score that rises as a sample gets stranger, and a flag that says whether it is too high.
 
-The network learns to tell normal samples from corrupted copies of them. The flag is a second unit of its last layer,
+The network learns how far a sample is from the normal ones. The flag is a second unit of its last layer,
 so every back end compares the score with the threshold without knowing that it does.
 """
 
@@ -9,12 +9,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import BadInput
 from ..layers import Dense
 from ..network import FloatNetwork, Integers, Network
-from .classify import balancing_weights
 from .metrics import AUC, SYNTHETIC_AUC, Metric
 from .task import Figures, Finished, Scores, Targets, Task
 
@@ -22,12 +20,16 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 NORMAL, ANOMALOUS, SYNTHETIC = range(3)
-"""The targets. A synthetic anomaly is a corrupted copy of a normal sample."""
+"""The targets for validating and testing. A synthetic anomaly is a corrupted copy of a normal sample.
+
+A training sample's target is instead the score to learn, which is about 0 for a normal one, give or take 1.
+"""
 SCORE, FLAG = range(2)
 FALSE_ALARM_RATE = 0.01
 """The threshold lets at most this share of the held-out normal samples raise the flag."""
-_SCORE_SPREAD = 2  # in logits; near the threshold this gives the divergence of two probabilities
-_TIE_BREAK = 0.02  # the weight of the cross-entropy in the validation loss, for nets whose AUCs are equal
+_USUAL_ERROR = 0.5  # of a score; errors count as Gaussian, which puts divergences on a classifier's scale
+_STRANGE = 3  # a score that few normal samples reach
+_LEAST_LOSS = 0.002  # AUCs that are closer to 1 than this differ only by chance
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Anomaly(Task):
     threshold: float = 0
 
     kind: ClassVar[str] = "anomaly"
+    fits_values: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.threshold):
@@ -79,9 +82,7 @@ class Anomaly(Task):
 
     def validation_loss(self, scores: Scores, targets: Targets) -> float:
         is_normal, score = targets == NORMAL, scores[:, SCORE]
-        cross_entropy = np.logaddexp(0, np.where(is_normal, score, -score))
-        tie_break = float(np.average(cross_entropy, weights=self.sample_weights(targets)))
-        return 1 - _auc(score[is_normal], score[~is_normal]) + _TIE_BREAK * tie_break
+        return 1 - _auc(score[is_normal], score[~is_normal]) + _LEAST_LOSS
 
     def expected_loss(self, scores: Scores, teacher: Scores, targets: Targets, metric: Metric) -> float:
         """An AUC compares all pairs of samples, so the measured loss is already smooth."""
@@ -90,19 +91,13 @@ class Anomaly(Task):
         return metric.lost(*(_auc(score[is_normal], score[~is_normal]) for score in columns))
 
     def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
-        from torch.nn.functional import binary_cross_entropy_with_logits
-
-        return binary_cross_entropy_with_logits(scores[:, SCORE], targets)
+        return (scores[:, SCORE] - targets).square().mean() / (2 * _USUAL_ERROR**2)
 
     def divergence(self, scores: "Tensor", teacher: "Tensor", temperature: float = 1) -> "Tensor":
-        """The scores' order matters far from the threshold too, so this is the divergence of two Gaussians."""
-        return (scores[:, SCORE] - teacher[:, SCORE]).square().mean() / (2 * _SCORE_SPREAD**2 * temperature**2)
+        return self.loss(scores, teacher[:, SCORE], smoothing=0)
 
-    def training_targets(self, targets: Targets) -> NDArray[np.float32]:
-        return (targets != NORMAL).astype(np.float32)
-
-    def sample_weights(self, targets: Targets) -> NDArray[np.float64]:
-        return balancing_weights((targets != NORMAL).astype(np.int64))
+    def strata(self, targets: Targets) -> Integers:
+        return (targets > _STRANGE).astype(np.int64) if targets.dtype.kind == "f" else targets
 
     def finish(
         self, floats: FloatNetwork, network: Network, step: float, scores: Integers, targets: Targets

@@ -36,6 +36,8 @@ class Task(ABC):
 
     kind: ClassVar[str]
     """The word for `--task`."""
+    fits_values: ClassVar[bool] = False
+    """Whether training fits each score to a value, and not only to an order among the scores."""
 
     @property
     @abstractmethod

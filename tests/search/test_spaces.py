@@ -12,7 +12,7 @@ from evo_export.search.spaces import InheritedSpace, Limits, OpenSpace, Template
 from evo_export.search.surrogate import features
 from evo_export.targets import BOARDS
 from evo_export.train import TEMPLATES, float_scores
-from evo_export.train.modules import TrainableNet
+from evo_export.train.modules import Regularisers, TrainableNet
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import branching_graph, seeds
@@ -90,7 +90,7 @@ def test_any_model_can_be_cut_down_and_trained_on(seed):
     for genome in [space.smallest, *lineage(space, rng, 3, costs(graph).mults / 2)]:
         start = space.start(genome)
         assert all(np.less_equal(start.network.graph.shapes[name], shape).all() for name, shape in graph.shapes.items())
-        assert float_scores(TrainableNet(start.network.graph, 0, start).fold(), images).shape == (32, 4)
+        assert float_scores(TrainableNet(start.network.graph, Regularisers(), start).fold(), images).shape == (32, 4)
 
 
 def test_a_candidate_that_cuts_nothing_starts_as_the_same_function(trained, digits):
@@ -100,5 +100,5 @@ def test_a_candidate_that_cuts_nothing_starts_as_the_same_function(trained, digi
     space = InheritedSpace(trained, images, Limits())
     start, expected = space.start(space.original), float_scores(trained, images)
     np.testing.assert_allclose(float_scores(start.network, images), expected, atol=1e-3)
-    found = TrainableNet(start.network.graph, 0, start)(torch.tensor(images)).detach().numpy()
+    found = TrainableNet(start.network.graph, Regularisers(), start)(torch.tensor(images)).detach().numpy()
     np.testing.assert_allclose(found, expected, atol=0.05)

@@ -6,7 +6,7 @@ import torch
 from evo_export.core.graph import INPUT, Graph
 from evo_export.core.layers import Conv, Dense, MaxPool, Shape
 from evo_export.train.lanes import LANES
-from evo_export.train.modules import TrainableNet
+from evo_export.train.modules import Regularisers, TrainableNet
 from evo_export.train.muon import orthogonal
 from hypothesis import example, given, settings
 from networks import random_window, seeds
@@ -51,7 +51,7 @@ def convolutions(seed):
 @example(20)  # Batch norm's gradient is wrong if its maps of one column have an unusual stride.
 def test_the_lanes_agree_with_torch_on_scores_gradients_and_statistics(seed):
     torch.manual_seed(seed)
-    ours = TrainableNet(convolutions(seed), dropout=0)
+    ours = TrainableNet(convolutions(seed), Regularisers(0))
     for block in ours.blocks:
         block.gain.data.uniform_(0.5, 2), block.bias.data.normal_(0, 0.3)
     theirs = copy.deepcopy(ours)
@@ -76,6 +76,6 @@ def test_muon_evens_out_the_singular_values():
 
 def test_a_model_keeps_nothing_on_the_processor_when_it_moves_to_another_device():
     """The meta device refuses to mix with CPU tensors, as CUDA does."""
-    model = TrainableNet(convolutions(1), dropout=0.1).to("meta")
+    model = TrainableNet(convolutions(1), Regularisers(0.1)).to("meta")
     model(torch.zeros(LANES, *model.graph.input_shape, dtype=torch.uint8, device="meta")).sum().backward()
     assert all(each.grad.is_meta for each in model.parameters() if each.requires_grad)

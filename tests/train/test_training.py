@@ -6,7 +6,7 @@ from evo_export.core.costs import costs
 from evo_export.core.vectors import synthetic_images
 from evo_export.train import TEMPLATES, Recipe, fit, float_scores
 from evo_export.train.loop import _augment
-from evo_export.train.modules import TrainableNet
+from evo_export.train.modules import Regularisers, TrainableNet
 from hypothesis import given, settings
 from networks import accuracy, chain, random_graph, seeds
 
@@ -29,7 +29,7 @@ def test_every_template_takes_a_small_image(name):
 def test_folding_batch_norm_keeps_the_function(seed):
     """With negative gains behind a pool, and variances of zero."""
     torch.manual_seed(seed)
-    model = TrainableNet(random_graph(seed), dropout=0).eval()
+    model = TrainableNet(random_graph(seed), Regularisers()).eval()
     for block in model.blocks[:-1]:
         block.gain.data.normal_(), block.bias.data.normal_(), block.mean.normal_(0, 0.1)
         block.variance.uniform_()[0] = 0
