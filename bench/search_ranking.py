@@ -10,9 +10,9 @@ import numpy as np
 from evo_export.core.system.progress import silent
 from evo_export.data import load_dataset
 from evo_export.search.finals import best_recipe
+from evo_export.search.job import TrainingJob
 from evo_export.search.spaces import Limits, OpenSpace
 from evo_export.search.surrogate import Surrogate, features
-from evo_export.search.training import Job
 from evo_export.search.workers import local_workers
 from scipy.stats import kendalltau, spearmanr
 
@@ -24,22 +24,29 @@ def main() -> None:
     for name, default in (("--nets", 16), ("--epochs", 30), ("--trials", 64), ("--trial-epochs", 2)):
         parser.add_argument(name, type=int, default=default)
     options = parser.parse_args()
-    dataset, rng = load_dataset(options.data, progress=silent), np.random.default_rng(0)
-    space, genomes = OpenSpace(dataset.shape, dataset.task.width, Limits(options.mults)), {}
+    dataset = load_dataset(options.data, progress=silent)
+    rng = np.random.default_rng(0)
+    space = OpenSpace(dataset.shape, dataset.task.width, Limits(options.mults))
+    genomes = {}
     while len(genomes) < options.nets + options.trials:
         if space.mults(genome := space.random(rng, options.mults)) > 0.97 * options.mults:
             genomes[genome] = features(space.graph(genome))
-    nets, described = list(genomes)[: options.nets], list(genomes.values())
+    nets = list(genomes)[: options.nets]
+    described = list(genomes.values())
 
     with local_workers(dataset) as workers:
 
         def losses(genomes: list, epochs: float, augment: bool = True) -> list[float]:
             recipe = replace(best_recipe(space, epochs), augment=augment)
-            jobs = [Job("trial", 0, genome, space.graph(genome), recipe, 0, space.limits) for genome in genomes]
+            jobs = [
+                TrainingJob(round="trial", number=0, genome=genome, graph=space.graph(genome), recipe=recipe)
+                for genome in genomes
+            ]
             return [future.result().loss for future in list(map(workers.submit, jobs))]
 
         trials = losses(list(genomes), options.trial_epochs, augment=False)
-        semi_finals, full = losses(nets, options.epochs / 5), losses(nets, options.epochs)
+        semi_finals = losses(nets, options.epochs / 5)
+        full = losses(nets, options.epochs)
     others = Surrogate(described[options.nets :], trials[options.nets :])
     fitnesses = {
         "the surrogate, from other nets' trials alone": others.loss(described[: options.nets]),

@@ -7,19 +7,19 @@ import argparse
 
 from distributed import LocalCluster
 from evo_export.data import load_dataset
-from evo_export.search import evolve
-from evo_export.search.halving import Halving
-from evo_export.search.rounds import Rounds
+from evo_export.search import Budget, Limits, SearchSettings, evolve
+from evo_export.search.dispatcher import Dispatcher
+from evo_export.search.halving import SuccessiveHalving
 
 
 class Timed(Exception):
     """Ends the search after its trials."""
 
 
-def trials_alone(rounds: Rounds) -> None:
-    began = rounds.schedule.elapsed
-    Halving(rounds, True, False).explore()
-    raise Timed(60 * rounds.schedule.trials / (rounds.schedule.elapsed - began))
+def trials_alone(dispatcher: Dispatcher) -> None:
+    began = dispatcher.schedule.elapsed
+    SuccessiveHalving(dispatcher, aims_at_ceiling=True).run_trials()
+    raise Timed(60 * dispatcher.schedule.trials / (dispatcher.schedule.elapsed - began))
 
 
 def main() -> None:
@@ -28,12 +28,14 @@ def main() -> None:
     parser.add_argument("mults", type=int)
     parser.add_argument("--evaluations", type=int, default=24)
     options = parser.parse_args()
-    dataset, rates = load_dataset(options.data), []
+    dataset = load_dataset(options.data)
+    rates = []
     for workers in (1, 2):
         with LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
-            limits = {"evaluations": options.evaluations, "max_mults": options.mults}
+            budget = Budget.from_options(None, options.evaluations)
+            settings = SearchSettings(limits=Limits(options.mults), budget=budget, method=trials_alone)
             try:
-                evolve(dataset, method=trials_alone, scheduler=cluster.scheduler_address, **limits)
+                evolve(dataset, settings, scheduler=cluster.scheduler_address)
             except Timed as timed:
                 rates.append(timed.args[0])
         print(f"{workers} workers: {rates[-1]:.1f} trials a minute, {rates[-1] / rates[0]:.2f} times one's", flush=True)

@@ -8,7 +8,7 @@ from evo_export.core import Graph, Model, Shape
 from evo_export.core.model import Origin
 from evo_export.core.vectors import synthetic_images
 from evo_export.quant import quantise
-from evo_export.search.genome import SHAPES, Genome, Stage
+from evo_export.search.genome import SHAPES, ConvBlock, Genome
 from evo_export.search.spaces import Limits, TemplateSpace
 from evo_export.targets import BOARDS
 from evo_export.train import TEMPLATES
@@ -30,14 +30,14 @@ def random_graphs(count: int, seed: int, spaces: tuple[TemplateSpace, ...] = SPA
     """Sizes are spread evenly on a log scale, and each layer favours a few shapes."""
     rng = np.random.default_rng(seed)
 
-    def stage(most: int) -> Stage:
+    def block(most: int) -> ConvBlock:
         genes = rng.choice(len(SHAPES), round(most * 8 ** -rng.random()), p=rng.dirichlet(_SHAPE_ODDS))
-        return Stage(tuple(SHAPES[gene] for gene in genes))
+        return ConvBlock(tuple(SHAPES[gene] for gene in genes))
 
     for index in range(count):
         space = spaces[index % len(spaces)]
         units = tuple(round(most * 16 ** -rng.random()) for most in space.template.units)
-        yield space.graph(space.repair(Genome(tuple(map(stage, space.template.channels)), units), rng))
+        yield space.graph(space.repair(Genome(tuple(map(block, space.template.channels)), units), rng))
 
 
 def untrained_model(graph: Graph) -> Model:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +22,7 @@ from .steps import Step, Steps
 
 if TYPE_CHECKING:
     from ..data import Dataset
-    from ..search import Published
+    from ..search import PublishedMethod
 
 _REFERENCES = ("ref1", "ref2", "ref3")
 _MODEL_FILES = tuple(f"{name}.pt" for name in _REFERENCES)
@@ -90,16 +90,14 @@ def finished_search(options: SearchOptions) -> FinishedSearch:
     """Searches, or keeps the folder's finished search, which may have been for another board or rate."""
     started = time.monotonic()
     board, rate = _hardware(options)
-    budget = parse_budget(options.budget)
+    seconds = parse_budget(options.budget)
     if options.model is not None and (options.net or options.method != "default"):
         raise BadInput("--model is searched as it is, by the default method; leave out --net and --method")
-    from ..search import evolve, front_csv, history, trials_csv
-    from ..search.evolution import search_seconds
+    from ..search import Budget, Limits, SearchSettings, evolve, front_csv, history, trials_csv
     from ..search.journal import open_journal
 
     published = _published(options)
-    seconds = search_seconds(budget, options.evaluations, is_published=bool(published))
-    budget = seconds if math.isfinite(seconds) else None
+    budget = Budget.from_options(seconds, options.evaluations, is_published=bool(published))
     given = None if options.model is None else Inputs(options.model, options.data, options)
     dataset = given.dataset if given else read_without_model(options.data, options)
     folder = Path(options.out or Path("runs", given.name if given else dataset.name))
@@ -112,7 +110,7 @@ def finished_search(options: SearchOptions) -> FinishedSearch:
             "model": given and given.digest,
             "net": options.net and options.net.lower(),
             "method": options.method,
-            "budget": budget,
+            "budget": budget.seconds if math.isfinite(budget.seconds) else None,
             **options.named("evaluations", "max_mults", "seed"),
             **(asdict(published) if published else {}),
         },
@@ -124,23 +122,16 @@ def finished_search(options: SearchOptions) -> FinishedSearch:
     outcome = steps.kept(step)
     if outcome is None:
         require_writable(folder, step.name, [*_MODEL_FILES, _FRONT, _TRIALS])
+        settings = SearchSettings(
+            template=options.net,
+            ancestor=given.floats if given else None,
+            limits=Limits(math.inf if options.max_mults is None else options.max_mults, board, rate),
+            budget=replace(budget, started=started),
+            method=published,
+            seed=options.seed,
+        )
         with steps.resumable(step), open_journal(folder / _JOURNAL) as journal:
-            found = evolve(
-                dataset,
-                net=options.net,
-                start=given.floats if given else None,
-                method=published,
-                budget=budget,
-                evaluations=options.evaluations,
-                max_mults=math.inf if options.max_mults is None else options.max_mults,
-                board=board,
-                rate=rate,
-                scheduler=options.scheduler,
-                journal=journal,
-                seed=options.seed,
-                started=started,
-                progress=options.progress,
-            )
+            found = evolve(dataset, settings, scheduler=options.scheduler, journal=journal, progress=options.progress)
             outcome = _Outcome(
                 evaluations=len(journal.of("trial")),
                 seconds=round(max(each.seconds for each in journal.evaluations), 1),
@@ -164,11 +155,11 @@ def _hardware(options: SearchOptions) -> tuple[Board | None, Rate]:
     return board_named(options.board) if options.board else None, rate
 
 
-def _published(options: SearchOptions) -> "Published | None":
-    from ..search import Published
+def _published(options: SearchOptions) -> "PublishedMethod | None":
+    from ..search import PublishedMethod
 
     if options.method == "published":
-        return Published(**options.named(*_PUBLISHED_OPTIONS))
+        return PublishedMethod(**options.named(*_PUBLISHED_OPTIONS))
     options.refuse(*_PUBLISHED_OPTIONS, because="belongs to --method published")
     return None
 

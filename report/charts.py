@@ -1,115 +1,167 @@
-"""The search's and the pruning's results as Plotly figures. A colour is the name of one of the page's variables."""
+"""The search's and the pruning's results as Plotly charts. A colour is the name of one of the page's CSS variables."""
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
+
+from ..core.tasks import METRICS, Metric
+from ..core.tasks.metrics import ACCURACY
 
 Record = Mapping[str, Any]
-Figure = dict[str, Any]
+"""A part of a command's result, as its JSON has it."""
+Chart = dict[str, Any]
+"""Plotly's `data` and `layout`."""
+Trace = dict[str, Any]
 
-_ROUNDS = {
-    "trial": ("trials", "--faint"),
-    "semi-final": ("semi-finalists", "--second"),
-    "final": ("finalists", "--first"),
+
+class _Dots(NamedTuple):
+    name: str
+    colour: str
+    size: int
+
+
+_DOTS_OF_ROUND = {
+    "trial": _Dots("trials", "--faint", 7),
+    "semi-final": _Dots("semi-finalists", "--second", 7),
+    "final": _Dots("finalists", "--first", 11),
 }
-_ACCURACY = {"title": {"text": "validation accuracy"}, "tickformat": ".1%"}
+_STAIRS = {"mode": "lines", "line": {"color": "--first", "shape": "hv"}, "hoverinfo": "skip"}
+_WIDE_RANGE_OF_COST = 30  # past this ratio, only the powers of ten have room for a label
+_WIDE_RANGE_OF_ERROR = 10  # past this ratio, a few bad nets would flatten the good ones on a linear axis
 
 
-def front_chart(search: Record) -> Figure:
+def search_metric(search: Record) -> Metric:
+    """A search from before there were tasks names no metric, and went by accuracy."""
+    return METRICS[search.get("metric", ACCURACY.key)]
+
+
+def front_chart(search: Record) -> Chart:
     # The search's libraries take a second to import, which a report without a search need not wait for.
-    from ..search.front import Point, front
+    from ..search.front import FrontPoint, front
 
-    rounds, original = _by_round(search), search["original"]
+    metric = search_metric(search)
+    rounds = _by_round(search)
     finalists = rounds["final"]
-    best = [finalists[index] for index in front([Point(row["mults"], row["validation_accuracy"]) for row in finalists])]
-    line = {"mode": "lines", "line": {"color": "--first", "shape": "hv"}, "hoverinfo": "skip", "showlegend": False}
-    traces = [_dots(best, "mults", "final") | line, *(_dots(rows, "mults", name) for name, rows in rounds.items())]
-    spans_decades = original["mults"] > 30 * min(row["mults"] for row in search["candidates"])
-    layout: Figure = {
-        "xaxis": {
-            "title": {"text": "multiplications for one image"},
-            "type": "log",
-            "dtick": 1 if spans_decades else "D2",
-            "tickformat": "~s",
-        }
+    points = [FrontPoint(row["mults"], _value(row, metric)) for row in finalists]
+    mults, values = zip(*(points[index] for index in front(points, metric)), strict=True)
+    traces = [{"x": mults, "y": values, "showlegend": False, **_STAIRS}]
+    traces += [_nets(rows, "mults", metric, _DOTS_OF_ROUND[round]) for round, rows in rounds.items()]
+    traces += [_original(search["original"], metric), _reference_labels(finalists, metric)]
+    cheapest = min(row["mults"] for row in search["candidates"])
+    cost_axis = {
+        "title": {"text": "multiplications for one input"},
+        "type": "log",
+        "dtick": 1 if search["original"]["mults"] > _WIDE_RANGE_OF_COST * cheapest else "D2",
+        "tickformat": "~s",
     }
-    if original["validation_accuracy"] is None:
-        mults = original["mults"]
-        line = {"mode": "lines", "line": {"color": "--third", "dash": "dot"}, "yaxis": "y2", "hoverinfo": "name+x"}
-        traces.append({"x": [mults, mults], "y": [0, 1], "name": f"{original['name']}, not trained", **line})
-        layout["yaxis2"] = {"overlaying": "y", "visible": False, "range": [0, 1]}
-    else:
-        marker = {"color": "--third", "size": 12, "symbol": "diamond"}
-        traces.append(_dots([original], "mults", "final") | {"name": original["name"], "marker": marker})
+    full_height_axis = {"overlaying": "y", "visible": False, "range": [0, 1]}
+    metric_axis = _metric_axis(metric, [_value(row, metric) for rows in rounds.values() for row in rows])
+    return {"data": traces, "layout": {"xaxis": cost_axis, "yaxis": metric_axis, "yaxis2": full_height_axis}}
+
+
+def progress_chart(search: Record) -> Chart:
+    metric = search_metric(search)
+    rounds = _by_round(search)
+    in_order = sorted((row for rows in rounds.values() for row in rows), key=lambda row: row["seconds"])
+    values = [_value(row, metric) for row in in_order]
+    best_so_far = list(accumulate(values, lambda best, value: max(best, value, key=metric.merit)))
+    traces = [{"x": [row["seconds"] for row in in_order], "y": best_so_far, "name": "best so far", **_STAIRS}]
+    traces += [_nets(rows, "seconds", metric, _DOTS_OF_ROUND[round]) for round, rows in rounds.items()]
+    time_axis = {"title": {"text": "seconds"}, "rangemode": "tozero"}
+    return {"data": traces, "layout": {"xaxis": time_axis, "yaxis": _metric_axis(metric, values)}}
+
+
+def pruning_chart(pruning: Record, metric: Metric) -> Chart:
+    values = {point["units"]: _value(point, metric) for point in pruning["front"]}
+
+    def trace(name: str, units: Sequence[int], **style: Any) -> Trace:
+        texts = [f"{count:,} units: {metric.text(values[count])}" for count in units]
+        return {"name": name, "x": units, "y": [values[count] for count in units], "text": texts, **style}
+
+    traces = [
+        trace("in float", list(values), mode="lines+markers", line={"color": "--second"}),
+        trace("original", [pruning["units_before"]], mode="markers", marker={"color": "--third", "size": 12}),
+        trace("chosen", [pruning["units_after"]], mode="markers", marker={"color": "--first", "size": 12}),
+    ]
+    units_axis = {"title": {"text": "units"}, "rangemode": "tozero"}
+    return {
+        "data": [each | {"hoverinfo": "text"} for each in traces],
+        "layout": {"xaxis": units_axis, "yaxis": _metric_axis(metric, list(values.values()))},
+    }
+
+
+def _value(row: Record, metric: Metric) -> float:
+    return row[f"validation_{metric.key}"]
+
+
+def _metric_axis(metric: Metric, values: Sequence[float]) -> dict[str, Any]:
+    title = f"validation {metric.title}"
+    tick_format = ".1%" if metric.text(0).endswith("%") else "~g"
+    if metric.form == "share":
+        return {"title": {"text": title}, "tickformat": tick_format}
+    is_wide = max(values) > _WIDE_RANGE_OF_ERROR * min(values) > 0
+    scale = {"type": "log", "dtick": "D2"} if is_wide else {}
+    return {"title": {"text": f"{title} (lower is better)"}, "tickformat": tick_format, **scale}
+
+
+def _by_round(search: Record) -> dict[str, list[Record]]:
+    """Leaves out the trainings that failed, which have no loss, and the rounds that trained nothing."""
+    trained = [row for row in search["candidates"] if row["validation_loss"] is not None]
+    rounds = {round: [row for row in trained if row["round"] == round] for round in _DOTS_OF_ROUND}
+    return {round: rows for round, rows in rounds.items() if rows}
+
+
+def _nets(rows: Sequence[Record], across: str, metric: Metric, dots: _Dots) -> Trace:
+    return {
+        "name": dots.name,
+        "x": [row[across] for row in rows],
+        "y": [_value(row, metric) for row in rows],
+        "text": [_hover_text(row, metric) for row in rows],
+        "hoverinfo": "text",
+        "mode": "markers",
+        "marker": {"color": dots.colour, "size": dots.size},
+    }
+
+
+def _hover_text(row: Record, metric: Metric) -> str:
+    heading = f"<b>{metric.text(_value(row, metric))} at {row['mults']:,}</b>"
+    return "<br>".join([heading, *(plain_text(f"{name}: {kind}") for name, kind in row["layers"].items())])
+
+
+def plain_text(text: str) -> str:
+    """Plotly reads tags and links in a chart's texts, which a user's names must not become."""
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _original(original: Record, metric: Metric) -> Trace:
+    """The user's own net is a diamond. A template was not trained, so a line marks only its cost."""
+    if _value(original, metric) is not None:
+        trace = _nets([original], "mults", metric, _Dots(original["name"], "--third", 12))
+        trace["marker"]["symbol"] = "diamond"
+        return trace
+    return {
+        "name": f"{original['name']}, not trained",
+        "x": [original["mults"]] * 2,
+        "y": [0, 1],
+        "yaxis": "y2",
+        "mode": "lines",
+        "line": {"color": "--third", "dash": "dot"},
+        "hoverinfo": "name+x",
+    }
+
+
+def _reference_labels(finalists: Sequence[Record], metric: Metric) -> Trace:
+    """Each label lies on the better side of the front, where there are no other nets."""
     named = [row for row in finalists if row["model"]]
-    labels = {
+    better_side = "top left" if metric.form == "share" else "bottom left"
+    return {
+        "x": [row["mults"] for row in named],
+        "y": [_value(row, metric) for row in named],
         "text": [row["model"].title().replace(" ", ", ") for row in named],
-        "textposition": ["middle right" if "ref1" in row["model"] else "top left" for row in named],
+        "textposition": ["middle right" if "ref1" in row["model"] else better_side for row in named],
         "mode": "markers+text",
         "marker": {"size": 16, "opacity": 0},
         "hoverinfo": "skip",
         "showlegend": False,
         "cliponaxis": False,
-    }
-    traces.append(_dots(named, "mults", "final") | labels)
-    return {"data": traces, "layout": layout | {"yaxis": _ACCURACY}}
-
-
-def progress_chart(search: Record) -> Figure:
-    rounds = _by_round(search)
-    rows = sorted((row for rows in rounds.values() for row in rows), key=lambda row: row["seconds"])
-    best = list(accumulate((row["validation_accuracy"] for row in rows), max))
-    line = {"mode": "lines", "name": "best so far", "line": {"color": "--first", "shape": "hv"}, "hoverinfo": "skip"}
-    traces = [{"x": [row["seconds"] for row in rows], "y": best, **line}]
-    traces += [_dots(rows, "seconds", name) for name, rows in rounds.items()]
-    return {
-        "data": traces,
-        "layout": {"xaxis": {"title": {"text": "seconds"}, "rangemode": "tozero"}, "yaxis": _ACCURACY},
-    }
-
-
-def pruning_chart(pruning: Record) -> Figure:
-    units, accuracies = zip(*(point.values() for point in pruning["front"]), strict=True)
-    hover = {"hovertemplate": "%{x} units: %{y}<extra></extra>"}
-    traces = [
-        {
-            "x": units,
-            "y": accuracies,
-            "name": "in float",
-            "mode": "lines+markers",
-            "line": {"color": "--second"},
-            **hover,
-        }
-    ]
-    for name, key, colour in (("original", "units_before", "--third"), ("chosen", "units_after", "--first")):
-        marker, accuracy = {"color": colour, "size": 12}, accuracies[units.index(pruning[key])]
-        traces.append(
-            {"x": [pruning[key]], "y": [accuracy], "name": name, "mode": "markers", "marker": marker, **hover}
-        )
-    return {
-        "data": traces,
-        "layout": {"xaxis": {"title": {"text": "units"}, "rangemode": "tozero"}, "yaxis": _ACCURACY},
-    }
-
-
-def _by_round(search: Record) -> dict[str, list[Record]]:
-    rows = [row for row in search["candidates"] if row["validation_accuracy"]]
-    return {name: found for name in _ROUNDS if (found := [row for row in rows if row["round"] == name])}
-
-
-def _dots(rows: Sequence[Record], across: str, round: str) -> Figure:
-    name, colour = _ROUNDS[round]
-    return {
-        "x": [row[across] for row in rows],
-        "y": [row["validation_accuracy"] for row in rows],
-        "text": [
-            "<br>".join(
-                [f"<b>{row['validation_accuracy']:.2%} at {row['mults']:,}</b>", *map(": ".join, row["layers"].items())]
-            )
-            for row in rows
-        ],
-        "name": name,
-        "mode": "markers",
-        "hoverinfo": "text",
-        "marker": {"color": colour, "size": 11 if round == "final" else 7},
     }

@@ -12,7 +12,7 @@ from ..core.layers import Conv
 from ..core.model import Model
 from ..core.network import Integers
 from ..core.system.templates import render
-from ..core.tasks import Classify, Scores, Targets
+from ..core.tasks import METRICS, Classify, Scores, Targets
 from ..targets.boards import Board
 from ..targets.resources import RESOURCE_NAMES
 from .charts import Record, front_chart, progress_chart, pruning_chart
@@ -51,7 +51,7 @@ def report_html(facts: Facts) -> str:
     if facts.search:
         charts |= {"front": front_chart(facts.search), "progress": progress_chart(facts.search)}
     if facts.pruning:
-        charts["pruning"] = pruning_chart(facts.pruning)
+        charts["pruning"] = pruning_chart(facts.pruning, METRICS[model.origin.metric])
     charts |= {f"bins-{layer.name}": bins_chart(model, layer) for layer in graph.weighted()}
     kernels = {layer.name: Counter(layer.kernels) for layer in graph.layers if isinstance(layer, Conv)}
     resources = {kind: name for kind, name in RESOURCE_NAMES.items() if getattr(facts.board.capacity, kind)}

@@ -7,13 +7,13 @@ from ..core.layers import Weighted
 from ..core.model import Model
 from ..core.network import Interval
 from ..quant.bins import edges, uniform_genes
-from .charts import Figure
+from .charts import Chart
 
 _MOST_WEIGHTS = 200_000
 _MOST_FULL_LINES = 32
 
 
-def bins_chart(model: Model, layer: Weighted) -> Figure:
+def bins_chart(model: Model, layer: Weighted) -> Chart:
     bits = model.network.parameters[layer.name].weight_bits
     cuts = edges(np.array(model.bins.get(f"{layer.name}.weights") or uniform_genes(bits)))
     values, (low, high) = in_steps(model, layer), Interval.of_weights(bits)

@@ -1,4 +1,7 @@
-"""The search for small networks. The stub's names load on first use, as a worker needs none of them."""
+"""The search for small networks. Start with `evolution.py`, and then read `halving.py` for its rounds.
+
+The stub's names load on first use, as a worker needs none of them.
+"""
 
 import lazy_loader
 

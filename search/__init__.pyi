@@ -1,5 +1,19 @@
-from .evolution import SearchResult, evolve
-from .published import Published
-from .table import front_csv, history, trials_csv
+from .evolution import evolve
+from .findings import Findings
+from .published import PublishedMethod
+from .records import front_csv, history, trials_csv
+from .schedule import Budget
+from .settings import SearchSettings
+from .spaces import Limits
 
-__all__ = ["Published", "SearchResult", "evolve", "front_csv", "history", "trials_csv"]
+__all__ = [
+    "Budget",
+    "Findings",
+    "Limits",
+    "PublishedMethod",
+    "SearchSettings",
+    "evolve",
+    "front_csv",
+    "history",
+    "trials_csv",
+]

@@ -8,77 +8,92 @@ from itertools import islice
 import numpy as np
 from numpy.random import Generator
 
-from .experience import Experience
 from .genome import Genome
 from .journal import Evaluation
 from .nsga import POPULATION, generations
+from .prior import Prior
 from .spaces import Space
-from .surrogate import Surrogate, features
+from .surrogate import Features, Surrogate, features
 
-_GENERATIONS = 8
-_EXPERIENCED_GENERATIONS = 4
+# A surrogate that has seen little would be led astray by a long evolution, so the generations grow with the trials.
+_FEWEST_GENERATIONS = 1
+_FEWEST_GENERATIONS_WITH_PRIOR = 4
+_MOST_GENERATIONS = 8
 _TRIALS_PER_GENERATION = 8
-_NEAREST = 0.3  # in the surrogate's features; closer nets differ by less than their trials' noise
+_RESIZING_RATE = 0.3  # this share of the children is brought to one of the wanted costs
+_NEAREST = 0.3  # a distance between features; closer nets differ by less than their trials' noise
 _PLANNER_TRIES = 6
 
 
 class Breeder:
-    def __init__(self, space: Space, cheapest: float, experience: Experience | None = None) -> None:
-        """Nets below `cheapest` multiplications are of no interest."""
-        self.space, self.cheapest, self.experience = space, cheapest, experience
-        self.mults, self.allows = cache(space.mults), cache(space.allows)
-        self.features = cache(lambda genome: features(space.graph(genome)))
+    def __init__(self, space: Space, fewest_mults: float, prior: Prior | None = None) -> None:
+        """A net gains nothing by being cheaper than `fewest_mults`."""
+        self.space = space
+        self.fewest_mults = fewest_mults
+        self.prior = prior
+        self._allows = cache(space.allows)
+        self._features = cache(lambda genome: features(space.graph(genome)))
 
     def bred(
         self,
         trials: Sequence[Evaluation],
-        ceilings: Sequence[float],
+        most_mults: Sequence[float],
         barred: Iterable[Genome],
         caution: float,
         rng: Generator,
     ) -> list[Genome]:
-        """For each ceiling on the multiplications, the best net that resembles neither a barred nor a chosen one."""
+        """For each of `most_mults`, the best net within it that resembles neither a barred net nor a chosen one.
+
+        `caution` is the number of standard deviations that are added to each predicted loss.
+        """
         # A failure says little about a net's neighbours.
-        trials = [each for each in trials if math.isfinite(each.loss)] or trials
-        nets, experience = [self.features(each.genome) for each in trials], self.experience
-        surrogate = Surrogate(nets, [each.loss for each in trials], experience and experience.worth)
+        trials = [each for each in trials if not each.failed] or trials
+        losses = self._evolved(trials, most_mults, caution, rng)
+        ranked = sorted(losses, key=losses.__getitem__)
+        taken = [self._features(genome) for genome in barred]
+        chosen = []
+        for mults in most_mults:
+            chosen.append(self._best(ranked, mults, taken, rng))
+            taken.append(self._features(chosen[-1]))
+        return chosen
+
+    def _evolved(
+        self, trials: Sequence[Evaluation], most_mults: Sequence[float], caution: float, rng: Generator
+    ) -> dict[Genome, float]:
+        """Every net that NSGA-II meets, with its predicted loss. None of them is trained here."""
+        space = self.space
+        nets = [self._features(each.genome) for each in trials]
+        surrogate = Surrogate(nets, [each.loss for each in trials], self.prior and self.prior.quality)
         losses: dict[Genome, float] = {}
 
         def objectives(genomes: Sequence[Genome]) -> list[tuple[float, float]]:
-            found = surrogate.loss([self.features(genome) for genome in genomes], caution)
-            losses.update(zip(genomes, found, strict=True))
-            return [(math.log(max(self.cheapest, self.mults(genome))), losses[genome]) for genome in genomes]
+            predicted = surrogate.loss([self._features(genome) for genome in genomes], caution)
+            losses.update(zip(genomes, predicted, strict=True))
+            return [(math.log(max(self.fewest_mults, space.mults(genome))), losses[genome]) for genome in genomes]
 
-        def mutate(parent: Genome) -> Genome:
-            child = self.space.mutate(parent, rng)
-            if rng.random() < 0.3:
-                return self.space.sized(child, rng.choice(ceilings), rng)
-            return self.space.repair(child, rng)
+        def child_of(parent: Genome) -> Genome:
+            child = space.mutate(parent, rng)
+            if rng.random() < _RESIZING_RATE:
+                return space.sized(child, rng.choice(most_mults), rng)
+            return space.repair(child, rng)
 
-        strangers = [self.space.random(rng, ceiling) for ceiling in np.resize(ceilings, POPULATION)]
-        known = [each.genome for each in trials]
-        # A surrogate that has seen little would be led astray by a long evolution.
-        count = min(
-            _GENERATIONS, (_EXPERIENCED_GENERATIONS if experience else 1) + len(trials) // _TRIALS_PER_GENERATION
-        )
-        if experience:
-            known += [
-                net for ceiling in dict.fromkeys(ceilings) for net in experience.parents(self.space, ceiling, rng)
-            ]
-        list(islice(generations(known + strangers, objectives, mutate, rng), count))
-        ranked, chosen = sorted(losses, key=losses.__getitem__), []
-        taken = [self.features(genome) for genome in barred]
-        for ceiling in ceilings:
-            chosen.append(self._best(ranked, ceiling, np.array(taken), rng))
-            taken.append(self.features(chosen[-1]))
-        return chosen
+        random_nets = [space.random(rng, mults) for mults in np.resize(most_mults, POPULATION)]
+        known_nets = [each.genome for each in trials]
+        if self.prior:
+            for mults in dict.fromkeys(most_mults):
+                known_nets += self.prior.parents(space, mults, rng)
+        fewest = _FEWEST_GENERATIONS_WITH_PRIOR if self.prior else _FEWEST_GENERATIONS
+        evolution = generations(known_nets + random_nets, objectives, child_of, rng)
+        for _ in range(min(_MOST_GENERATIONS, fewest + len(trials) // _TRIALS_PER_GENERATION)):
+            next(evolution)
+        return losses
 
-    def _best(self, ranked: Sequence[Genome], ceiling: float, taken: np.ndarray, rng: Generator) -> Genome:
-        fresh = (
-            genome
-            for genome in ranked
-            if self.mults(genome) <= ceiling
-            and not (len(taken) and np.linalg.norm(taken - self.features(genome), axis=1).min() < _NEAREST)
-        )
-        tried = list(islice(fresh, _PLANNER_TRIES)) or [self.space.random(rng, ceiling)]
-        return next(filter(self.allows, tried), None) or self.space.placed(tried[0], rng)
+    def _best(self, ranked: Sequence[Genome], most_mults: float, taken: Sequence[Features], rng: Generator) -> Genome:
+        taken_features = np.array(taken)
+
+        def is_new(genome: Genome) -> bool:
+            return not taken or np.linalg.norm(taken_features - self._features(genome), axis=1).min() >= _NEAREST
+
+        eligible = (genome for genome in ranked if self.space.mults(genome) <= most_mults and is_new(genome))
+        best_few = list(islice(eligible, _PLANNER_TRIES)) or [self.space.random(rng, most_mults)]
+        return next(filter(self._allows, best_few), None) or self.space.placed(best_few[0], rng)

@@ -1,72 +1,92 @@
-"""The full training of the few nets that a search has settled on."""
+"""The full training of the few nets that a search has settled on, with distillation if there is time for it."""
 
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..core.tasks import Scores
 from ..train.loop import Recipe
+from .dispatcher import Dispatcher, Entrant
 from .genome import Genome
-from .rounds import Rounds
 from .schedule import TEACHERS_END
 from .spaces import Space
 
-_INHERITED_LEARNING_RATE = 5e-3
+_FROM_SCRATCH = Recipe(epochs=0, muon=True, weight_decay=0.06)
+_FROM_AN_ANCESTOR = Recipe(epochs=0, muon=True, learning_rate=5e-3, weight_decay=0.02, label_smoothing=0)
+
+# These estimate the time that must be kept free after the training.
 _QUANTISED_MULTS_PER_SECOND = 4e5
 _SECONDS_TO_QUANTISE = 1
+_MOST_SHARE_TO_QUANTISE = 0.1
 _SECONDS_TO_REPORT = 2
-_LONG_TRAINING_BATCH = 256  # halves what Python costs, which is half of a small net's step
-_TEACHER_WIDTH = 2.3
-_TEACHER_EPOCHS = 30
-_EPOCHS_WORTH_TEACHERS = 50
-_IMAGES_FOR_TEACHERS = range(5000, 1_000_000)
+_MOST_SHARE_TO_REPORT = 0.15
+
+_TEACHER_WIDTH = 2.3  # times a finalist's, which is about five times its multiplications
+_TEACHER_RECIPE = replace(_FROM_SCRATCH, epochs=30, weight_decay=0.1, dropout=0.2)
+_UNTIMED_TEACHERS = 2
+_DISTILLATION_TEMPERATURE = 3
+_DISTILLATION_WEIGHT = 20
+_DISTILLATION_BATCH = 256  # it halves what Python costs, which is half of a small net's step
+_EPOCHS_WORTH_DISTILLING = 50  # past a few dozen epochs a net on its own gains little, or overfits
+_SAMPLES_FOR_DISTILLING = range(5000, 1_000_000)  # a teacher learns fewer by heart, and then adds nothing to the labels
+_TURNS_OF_THE_FINALS = 2
 
 
 def best_recipe(space: Space, epochs: float) -> Recipe:
-    if space.ancestor:
-        return Recipe(epochs, muon=True, learning_rate=_INHERITED_LEARNING_RATE, weight_decay=0.02, label_smoothing=0)
-    return Recipe(epochs, muon=True, weight_decay=0.06)
+    """How the default method trains a net of this space, in every round."""
+    return replace(_FROM_AN_ANCESTOR if space.ancestor else _FROM_SCRATCH, epochs=epochs)
 
 
 def train_finalists(
-    rounds: Rounds, genomes: Sequence[Genome], mirror: bool = False, recipe: Recipe | None = None
+    dispatcher: Dispatcher, genomes: Sequence[Genome], *, mirror: bool = False, recipe: Recipe | None = None
 ) -> None:
-    """By default with the best recipe, and from teachers if there is time to spare for them."""
-    space, schedule, genomes = rounds.space, rounds.schedule, list(dict.fromkeys(genomes))
+    """Without a `recipe` they get the best one, and teachers if there is time to spare."""
+    schedule = dispatcher.schedule
+    genomes = list(dict.fromkeys(genomes))
     if recipe is None:
-        recipe = replace(best_recipe(space, schedule.finalist_epochs), mirror=mirror)
-        if rounds.journal.as_at_start("distils", _has_time_for_teachers(rounds)):
-            rounds.teacher = _teachers_scores(rounds, genomes, mirror)
-            recipe = replace(recipe, temperature=3, teacher_weight=20, batch=_LONG_TRAINING_BATCH)
-    rounds.begin("final", len(genomes))
-    end = 1 - min(0.15, _SECONDS_TO_REPORT / schedule.seconds)
-    rounds.in_turns([(genome, recipe) for genome in genomes], end, _overhead(rounds, genomes))
+        recipe = replace(best_recipe(dispatcher.space, schedule.most_finalist_epochs), mirror=mirror)
+        if dispatcher.journal.as_at_start("distils", _is_worth_distilling(dispatcher)):
+            dispatcher.teacher = _train_teachers(dispatcher, genomes, mirror)
+            recipe = replace(
+                recipe,
+                temperature=_DISTILLATION_TEMPERATURE,
+                teacher_weight=_DISTILLATION_WEIGHT,
+                batch=_DISTILLATION_BATCH,
+            )
+    dispatcher.begin("final", len(genomes))
+    end = 1 - min(_MOST_SHARE_TO_REPORT, _SECONDS_TO_REPORT / schedule.budget.seconds)
+    entrants = [Entrant(genome, recipe) for genome in genomes]
+    dispatcher.train_in_turns(entrants, end, _seconds_after_training(dispatcher, genomes))
 
 
-def _has_time_for_teachers(rounds: Rounds) -> bool:
-    """Past a few dozen epochs a net on its own gains little, or overfits. A few images are learnt by heart."""
-    schedule, speeds = rounds.schedule, [each.epochs_per_second for each in rounds.journal.of("semi-final").values()]
-    if rounds.space.ancestor or not speeds or schedule.training_images not in _IMAGES_FOR_TEACHERS:
+def _is_worth_distilling(dispatcher: Dispatcher) -> bool:
+    """The semi-finals' speed tells how many epochs a finalist would get. An ancestor is a teacher already."""
+    schedule = dispatcher.schedule
+    speeds = [each.epochs_per_second for each in dispatcher.journal.of("semi-final").values()]
+    if dispatcher.space.ancestor or not speeds or schedule.training_samples not in _SAMPLES_FOR_DISTILLING:
         return False
-    epochs = statistics.median(speeds) * schedule.left_until(1) / 2 if schedule.timed else schedule.finalist_epochs
-    return epochs >= _EPOCHS_WORTH_TEACHERS
+    epochs = schedule.most_finalist_epochs
+    if schedule.timed:
+        epochs = statistics.median(speeds) * schedule.seconds_until(1) / _TURNS_OF_THE_FINALS
+    return epochs >= _EPOCHS_WORTH_DISTILLING
 
 
-def _teachers_scores(rounds: Rounds, finalists: Sequence[Genome], mirror: bool) -> NDArray[np.floating] | None:
-    """The mean of a few widened finalists', of those that validate better than any semi-finalist."""
-    count = min(rounds.schedule.workers, len(finalists)) if rounds.schedule.timed else 2
-    teachers = [rounds.space.scaled(genome, _TEACHER_WIDTH) for genome in finalists[:count]]
-    recipe = replace(best_recipe(rounds.space, _TEACHER_EPOCHS), mirror=mirror, weight_decay=0.1, dropout=0.2)
-    rounds.begin("teacher", len(teachers))
-    rounds.in_turns([(genome, recipe) for genome in teachers], TEACHERS_END, _overhead(rounds, teachers))
-    to_beat = min(each.loss for each in rounds.journal.of("semi-final").values())
-    scores = [each.scores for each in rounds.journal.of("teacher").values() if each.loss < to_beat]
+def _train_teachers(dispatcher: Dispatcher, finalists: Sequence[Genome], mirror: bool) -> Scores | None:
+    """Gives the mean scores on the training split of the teachers that validate better than every semi-finalist."""
+    schedule = dispatcher.schedule
+    count = schedule.workers if schedule.timed else _UNTIMED_TEACHERS
+    teachers = [dispatcher.space.scaled(genome, _TEACHER_WIDTH) for genome in finalists[:count]]
+    entrants = [Entrant(genome, replace(_TEACHER_RECIPE, mirror=mirror)) for genome in teachers]
+    dispatcher.begin("teacher", len(teachers))
+    dispatcher.train_in_turns(entrants, TEACHERS_END, _seconds_after_training(dispatcher, teachers))
+    loss_to_beat = min(each.loss for each in dispatcher.journal.of("semi-final").values())
+    scores = [each.training_scores for each in dispatcher.journal.of("teacher").values() if each.loss < loss_to_beat]
     return np.mean(np.array(scores), axis=0) if scores else None
 
 
-def _overhead(rounds: Rounds, genomes: Sequence[Genome]) -> float:
-    """An estimate of the seconds that follow a training: for quantising, or for scoring the training split."""
-    seconds = _SECONDS_TO_QUANTISE + max(map(rounds.space.mults, genomes)) / _QUANTISED_MULTS_PER_SECOND
-    return min(seconds, 0.1 * rounds.schedule.seconds)
+def _seconds_after_training(dispatcher: Dispatcher, genomes: Sequence[Genome]) -> float:
+    """A finalist is then quantised, and a teacher scores the training split."""
+    seconds = _SECONDS_TO_QUANTISE + max(map(dispatcher.space.mults, genomes)) / _QUANTISED_MULTS_PER_SECOND
+    return min(seconds, _MOST_SHARE_TO_QUANTISE * dispatcher.schedule.budget.seconds)

@@ -1,35 +1,45 @@
-"""The trade-off between accuracy and multiplications, and its three reference points."""
+"""The Pareto front of a metric against multiplications, and its three reference points."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-REF2_TOLERANCE = 0.003
+from ..core.tasks import Metric
+
+_DIGITS_OF_A_LOSS = 7  # so that rounding in floats cannot push a loss that equals the limit past it
 
 
-class Point(NamedTuple):
+class FrontPoint(NamedTuple):
     mults: int
-    accuracy: float
+    value: float
+    """The metric's value on the validation split."""
 
 
-def front(points: Sequence[Point]) -> list[int]:
-    """Indices of the points that no other equals or beats on both counts, cheapest first."""
+def front(points: Sequence[FrontPoint], metric: Metric) -> list[int]:
+    """The indices of the points that no other equals or beats on both counts, cheapest first."""
+    merits = [metric.merit(point.value) for point in points]
     kept: list[int] = []
-    for index in sorted(range(len(points)), key=lambda i: (points[i].mults, -points[i].accuracy)):
-        if not kept or points[index].accuracy > points[kept[-1]].accuracy:
+    for index in sorted(range(len(points)), key=lambda i: (points[i].mults, -merits[i])):
+        if not kept or merits[index] > merits[kept[-1]]:
             kept.append(index)
     return kept
 
 
-def reference_points(points: Sequence[Point]) -> dict[str, int]:
-    """Ref1 is the most accurate, Ref2 the cheapest within 0.3 points of it, Ref3 the closest to the origin."""
-    indices = front(points)
-    cheapest, best = points[indices[0]], points[indices[-1]]
+def reference_points(points: Sequence[FrontPoint], metric: Metric) -> dict[str, int]:
+    """Ref1 is the best net, and Ref2 the cheapest that is negligibly worse.
+
+    Ref3 is the knee: the closest to the origin, once cost and error are each scaled to the front's range.
+    """
+    indices = front(points, metric)
+    cheapest = points[indices[0]]
+    best = points[indices[-1]]
+
+    def is_as_good(index: int) -> bool:
+        return round(metric.lost(best.value, points[index].value), _DIGITS_OF_A_LOSS) <= metric.negligible_loss
 
     def distance(index: int) -> float:
         cost = (points[index].mults - cheapest.mults) / (best.mults - cheapest.mults or 1)
-        error = (best.accuracy - points[index].accuracy) / (best.accuracy - cheapest.accuracy or 1)
+        error = (best.value - points[index].value) / (best.value - cheapest.value or 1)
         return math.hypot(cost, error)
 
-    close = next(i for i in indices if round(best.accuracy - points[i].accuracy, 9) <= REF2_TOLERANCE)
-    return {"ref1": indices[-1], "ref2": close, "ref3": min(indices, key=distance)}
+    return {"ref1": indices[-1], "ref2": next(filter(is_as_good, indices)), "ref3": min(indices, key=distance)}

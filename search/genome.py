@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,58 +12,78 @@ from ..core.layers import Kernel
 # Neighbours nest, so a layer sorted this way trains in few calls and fills a MAC array's lanes.
 SHAPES = ((5, 1), (3, 1), (1, 1), (1, 3), (3, 3), (1, 5), (3, 5), (5, 3), (5, 5))
 SQUARES = ((1, 1), (3, 3), (5, 5))
-_PLACES = {shape: place for place, shape in enumerate(SHAPES)}
+_RANK_OF_SHAPE = {shape: rank for rank, shape in enumerate(SHAPES)}
+
+Option = TypeVar("Option")
 
 
 @dataclass(frozen=True)
-class Stage:
-    """A convolution. A net trained from scratch does not depend on the order of its kernels, so they are sorted."""
+class ConvBlock:
+    """The genes of one convolution, and of the max-pool that may follow it."""
 
     kernels: tuple[Kernel, ...]
+    """There is one for each output channel. Their order means nothing to an untrained net, so they are sorted."""
     depthwise: bool = False
     stride: bool = False
+    """Whether the convolution halves the map with a stride of 2."""
     pool: bool = False
+    """Whether a max-pool then halves the map."""
 
     def __post_init__(self) -> None:
-        ordered = sorted(self.kernels, key=lambda kernel: (_PLACES.get(kernel, len(SHAPES)), kernel))
+        ordered = sorted(self.kernels, key=lambda kernel: (_RANK_OF_SHAPE.get(kernel, len(SHAPES)), kernel))
         object.__setattr__(self, "kernels", tuple(ordered))
 
-    def resized(self, width: int) -> "Stage":
-        """The same shapes in the same proportions."""
-        count = len(self.kernels)
-        if width == count:
+    @property
+    def width(self) -> int:
+        """The number of output channels."""
+        return len(self.kernels)
+
+    def resized(self, width: int) -> "ConvBlock":
+        """A block of `width` kernels that has the same shapes in the same proportions."""
+        if width == self.width:
             return self
-        return replace(self, kernels=tuple(self.kernels[(2 * i + 1) * count // (2 * width)] for i in range(width)))
+        middles = ((2 * part + 1) * self.width // (2 * width) for part in range(width))
+        return replace(self, kernels=tuple(self.kernels[middle] for middle in middles))
 
 
 @dataclass(frozen=True)
 class Genome:
-    stages: tuple[Stage, ...]
+    """A net's genes. A `Space` turns them into a graph, and adds the layer of scores."""
+
+    blocks: tuple[ConvBlock, ...]
     units: tuple[int, ...]
-    """Of each hidden dense layer."""
+    """The width of each hidden dense layer."""
 
     @property
     def kernel_count(self) -> int:
-        return sum(len(stage.kernels) for stage in self.stages)
+        return sum(block.width for block in self.blocks)
 
-    def with_stage(self, index: int, *stages: Stage) -> "Genome":
-        return replace(self, stages=(*self.stages[:index], *stages, *self.stages[index + 1 :]))
+    @property
+    def layer_count(self) -> int:
+        return len(self.blocks) + len(self.units)
+
+    def with_block(self, index: int, *blocks: ConvBlock) -> "Genome":
+        """Replaces one block by any number of others."""
+        return replace(self, blocks=(*self.blocks[:index], *blocks, *self.blocks[index + 1 :]))
 
     def with_units(self, index: int, units: int) -> "Genome":
         return replace(self, units=(*self.units[:index], units, *self.units[index + 1 :]))
 
     def to_plain(self) -> list[Any]:
-        stages = [vars(stage) | {"kernels": list(Counter(stage.kernels).items())} for stage in self.stages]
-        return [stages, self.units]
+        """The genes as JSON values, with each block's kernels as a count for each shape."""
+        blocks = [vars(block) | {"kernels": list(Counter(block.kernels).items())} for block in self.blocks]
+        return [blocks, self.units]
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> "Genome":
-        def kernels(counts: list[Any]) -> tuple[Kernel, ...]:
-            return tuple((height, width) for (height, width), count in counts for _ in range(count))
+        def block(genes: dict[str, Any]) -> ConvBlock:
+            kernels = tuple((height, width) for (height, width), count in genes["kernels"] for _ in range(count))
+            return ConvBlock(kernels, depthwise=genes["depthwise"], stride=genes["stride"], pool=genes["pool"])
 
-        stages, units = plain
-        return cls(tuple(Stage(**stage | {"kernels": kernels(stage["kernels"])}) for stage in stages), tuple(units))
+        blocks, units = plain
+        return cls(tuple(map(block, blocks)), tuple(units))
 
 
-def drawn(options: Sequence[Any], count: int, rng: np.random.Generator) -> list[Any]:
+def drawn(options: Sequence[Option], count: int, rng: np.random.Generator) -> list[Option]:
+    """Draws with replacement. `rng.choice` would turn options that are tuples into an array."""
     return [options[index] for index in rng.integers(len(options), size=count)]

@@ -1,131 +1,215 @@
-"""The default method: short trials teach a surrogate, its best nets train longer, and the best of those in full."""
+"""The default method: successive halving, with a surrogate model that proposes the nets.
+
+Each round trains fewer nets than the one before, for longer. Every training starts afresh.
+
+1. Trials train many nets for a few epochs. The first are random or come from the prior. Their validation losses teach
+   the surrogate, which proposes the rest (`breeding.py`).
+2. Semi-finals train a shortlist: the best trial, and the nets near the ceiling that the surrogate expects most of.
+3. Teachers, if there is time to spare, are widened finalists whose scores the finalists are distilled from.
+4. Finals train and quantise one net for each cost that the front is to have (`finals.py`). The costliest places go to
+   the best semi-finalists, and the cheaper ones straight to the surrogate's choices.
+
+Nets are ranked by validation loss until the finals are over, because it is less noisy than the metric.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from ..train.loop import Recipe
 from .breeding import Breeder
-from .experience import Experience
+from .dispatcher import Dispatcher, Entrant
 from .finals import best_recipe, train_finalists
 from .genome import Genome
 from .journal import Evaluation
-from .rounds import Rounds
+from .prior import Prior
 from .schedule import SEMI_FINALS_END, TRIALS_END
 from .spaces import InheritedSpace
 
-_UNSEEN_TRIALS = 4  # a repeatable search breeds without the latest ones, so that no worker waits for them
-_CURIOUS, _CAUTIOUS = -1, 1  # standard deviations that are added to the surrogate's loss
-_THE_ORIGINAL = -1  # its number among the finalists
-_RANDOM_SHARE = 0.3
+# The cheapest finalist has this share of the ceiling. A named size or the user's own net narrows the front.
+_CHEAPEST_OF_A_NARROW_FRONT = 0.2
+_CHEAPEST_OF_A_WIDE_FRONT = 0.06
+# This share of the trials is at the ceiling, and the others are spread below it on a log scale.
+_TRIALS_AT_A_NAMED_CEILING = 0.65
+_TRIALS_AT_ANOTHER_CEILING = 0.3
+
+_RANDOM_SHARE = 0.3  # of the trials, before the surrogate takes over
+_FEWEST_TRIALS = 2  # these run however late it is
+_FEWEST_TRIALS_TO_BREED_FROM = 4
+_UNSEEN_TRIALS = 4  # an untimed search breeds without the latest ones, so that no worker waits for them
+_LATER_TRIALS_OVERTIME = 3  # a slow net may take this many trials' time to reach the first trial's epochs
+# These are standard deviations, which are added to the surrogate's loss. Trials explore, and the shortlist exploits.
+_OPTIMISTIC = -1
+_PESSIMISTIC = 1
+
 _SEMI_FINAL_SHARE = 0.2  # of a finalist's epochs, at most
+_UNMIRRORED, _MIRRORED = range(2)  # the numbers of the one semi-finalist that trains both ways
+_CLEARLY_LOWER_LOSS = 0.99
+_COMPARABLE_EPOCHS = 0.8  # with fewer than this share of the other's epochs, a training was cut short
+_ANCESTOR_NUMBER = -1  # among the finalists
+
+TRIAL_STREAM, SHORTLIST_STREAM = range(2)
 
 
-class Halving:
+class Finalists(NamedTuple):
+    genomes: list[Genome]
+    mirror: bool
+    """Whether they train on mirrored images too."""
+
+
+class SuccessiveHalving:
     def __init__(
-        self, rounds: Rounds, spends_limit: bool, may_mirror: bool, experience: Experience | None = None
+        self,
+        dispatcher: Dispatcher,
+        *,
+        aims_at_ceiling: bool,
+        tries_mirroring: bool = False,
+        prior: Prior | None = None,
     ) -> None:
-        """With `spends_limit` the user has named a size, and most of the work goes to nets just within it."""
-        self.rounds, self.space, self.schedule, self.journal = rounds, rounds.space, rounds.schedule, rounds.journal
-        self.spends_limit, self.may_mirror, count = spends_limit, may_mirror, self.schedule.finalists
-        at_limit = count // 2 if spends_limit else 1
-        shares = np.geomspace(1, 0.2 if spends_limit or self.space.ancestor else 0.06, count - at_limit + 1)
-        self.ceilings: list[float] = (self.space.limits.max_mults * np.append([1] * (at_limit - 1), shares)).tolist()
-        self.breeder = Breeder(self.space, self.ceilings[-1], experience)
+        """With `aims_at_ceiling` the user has named a size, and most of the work goes to nets just within it."""
+        self.dispatcher = dispatcher
+        self.space = dispatcher.space
+        self.schedule = dispatcher.schedule
+        self.journal = dispatcher.journal
+        self.aims_at_ceiling = aims_at_ceiling
+        self.tries_mirroring = tries_mirroring
+        self.ceiling = self.space.limits.max_mults
+        self.finalist_costs = self._finalist_costs()
+        """The most multiplications that each finalist may have, from the ceiling down."""
+        self.breeder = Breeder(self.space, self.finalist_costs[-1], prior)
 
     def run(self) -> None:
+        # A timed search that stopped after its trials must not add any, which would change the shortlist.
         if not (self.schedule.timed and self.journal.of("semi-final")):
-            self.explore()
-        finalists, mirror = self.semi_finals()
-        if isinstance(self.space, InheritedSpace) and self.space.allows(self.space.original):
+            self.run_trials()
+        finalists = self.run_semi_finals()
+        if isinstance(self.space, InheritedSpace) and self.space.allows(self.space.ancestor_genome):
             # The user's net competes as it is, so Ref1 is never worse than that.
-            self.rounds.begin("final", len(finalists) + 1)
-            self.rounds.submit(_THE_ORIGINAL, self.space.original, None)
-            self.rounds.drain()
-        train_finalists(self.rounds, finalists, mirror)
+            self.dispatcher.begin("final", len(finalists.genomes) + 1)
+            self.dispatcher.submit(_ANCESTOR_NUMBER, self.space.ancestor_genome, recipe=None)
+            self.dispatcher.wait_for_all()
+        train_finalists(self.dispatcher, finalists.genomes, mirror=finalists.mirror)
 
-    def explore(self) -> None:
-        rounds, schedule, known = self.rounds, self.schedule, self.journal.of("trial")
-        rounds.begin("trial", schedule.trials)
-        # A repeatable search is replayed, and the journal answers for what has been trained.
-        first = max(known, default=-1) + 1 if schedule.timed else 0
-        proposed, queue = [each.genome for each in known.values()][:first], list[Genome]()
-        for number in range(first, schedule.trials):
-            rounds.wait_for_worker()
-            if number > 1 and schedule.left_until(TRIALS_END) < schedule.trial_seconds / 2:
+    # Trials
+
+    def run_trials(self) -> None:
+        dispatcher = self.dispatcher
+        schedule = self.schedule
+        dispatcher.begin("trial", schedule.trials)
+        # After a stop, a timed search goes on from its last trial. An untimed one is replayed from the start, so that
+        # it makes the same choices, and the journal answers for what has been trained.
+        kept = self.journal.of("trial") if schedule.timed else {}
+        proposed = [each.genome for each in kept.values()]
+        queue: list[Genome] = []
+        for number in range(max(kept, default=-1) + 1, schedule.trials):
+            dispatcher.wait_for_worker()
+            if number >= _FEWEST_TRIALS and schedule.seconds_until(TRIALS_END) < schedule.trial_seconds / 2:
                 break
             queue = queue or self.proposals(number, proposed)
             proposed.append(queue.pop(0))
-            rounds.submit(number, proposed[-1], self._trial_recipe())
-            if schedule.timed and not any(each.epochs for each in self.journal.evaluations):
-                rounds.drain()
-        rounds.drain()
+            dispatcher.submit(number, proposed[-1], self._trial_recipe())
+            if schedule.timed and self._first_trial_epochs() is None:
+                dispatcher.wait_for_all()  # the other trials' length depends on this one
+        dispatcher.wait_for_all()
 
     def proposals(self, number: int, proposed: Sequence[Genome]) -> list[Genome]:
-        schedule, rng = self.schedule, self.rng(0, number)
-        ceilings = [
-            self.ceiling(rng) if number + place else self.ceilings[0] for place in range(schedule.trials_per_batch)
-        ]
+        """The nets for a batch of trials, of which the first has this number."""
+        schedule = self.schedule
+        rng = self.rng(TRIAL_STREAM, number)
+        trial_costs = [self.trial_cost(number + place, rng) for place in range(schedule.trials_per_batch)]
+        seen = self.trials
         if not schedule.timed:
-            self.rounds.drain(below=number - _UNSEEN_TRIALS)
-        seen = [each for each in self.trials if schedule.timed or each.number < number - _UNSEEN_TRIALS]
-        is_early = number < _RANDOM_SHARE * schedule.trials or len(seen) < _UNSEEN_TRIALS
-        # Experience goes first. Random nets follow if there is time, for data that it does not suit.
-        if is_early and (number >= schedule.trials_per_batch or not self.breeder.experience):
-            return [self.space.placed(self.space.random(rng, ceiling), rng) for ceiling in ceilings]
-        return self.breeder.bred(seen, ceilings, proposed, _CURIOUS, rng)
+            self.dispatcher.wait_for_all(below=number - _UNSEEN_TRIALS)
+            seen = [each for each in self.trials if each.number < number - _UNSEEN_TRIALS]
+        is_early = number < _RANDOM_SHARE * schedule.trials or len(seen) < _FEWEST_TRIALS_TO_BREED_FROM
+        # The prior breeds the first batch. Random nets follow if there is time, for data that it does not suit.
+        is_from_prior = self.breeder.prior is not None and number < schedule.trials_per_batch
+        if is_early and not is_from_prior:
+            return [self.space.placed(self.space.random(rng, mults), rng) for mults in trial_costs]
+        return self.breeder.bred(seen, trial_costs, proposed, _OPTIMISTIC, rng)
 
-    def semi_finals(self) -> tuple[list[Genome], bool]:
-        """Gives the finalists, and whether they train on mirrored images too."""
-        top, cheaper = self.ceilings[0], [ceiling for ceiling in self.ceilings if ceiling < self.ceilings[0]]
-        count, places = self.schedule.semi_finalists, len(self.ceilings) - len(cheaper)
-        if self.schedule.timed and count <= places:  # all would go through, so the finals had better have the time
-            return self.shortlist(self.ceilings), False
-        mirrors = self.may_mirror and count > 2
-        chosen = self.shortlist([*[top] * (count - mirrors), *cheaper])
-        recipe = best_recipe(self.space, _SEMI_FINAL_SHARE * self.schedule.finalist_epochs)
-        entries = [(genome, recipe) for genome in chosen[: count - mirrors]]
-        # Only validation can tell whether a mirrored image keeps its class: one net trains both ways.
-        entries[1:1] = [(chosen[0], replace(recipe, mirror=True))] * mirrors
-        self.rounds.begin("semi-final", count)
-        self.rounds.in_turns(entries, SEMI_FINALS_END)
+    def trial_cost(self, number: int, rng: Generator) -> float:
+        """The most multiplications for one trial. The first is at the ceiling, since it sets the others' length."""
+        share_at_ceiling = _TRIALS_AT_A_NAMED_CEILING if self.aims_at_ceiling else _TRIALS_AT_ANOTHER_CEILING
+        if number == 0 or rng.random() < share_at_ceiling:
+            return self.ceiling
+        return self.ceiling * (self.finalist_costs[-1] / self.ceiling) ** rng.random()
+
+    def _trial_recipe(self) -> Recipe:
+        """Every trial sees equally many samples. In a timed search, that is as many as the first one managed."""
+        schedule = self.schedule
+        epochs = schedule.most_trial_epochs
+        seconds = math.inf
+        if schedule.timed:
+            seconds = schedule.trial_seconds
+            if first_epochs := self._first_trial_epochs():
+                epochs = min(epochs, first_epochs)
+                seconds *= _LATER_TRIALS_OVERTIME
+        return replace(best_recipe(self.space, epochs), seconds=seconds, augment=False)
+
+    def _first_trial_epochs(self) -> float | None:
+        return next((each.epochs for each in self.trials if each.epochs), None)
+
+    # Semi-finals
+
+    def run_semi_finals(self) -> Finalists:
+        cheaper_costs = [mults for mults in self.finalist_costs if mults < self.ceiling]
+        places = len(self.finalist_costs) - len(cheaper_costs)
+        trainings = self.schedule.semi_finalists
+        if self.schedule.timed and trainings <= places:
+            # All of them would go through, so the finals had better have the time.
+            return Finalists(self.shortlist(self.finalist_costs), mirror=False)
+
+        # Only validation can tell whether a mirrored image keeps its target, so the first net trains both ways.
+        tests_mirroring = self.tries_mirroring and trainings > 2
+        count = trainings - 1 if tests_mirroring else trainings
+        shortlist = self.shortlist([self.ceiling] * count + cheaper_costs)
+        recipe = best_recipe(self.space, _SEMI_FINAL_SHARE * self.schedule.most_finalist_epochs)
+        entrants = [Entrant(genome, recipe) for genome in shortlist[:count]]
+        if tests_mirroring:
+            entrants.insert(_MIRRORED, Entrant(shortlist[_UNMIRRORED], replace(recipe, mirror=True)))
+        self.dispatcher.begin("semi-final", len(entrants))
+        self.dispatcher.train_in_turns(entrants, SEMI_FINALS_END)
+
         results = self.journal.of("semi-final")
-        mirror = mirrors and _is_clearly_better(results[1], results[0])
-        ranked = sorted(
-            (each for each in results.values() if not (mirrors and each.number == 1)), key=lambda each: each.loss
-        )
-        best = [each.genome for each in ranked[:places]]
-        return best + chosen[count - mirrors :], mirror
+        mirror = tests_mirroring and self._is_clearly_better(results.pop(_MIRRORED), results[_UNMIRRORED])
+        winners = sorted(results.values(), key=lambda each: each.loss)[:places]
+        return Finalists([each.genome for each in winners] + shortlist[count:], mirror)
 
-    def shortlist(self, ceilings: Sequence[float]) -> list[Genome]:
-        """The best trial as it was measured, and then what the surrogate predicts to be best."""
+    def shortlist(self, most_mults: Sequence[float]) -> list[Genome]:
+        """One net for each cost: first the best trial as it was measured, and then the surrogate's best."""
         measured = min(self.trials, key=lambda each: each.loss).genome
-        predicted = self.breeder.bred(self.trials, ceilings[1:], [measured], _CAUTIOUS, self.rng(1, 0))
+        predicted = self.breeder.bred(
+            self.trials, most_mults[1:], [measured], _PESSIMISTIC, self.rng(SHORTLIST_STREAM, 0)
+        )
         return [measured, *predicted]
 
-    def ceiling(self, rng: Generator) -> float:
-        at_limit = rng.random() < (0.65 if self.spends_limit else 0.3)
-        return self.ceilings[0] * (self.ceilings[-1] / self.ceilings[0]) ** (0 if at_limit else rng.random())
+    def _is_clearly_better(self, one: Evaluation, other: Evaluation) -> bool:
+        """It does not count if the other failed or was cut short."""
+        if one.failed or other.failed or other.epochs <= _COMPARABLE_EPOCHS * one.epochs:
+            return False
+        metric = self.dispatcher.metric
+        is_no_worse = metric.merit(one.figures[metric.key]) >= metric.merit(other.figures[metric.key])
+        return is_no_worse and one.loss < _CLEARLY_LOWER_LOSS * other.loss
 
-    def rng(self, *place: int) -> Generator:
-        """Each choice has its own stream, so that it comes out the same after a stop."""
-        return np.random.default_rng([self.rounds.seed, *place])
+    # Shared by the rounds
 
     @property
     def trials(self) -> list[Evaluation]:
         return list(self.journal.of("trial").values())
 
-    def _trial_recipe(self) -> Recipe:
-        """Every trial sees equally many images: as many as the first, at the limit, managed in a trial's time."""
-        schedule, first = self.schedule, next((each.epochs for each in self.trials if each.epochs), None)
-        epochs = first if schedule.timed and first else schedule.trial_epochs
-        seconds = schedule.trial_seconds * (3 if first else 1) if schedule.timed else math.inf
-        return replace(best_recipe(self.space, min(epochs, schedule.trial_epochs)), seconds=seconds, augment=False)
+    def rng(self, stream: int, number: int) -> Generator:
+        """Each choice has a generator of its own, so that it comes out the same after a stop."""
+        return np.random.default_rng([self.dispatcher.seed, stream, number])
 
-
-def _is_clearly_better(one: Evaluation, other: Evaluation) -> bool:
-    """And not because the other failed or was cut short."""
-    return other.epochs > 0.8 * one.epochs and one.loss < 0.99 * other.loss and one.accuracy >= other.accuracy
+    def _finalist_costs(self) -> list[float]:
+        count = self.schedule.finalists
+        at_ceiling = count // 2 if self.aims_at_ceiling else 1
+        is_narrow = self.aims_at_ceiling or self.space.ancestor
+        cheapest = _CHEAPEST_OF_A_NARROW_FRONT if is_narrow else _CHEAPEST_OF_A_WIDE_FRONT
+        cheaper_shares = np.geomspace(1, cheapest, count - at_ceiling + 1)[1:]
+        return [self.ceiling] * at_ceiling + (self.ceiling * cheaper_shares).tolist()

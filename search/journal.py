@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -14,77 +15,89 @@ from numpy.typing import NDArray
 
 from ..core.errors import BadInput
 from ..core.model import Model, model_from_bytes
+from ..core.tasks import METRICS, Figures
 from .genome import Genome
 
 _APPLICATION_ID = int.from_bytes(b"EvoX")
+_JOURNAL_VERSION = 1  # releases up to 0.4 left SQLite's `user_version` at 0
 
 Round = Literal["trial", "semi-final", "teacher", "final"]
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A result on validation data: in float, but for a finalist's accuracy. A failed training's loss is infinite."""
+    """What one training achieved on the validation split. The defaults are those of a training that failed."""
 
     round: Round
     number: int
+    """Its place in its round."""
     genome: Genome
-    loss: float
-    accuracy: float
-    epochs: float
+    loss: float = math.inf
+    """The task's validation loss, of the float network."""
+    figures: dict[str, float] = field(default_factory=dict)
+    """The metrics by their keys. A finalist's are of its integer network, and all others of the float one."""
+    epochs: float = 0
     epochs_per_second: float = field(default=0, compare=False)
     seconds: float = 0
-    """Into the search, when it ended."""
+    """How long the search had run when this training ended."""
     model: Model | None = field(default=None, repr=False)
-    """A finalist's."""
-    scores: NDArray[np.float16] | None = field(default=None, repr=False)
-    """A teacher's, for the training split."""
+    """Only a finalist has a model."""
+    training_scores: NDArray[np.float16] | None = field(default=None, repr=False)
+    """Only a teacher has its scores for the training split."""
+
+    @property
+    def failed(self) -> bool:
+        return not math.isfinite(self.loss)
+
+
+def metric_values(figures: Figures) -> dict[str, float]:
+    """The figures that nets can be compared by, without those of single classes or targets."""
+    return {key: value for key, value in figures.items() if key in METRICS and isinstance(value, float)}
 
 
 class Journal:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self.evaluations: list[Evaluation] = []
-        for facts, model, scores in connection.execute("SELECT * FROM evaluations ORDER BY rowid"):
-            known = json.loads(facts)
-            known |= {"genome": Genome.from_plain(known["genome"]), "model": model and model_from_bytes(model)}
-            self.evaluations.append(Evaluation(**known, scores=scores and np.load(io.BytesIO(scores))))
+        self.evaluations = [_from_row(*row) for row in connection.execute("SELECT * FROM evaluations ORDER BY rowid")]
 
     @staticmethod
     def in_memory() -> "Journal":
-        return _prepared(sqlite3.connect(":memory:", isolation_level=None), Path())
+        connection = sqlite3.connect(":memory:", isolation_level=None)
+        _create_tables(connection)
+        return Journal(connection)
 
     def add(self, evaluation: Evaluation) -> None:
-        facts, scores = vars(evaluation) | {"genome": evaluation.genome.to_plain()}, io.BytesIO()
-        if (array := facts.pop("scores")) is not None:
-            np.save(scores, array)
-        del facts["model"]
-        row = json.dumps(facts), evaluation.model and evaluation.model.to_bytes(), scores.getvalue() or None
-        self._connection.execute("INSERT INTO evaluations VALUES (?, ?, ?)", row)
+        self._connection.execute("INSERT INTO evaluations VALUES (?, ?, ?)", _to_row(evaluation))
         self.evaluations.append(evaluation)
 
+    def of(self, round: Round) -> dict[int, Evaluation]:
+        """One round's evaluations by their numbers, in that order."""
+        return dict(sorted((each.number, each) for each in self.evaluations if each.round == round))
+
     def as_at_start(self, name: str, value: int) -> int:
-        """The value that was given when the search began."""
+        """Gives the first value that was ever passed under this name, so that a decision outlasts a stop."""
         self._connection.execute("INSERT OR IGNORE INTO beginnings VALUES (?, ?)", (name, value))
         return self._connection.execute("SELECT value FROM beginnings WHERE name = ?", [name]).fetchone()[0]
 
     def clear(self) -> None:
-        """For a search that would only fail again."""
+        """Forgets a search that would only fail again if it carried on."""
         self._connection.execute("DELETE FROM evaluations")
         self.evaluations.clear()
-
-    def of(self, round: Round) -> dict[int, Evaluation]:
-        return dict(sorted((each.number, each) for each in self.evaluations if each.round == round))
 
 
 @contextmanager
 def open_journal(path: Path) -> Iterator[Journal]:
     """The file stays only if the block fails after something was added to it."""
-    created, journal, finished = [folder for folder in path.parents if not folder.exists()], None, False
+    new_folders = [folder for folder in path.parents if not folder.exists()]
+    journal = None
+    is_finished = False
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as connection:
-            yield (journal := _prepared(connection, path))
-            finished = True
+            _claim(connection, path)
+            journal = Journal(connection)
+            yield journal
+            is_finished = True
     except sqlite3.Error as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise BadInput(
@@ -94,21 +107,52 @@ def open_journal(path: Path) -> Iterator[Journal]:
             path.unlink()
         raise BadInput(f"cannot use {path} ({error}); make room on the disk, or choose another --out") from error
     finally:
-        if journal and (finished or not journal.evaluations):
+        if journal and (is_finished or not journal.evaluations):
             path.unlink()
-        for folder in created:
+        for folder in new_folders:
             with suppress(OSError):  # it holds something
                 folder.rmdir()
 
 
-def _prepared(connection: sqlite3.Connection, path: Path) -> Journal:
+def _claim(connection: sqlite3.Connection, path: Path) -> None:
+    """Locks the file until the connection closes, and checks that it is new or a journal of this release."""
     connection.execute("PRAGMA locking_mode = EXCLUSIVE")
     connection.execute("BEGIN EXCLUSIVE")
     if not connection.execute("SELECT * FROM sqlite_schema").fetchone():
-        connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        connection.execute("CREATE TABLE evaluations (facts, model, scores)")
-        connection.execute("CREATE TABLE beginnings (name PRIMARY KEY, value)")
+        _create_tables(connection)
     if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise BadInput(f"{path} exists and is not evo-export's; move it away or choose another --out")
+    if connection.execute("PRAGMA user_version").fetchone()[0] != _JOURNAL_VERSION:
+        # Its nets may have been validated on another split and by another metric, so ours cannot be ranked with them.
+        raise BadInput(
+            f"{path.parent} holds a search that another release of evo-export began; finish it with that release, "
+            f"choose another --out, or delete {path.name} to start again"
+        )
     connection.execute("COMMIT")
-    return Journal(connection)
+
+
+def _create_tables(connection: sqlite3.Connection) -> None:
+    connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+    connection.execute(f"PRAGMA user_version = {_JOURNAL_VERSION}")
+    connection.execute("CREATE TABLE evaluations (facts, model, scores)")
+    connection.execute("CREATE TABLE beginnings (name PRIMARY KEY, value)")
+
+
+def _to_row(evaluation: Evaluation) -> tuple[str, bytes | None, bytes | None]:
+    facts = vars(evaluation) | {"genome": evaluation.genome.to_plain()}
+    del facts["model"], facts["training_scores"]
+    scores = io.BytesIO()
+    if evaluation.training_scores is not None:
+        np.save(scores, evaluation.training_scores)
+    model = evaluation.model.to_bytes() if evaluation.model else None
+    return json.dumps(facts), model, scores.getvalue() or None
+
+
+def _from_row(facts: str, model: bytes | None, scores: bytes | None) -> Evaluation:
+    fields = json.loads(facts)
+    fields["genome"] = Genome.from_plain(fields["genome"])
+    return Evaluation(
+        **fields,
+        model=model_from_bytes(model) if model else None,
+        training_scores=np.load(io.BytesIO(scores)) if scores else None,
+    )

@@ -12,21 +12,24 @@ from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
 from .genome import Genome
 
 POPULATION = 25
+"""The size of the thesis's population."""
 
 
 def generations(
     start: Sequence[Genome],
     objectives: Callable[[Sequence[Genome]], ArrayLike],
-    mutate: Callable[[Genome], Genome],
+    child_of: Callable[[Genome], Genome],
     rng: Generator,
     size: int = POPULATION,
 ) -> Iterator[list[Genome]]:
     """Yields the survivors of `start`, and then of each generation, without end. Every objective is minimised."""
-    genomes, scores = list(start), np.array(objectives(start), float)
+    genomes = list(start)
+    fitness = np.array(objectives(start), float)
     while True:
-        everyone = Population.new(F=scores, number=np.arange(len(genomes)))
+        everyone = Population.new(F=fitness, number=np.arange(len(genomes)))
         survivors = RankAndCrowding().do(Problem(), everyone, n_survive=size, random_state=rng).get("number")
-        genomes, scores = [genomes[number] for number in survivors], scores[survivors]
-        yield genomes
-        children = [mutate(parent) for parent in genomes]
-        genomes, scores = genomes + children, np.vstack([scores, np.array(objectives(children), float)])
+        parents = [genomes[number] for number in survivors]
+        yield parents
+        children = [child_of(parent) for parent in parents]
+        genomes = parents + children
+        fitness = np.vstack([fitness[survivors], np.array(objectives(children), float)])

@@ -1,93 +1,143 @@
-"""How a search spends its time: on many short trials, a few semi-finalists and the finalists."""
+"""How a search divides its budget among the rounds that `halving.py` describes."""
 
 import math
 import time
 from dataclasses import dataclass, field
 
+from ..core.errors import BadInput
 from ..train.loop import default_epochs, training_device
 
+DEFAULT_BUDGET = 30 * 60
+SHORTEST_BUDGET = 20
+
+# Each round must be over by this share of the budget. The finals have the rest, and any time that is left unused.
 TRIALS_END = 0.25
 SEMI_FINALS_END = 0.4
 TEACHERS_END = 0.58
-_FEWEST_TRIALS_PER_WORKER, _MOST_TRIALS_PER_WORKER = 6, 80
-_TRIAL_IMAGES_WITHOUT_BUDGET = 60_000
+
+_TRIALS_PER_ROOT_SECOND = 3.6  # it gives about 110 trials in half an hour on two cores
+_FEWEST_TRIALS_PER_WORKER = 6
+_MOST_TRIALS_PER_WORKER = 80
+_MOST_TRIALS = 600  # fitting the surrogate takes time in the cube of their number
+_TRAINING_SHARE_OF_A_TRIAL = 0.9  # the rest of its time goes to validation
 _MOST_TRIAL_EPOCHS = 4
+_UNTIMED_TRIAL_SAMPLES = 60_000
+_TRIALS_PER_BATCH = 8
+
+_TRIALS_PER_SEMI_FINALIST = 5
+_USUAL_SEMI_FINALISTS = 8
+_FEWEST_SEMI_FINALISTS = 2
+_MOST_SEMI_FINALISTS = 24
+
+_USUAL_FINALISTS = 4
+_MOST_FINALISTS = 12
 _MOST_FINALIST_EPOCHS = 150
-_MOST_EPOCHS_WITHOUT_BUDGET = 50
-_MULTS_PER_SECOND = {"cpu": 5e9, "cuda": 2e11}  # of the forward pass, while training; an estimate
+_MOST_UNTIMED_FINALIST_EPOCHS = 50
 _FEWEST_USEFUL_EPOCHS = 8
+_SHARE_OF_ONE_FINALIST = 1 / 3  # of the budget, since the finals take two turns on two cores
+_MULTS_PER_SECOND = {"cpu": 5e9, "cuda": 2e11}  # an estimate for one worker's training, counting the forward pass
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What a search may spend: a time, or else a number of trials."""
+
+    seconds: float = DEFAULT_BUDGET
+    """If this is infinite, nothing depends on the clock or the workers, so the search repeats exactly."""
+    evaluations: int | None = None
+    """The number of trials."""
+    started: float = field(default_factory=time.monotonic)
+    """The `time.monotonic()` from which the seconds count."""
+
+    @classmethod
+    def from_options(cls, seconds: float | None, evaluations: int | None, is_published: bool = False) -> "Budget":
+        """`--evaluations` overrides `--budget`. The published method has no limit unless the user gives one."""
+        if evaluations is not None and evaluations < 2:
+            raise BadInput("--evaluations must be at least 2")
+        if evaluations is not None or (seconds is None and is_published):
+            return cls(math.inf, evaluations)
+        if seconds is not None and not SHORTEST_BUDGET <= seconds < math.inf:
+            raise BadInput(f"--budget is too short to train anything; give at least {SHORTEST_BUDGET}s")
+        return cls(seconds or DEFAULT_BUDGET)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """With infinite `seconds`, nothing depends on the clock or the workers, so a search repeats exactly."""
+    """How many nets each round trains, and for how long."""
 
-    seconds: float
-    evaluations: int | None
+    budget: Budget
     workers: int
-    training_images: int
-    started: float = field(default_factory=time.monotonic)
-    setup: float = 0
-    """The seconds that went by before the first trial. Shares are of the rest."""
+    training_samples: int
+    setup_seconds: float = 0
+    """The time that went by before the first trial. The rounds' shares are of the rest."""
 
     @property
     def timed(self) -> bool:
-        return math.isfinite(self.seconds)
+        return math.isfinite(self.budget.seconds)
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self.started
+        return time.monotonic() - self.budget.started
 
-    def left_until(self, share: float) -> float:
-        return self.setup + share * (self.seconds - self.setup) - self.elapsed
+    def seconds_until(self, share: float) -> float:
+        """The time that is left until this share of the budget is spent."""
+        return self.setup_seconds + self._seconds_in(share) - self.elapsed
 
     @property
     def trials(self) -> int:
-        """More time buys both more trials and longer ones."""
-        if self.evaluations:
-            return self.evaluations
-        count = round(3.6 * math.sqrt(TRIALS_END * (self.seconds - self.setup) * self.workers))
-        return min(max(count, _FEWEST_TRIALS_PER_WORKER * self.workers), _MOST_TRIALS_PER_WORKER * self.workers, 600)
+        """The count grows with the root of the time, so more time buys both more trials and longer ones."""
+        if self.budget.evaluations:
+            return self.budget.evaluations
+        count = round(_TRIALS_PER_ROOT_SECOND * math.sqrt(self._seconds_in(TRIALS_END) * self.workers))
+        count = max(count, _FEWEST_TRIALS_PER_WORKER * self.workers)
+        return min(count, _MOST_TRIALS_PER_WORKER * self.workers, _MOST_TRIALS)
 
     @property
     def trials_per_batch(self) -> int:
-        return max(8, self.workers) if self.timed else 8
+        """How many nets are proposed from one fit of the surrogate."""
+        return max(_TRIALS_PER_BATCH, self.workers) if self.timed else _TRIALS_PER_BATCH
 
     @property
     def trial_seconds(self) -> float:
         """However many workers there are, each has time for several trials in a row."""
-        return (
-            0.9
-            * TRIALS_END
-            * (self.seconds - self.setup)
-            * min(self.workers / self.trials, 1 / _FEWEST_TRIALS_PER_WORKER)
-        )
+        trials_per_worker = max(self.trials / self.workers, _FEWEST_TRIALS_PER_WORKER)
+        return _TRAINING_SHARE_OF_A_TRIAL * self._seconds_in(TRIALS_END) / trials_per_worker
 
     @property
-    def trial_epochs(self) -> float:
-        return min(math.inf if self.timed else _TRIAL_IMAGES_WITHOUT_BUDGET / self.training_images, _MOST_TRIAL_EPOCHS)
+    def most_trial_epochs(self) -> float:
+        if self.timed:
+            return _MOST_TRIAL_EPOCHS
+        return min(_UNTIMED_TRIAL_SAMPLES / self.training_samples, _MOST_TRIAL_EPOCHS)
 
     @property
     def semi_finalists(self) -> int:
-        """Whole turns of the workers, but never more than a fifth of the trials."""
-        count = min(self.trials // 5, max(8, min(self.workers, 24)) if self.timed else 8)
-        return max(2, count - count % self.workers if self.timed and count > self.workers else count)
+        """In a timed search they fill whole turns of the workers, so that no worker idles."""
+        most = _USUAL_SEMI_FINALISTS
+        if self.timed:
+            most = max(most, min(self.workers, _MOST_SEMI_FINALISTS))
+        count = min(self.trials // _TRIALS_PER_SEMI_FINALIST, most)
+        if self.timed and count > self.workers:
+            count -= count % self.workers
+        return max(_FEWEST_SEMI_FINALISTS, count)
 
     @property
     def finalists(self) -> int:
-        return min(max(4, self.workers), 12) if self.timed else 4
+        return min(max(_USUAL_FINALISTS, self.workers), _MOST_FINALISTS) if self.timed else _USUAL_FINALISTS
 
     @property
-    def finalist_epochs(self) -> float:
+    def most_finalist_epochs(self) -> float:
         """Small datasets stop here, long before the budget is spent."""
-        return (
-            _MOST_FINALIST_EPOCHS
-            if self.timed
-            else min(_MOST_EPOCHS_WITHOUT_BUDGET, default_epochs(self.training_images))
-        )
+        if self.timed:
+            return _MOST_FINALIST_EPOCHS
+        return min(_MOST_UNTIMED_FINALIST_EPOCHS, default_epochs(self.training_samples))
 
     @property
     def affordable_mults(self) -> float:
-        """A larger net would hardly be trained by the end."""
-        seconds, device = (self.seconds, training_device().type) if self.timed else (1800, "cpu")
-        return seconds / 3 * _MULTS_PER_SECOND[device] / (_FEWEST_USEFUL_EPOCHS * self.training_images)
+        """A larger net would hardly be trained by the end. An untimed search must not depend on the machine."""
+        seconds = self.budget.seconds if self.timed else DEFAULT_BUDGET
+        device = training_device().type if self.timed else "cpu"
+        finalist_mults = _SHARE_OF_ONE_FINALIST * seconds * _MULTS_PER_SECOND[device]
+        return finalist_mults / (_FEWEST_USEFUL_EPOCHS * self.training_samples)
+
+    def _seconds_in(self, share: float) -> float:
+        return share * (self.budget.seconds - self.setup_seconds)

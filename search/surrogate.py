@@ -12,89 +12,123 @@ from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern,
 from ..core.costs import costs, layer_mults
 from ..core.graph import Graph
 from ..core.layers import Conv, Dense, MaxPool
+from .spaces.kernels import is_signal
 
 Features = NDArray[np.float64]
-Worth = Callable[[Sequence[Features]], NDArray[np.float64]]
-Regression = Callable[[Sequence[Features]], tuple[NDArray[np.float64], NDArray[np.float64]]]
-"""Gives means and standard deviations."""
+"""A net as a vector, in which nets that train alike lie close together."""
+Quality = Callable[[Sequence[Features]], NDArray[np.float64]]
+"""Rates nets before any trial. Higher is better."""
+Predictor = Callable[[Sequence[Features]], tuple[NDArray[np.float64], NDArray[np.float64]]]
+"""Gives a mean and a standard deviation for each net."""
+
+_LOSS_RANGE = (1e-6, 1e3)  # it keeps the log of a perfect or a failed trial finite
+_WORST_SHARE = 0.1
+_WORST_MARGIN = 0.1  # in the log of the loss
+_USUAL_SLOPE = -0.2  # of the log of the loss against the prior's quality
+_USUAL_SLOPE_WEIGHT = 0.5  # it counts as much as trials whose centred qualities have this sum of squares
 
 _LEVELS = 4
-_WORST_SHARE = 0.1
-_USUAL_SLOPE = -0.2  # of the log of the loss, against a net's worth
-_TRUST = 0.5  # in that slope, as a sum of the squares of trials' worths
+# One length scale serves all features, so these weights say how much each counts.
+_COST_WEIGHT = 2
+_KERNEL_WEIGHT = 0.7
+_DEPTH_WEIGHT = 0.5
 
 
 class Surrogate:
-    def __init__(self, nets: Sequence[Features], losses: Sequence[float], worth: Worth | None = None) -> None:
-        """`worth` is what is known beforehand. The trials say how much it counts; the process learns the rest."""
-        self._worth = worth or (lambda nets: np.zeros(len(nets)))
-        self._slope, self._rest = _USUAL_SLOPE, None
-        if nets:
-            # A few very bad nets must not bend the fit among the good ones.
-            known = np.log(np.clip(losses, 1e-6, 1e3))
-            known = known.clip(max=np.quantile(known, 1 - _WORST_SHARE, method="lower") + 0.1)
-            centred = (worths := self._worth(nets)) - worths.mean()
-            self._slope = min(0, (centred @ known + _USUAL_SLOPE * _TRUST) / (centred @ centred + _TRUST))
-            self._rest = regression(nets, known - self._slope * worths)
+    """The log of the loss is a straight line in the prior's quality, plus a Gaussian process for what that misses.
+
+    The line's slope is fitted too, so the trials decide how much the prior counts.
+    """
+
+    def __init__(self, nets: Sequence[Features], losses: Sequence[float], quality: Quality | None = None) -> None:
+        self._quality = quality or (lambda nets: np.zeros(len(nets)))
+        self._slope = _USUAL_SLOPE
+        self._predict_residual = None
+        if not nets:
+            return
+        log_losses = np.log(np.clip(losses, *_LOSS_RANGE))
+        # A few very bad nets must not bend the fit among the good ones.
+        log_losses = log_losses.clip(max=np.quantile(log_losses, 1 - _WORST_SHARE, method="lower") + _WORST_MARGIN)
+        qualities = self._quality(nets)
+        centred = qualities - qualities.mean()
+        covariance = centred @ log_losses + _USUAL_SLOPE * _USUAL_SLOPE_WEIGHT
+        self._slope = min(0, covariance / (centred @ centred + _USUAL_SLOPE_WEIGHT))
+        self._predict_residual = gaussian_process(nets, log_losses - self._slope * qualities)
 
     def loss(self, nets: Sequence[Features], caution: float = 0) -> NDArray[np.float64]:
         """The predicted loss, `caution` standard deviations on the bad side."""
-        mean, spread = self._rest(nets) if self._rest else (0, 0)
-        return np.exp(self._slope * self._worth(nets) + mean + caution * spread)
+        mean, deviation = self._predict_residual(nets) if self._predict_residual else (0, 0)
+        return np.exp(self._slope * self._quality(nets) + mean + caution * deviation)
 
 
-def regression(nets: Sequence[Features], values: ArrayLike, tuned: bool = True) -> Regression:
-    """Tuning the kernel takes seconds for hundreds of nets."""
-    kernel = (
-        ConstantKernel(0.5, (0.02, 20)) * Matern(4, (2, 20), nu=2.5)
-        + ConstantKernel(0.02, (1e-3, 0.2)) * DotProduct(1, "fixed")
-        + WhiteKernel(0.1, (0.003, 1))
-    )
+def gaussian_process(nets: Sequence[Features], values: ArrayLike, tuned: bool = True) -> Predictor:
+    """With `tuned`, the kernel is fitted within its bounds, which takes seconds for hundreds of nets."""
+    smooth = ConstantKernel(0.5, constant_value_bounds=(0.02, 20)) * Matern(4, length_scale_bounds=(2, 20), nu=2.5)
+    linear = ConstantKernel(0.02, constant_value_bounds=(1e-3, 0.2)) * DotProduct(1, sigma_0_bounds="fixed")
+    noise = WhiteKernel(0.1, noise_level_bounds=(0.003, 1))
+    optimiser = "fmin_l_bfgs_b" if tuned else None
+    process = GaussianProcessRegressor(smooth + linear + noise, normalize_y=True, optimizer=optimiser)
     centre = np.mean(nets, 0)
-    process = GaussianProcessRegressor(kernel, normalize_y=True, optimizer="fmin_l_bfgs_b" if tuned else None)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         process.fit(nets - centre, values)
     return lambda nets: process.predict(nets - centre, return_std=True)
 
 
 def log_mults(nets: Sequence[Features]) -> NDArray[np.float64]:
-    return np.array(nets)[:, 0] / 2
+    """The cost is the first feature."""
+    return np.array(nets)[:, 0] / _COST_WEIGHT
 
 
 def features(graph: Graph) -> Features:
-    """Equally many for any depth: convolutions count by level, which is how often the map has been halved."""
-    cost, shapes = costs(graph), graph.shapes
-    channels, layers, work, taps, tall, wide, depthwise, strided = levels = np.zeros((8, _LEVELS))
-    reach, step = np.ones(2), np.ones(2)
-    for layer in graph.layers:
-        if not isinstance(layer, Conv | MaxPool):
-            continue
-        level, window = min(int(np.log2(step.max())), _LEVELS - 1), graph.window(layer)
-        sides = np.array(layer.kernels if isinstance(layer, Conv) else [window.size])
-        reach, step = reach + (sides.mean(0) - 1) * step, step * window.stride
-        if isinstance(layer, Conv):
-            layers[level] += 1
-            work[level] += 2 * layer_mults(graph, layer) / cost.mults
-            depthwise[level] += 0.7 * layer.depthwise
-            strided[level] += layer.stride != (1, 1)
-            if not layer.depthwise:
-                channels[level], taps[level] = np.log(len(sides)), 0.7 * np.log(sides.prod(1).mean())
-                tall[level], wide[level] = 0.7 * (sides > 1).mean(0)
-    # A level without layers of its own passes the earlier channels on.
-    for level in range(1, _LEVELS):
-        channels[level] = channels[level] or channels[level - 1]
+    """A net of any depth has equally many."""
+    cost = costs(graph)
     dense = [layer for layer in graph.layers if isinstance(layer, Dense)]
-    flat = shapes[dense[0].inputs[0]]
-    narrowest = min(shapes[layer.name].channels for layer in graph.layers[:-1]) if graph.layers[:-1] else 1
+    flattened = graph.source_shape(dense[0])
+    narrowest = min((graph.shapes[layer.name].channels for layer in graph.layers[:-1]), default=1)
     sizes = [
-        cost.mults**2,
+        cost.mults**_COST_WEIGHT,
         cost.conv_mults + 1,
         cost.dense_mults,
-        flat.size,
-        flat.pixels**0.5,
+        flattened.size,
+        flattened.pixels**0.5,
         dense[0].units,
         narrowest,
     ]
-    return np.concatenate(
-        [np.log(np.array(sizes, float)), np.log(reach), [len(dense), layers.sum() / 2], levels.ravel()]
-    )
+    depths = [len(dense), _DEPTH_WEIGHT * sum(isinstance(layer, Conv) for layer in graph.layers)]
+    by_level, receptive_field = _convolution_features(graph, cost.mults)
+    return np.concatenate([np.log(np.array(sizes, float)), np.log(receptive_field), depths, by_level.ravel()])
+
+
+def _convolution_features(graph: Graph, mults: int) -> tuple[Features, NDArray[np.float64]]:
+    """Gives a column of features for each level, and the height and width of the last map's receptive field.
+
+    Each level has a quarter of the pixels of the one before. A picture is halved once for that, and a signal twice.
+    """
+    by_level = np.zeros((8, _LEVELS))
+    channels, layer_count, work, taps, tall, wide, depthwise, strided = by_level
+    halvings_per_level = 2 if is_signal(graph.input_shape) else 1
+    receptive_field = np.ones(2)
+    total_stride = np.ones(2)
+    for layer in graph.layers:
+        if not isinstance(layer, Conv | MaxPool):
+            continue
+        level = min(int(np.log2(total_stride.max())) // halvings_per_level, _LEVELS - 1)
+        window = graph.window(layer)
+        sides = np.array(layer.kernels if isinstance(layer, Conv) else [window.size])
+        receptive_field += (sides.mean(0) - 1) * total_stride
+        total_stride *= window.stride
+        if not isinstance(layer, Conv):
+            continue
+        layer_count[level] += 1
+        work[level] += _COST_WEIGHT * layer_mults(graph, layer) / mults
+        strided[level] += layer.stride != (1, 1)
+        if layer.depthwise:
+            depthwise[level] += _KERNEL_WEIGHT
+        else:
+            channels[level] = np.log(len(sides))
+            taps[level] = _KERNEL_WEIGHT * np.log(sides.prod(1).mean())
+            tall[level], wide[level] = _KERNEL_WEIGHT * (sides > 1).mean(0)
+    # A level without layers of its own passes the earlier channels on.
+    for level in range(1, _LEVELS):
+        channels[level] = channels[level] or channels[level - 1]
+    return by_level, receptive_field

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing import current_process
 from pathlib import Path
 from typing import Any
@@ -23,34 +23,40 @@ from ..core.errors import BadInput, MissingTool, ToolFailed
 from ..core.system.programs import cores
 from ..core.system.tuning import WORKER_ENVIRONMENT, train_on_one_thread
 from ..data.dataset import Dataset
+from .job import TrainingJob, warm_up
 from .journal import Evaluation
-from .training import Job, warm_up
 
-_WORKER_BYTES = 700_000_000
+_WORKER_BYTES = 700_000_000  # without the data; most of it is torch
 _WORKERS_PER_GPU = 4
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 60
 _SECONDS_BETWEEN_ARRIVALS = 2
 
+_LOCAL_KEY = "local"
+
 _datasets: dict[str, Dataset] = {}
+"""In a worker, this holds the data of each search that it serves, by the search's key."""
 
 
 @dataclass(frozen=True)
 class Workers:
-    submit: Callable[[Job], Future[Evaluation]]
+    submit: Callable[[TrainingJob], Future[Evaluation]]
     count: Callable[[], int]
-    """A cluster's workers come and go."""
-    lost: tuple[type[Exception], ...] = ()
+    """Gives the number of workers now, since a cluster's come and go."""
+    fatal_job_errors: tuple[type[Exception], ...] = ()
     """What a job raises when it has taken several workers down with it."""
 
 
 @contextmanager
 def local_workers(dataset: Dataset) -> Iterator[Workers]:
-    """One for each core, as far as half of the memory holds them."""
-    each = _WORKER_BYTES + 2 * sum(part.inputs.nbytes for part in (dataset.train, dataset.validation))
-    count = max(1, min(cores(), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 // each))
-    gpus = torch.cuda.device_count() * torch.cuda.is_available()
-    count = min(count, _WORKERS_PER_GPU * gpus or count)
+    """Starts one worker for each core, as far as half of the memory holds them."""
+    dataset = _without_test_split(dataset)
+    bytes_each = _WORKER_BYTES + 2 * (dataset.train.inputs.nbytes + dataset.validation.inputs.nbytes)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    count = max(1, min(cores(), memory // 2 // bytes_each))
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if gpus:
+        count = min(count, _WORKERS_PER_GPU * gpus)
     # As an argument, the data would keep each worker from starting until the one before had imported torch.
     with tempfile.TemporaryFile() as file:
         pickle.dump(dataset, file, pickle.HIGHEST_PROTOCOL)
@@ -60,30 +66,34 @@ def local_workers(dataset: Dataset) -> Iterator[Workers]:
         try:
             for ready in [pool.submit(os.getpid) for _ in range(count)]:
                 ready.result()
-            yield Workers(lambda job: pool.submit(_run, "local", job), lambda: count)
+            yield Workers(lambda job: pool.submit(_run, _LOCAL_KEY, job), lambda: count)
         except BrokenProcessPool as error:
-            raise ToolFailed(
-                "a training process was killed, most likely for lack of memory; the same command carries on"
-                + ". If the GPU is full, set CUDA_VISIBLE_DEVICES= to train on the processor" * bool(gpus)
-            ) from error
+            message = "a training process was killed, most likely for lack of memory; the same command carries on"
+            if gpus:
+                message += ". If the GPU is full, set CUDA_VISIBLE_DEVICES= to train on the processor"
+            raise ToolFailed(message) from error
         finally:
             pool.shutdown(kill_workers=True)
 
 
 @contextmanager
-def cluster_workers(dataset: Dataset, address: str, search: int) -> Iterator[Workers]:
-    """`search` is the same after a kill, so that what is left of the killed search is replaced and stops."""
+def cluster_workers(dataset: Dataset, address: str, search_id: int) -> Iterator[Workers]:
+    """`search_id` is the same after a kill, so that what is left of the killed search is replaced and stops."""
     try:
         from distributed import Client, KilledWorker, WorkerPlugin
         from distributed.comm.core import CommClosedError
     except ImportError as error:
         raise MissingTool('--scheduler needs Dask; install evo-export with its extra, as ".[cluster]"') from error
 
+    sent = _without_test_split(dataset)
+
     class Delivery(WorkerPlugin):
         """The scheduler hands a plugin to each worker once, also to one that joins later."""
 
         def __init__(self) -> None:
-            self.name, self.key, self.dataset = f"evo-export-{search}", uuid.uuid4().hex, dataset
+            self.name = f"evo-export-{search_id}"
+            self.key = uuid.uuid4().hex
+            self.dataset = sent
 
         async def setup(self, worker: Any) -> None:
             _receive(self.key, self.dataset)
@@ -98,7 +108,8 @@ def cluster_workers(dataset: Dataset, address: str, search: int) -> Iterator[Wor
         raise BadInput(
             f"no Dask scheduler answers at {address}; give the address that `dask scheduler` prints"
         ) from error
-    delivery, last_seen = Delivery(), time.monotonic()
+    delivery = Delivery()
+    last_seen = time.monotonic()
 
     def count() -> int:
         nonlocal last_seen
@@ -121,7 +132,7 @@ def cluster_workers(dataset: Dataset, address: str, search: int) -> Iterator[Wor
         try:
             client.register_plugin(delivery)
             pool = client.get_executor(pure=False)
-            yield Workers(lambda job: pool.submit(_run, delivery.key, job), count, (KilledWorker,))
+            yield Workers(lambda job: pool.submit(_run, delivery.key, job), count, fatal_job_errors=(KilledWorker,))
         except ImportError as error:
             raise MissingTool(
                 f"the cluster lacks {error.name}; install this evo-export on all of its machines"
@@ -134,8 +145,13 @@ def cluster_workers(dataset: Dataset, address: str, search: int) -> Iterator[Wor
                     client.unregister_worker_plugin(delivery.name)
 
 
+def _without_test_split(dataset: Dataset) -> Dataset:
+    """No choice may depend on it, and it would only cost each worker memory."""
+    return replace(dataset, test=dataset.test.take(slice(0)))
+
+
 def _receive(key: str, dataset: Dataset) -> None:
-    """A function, so that the plugin refers to the worker's own `_datasets` and brings no copy of ours."""
+    """This is a function so that the plugin refers to the worker's own `_datasets` and brings no copy of ours."""
     _datasets[key] = dataset
 
 
@@ -143,7 +159,7 @@ def _forget(key: str) -> None:
     _datasets.pop(key, None)
 
 
-def _run(key: str, job: Job) -> Evaluation:
+def _run(key: str, job: TrainingJob) -> Evaluation:
     def stop_if_abandoned(done: float) -> None:
         if key not in _datasets:
             raise ToolFailed("the search has ended")
@@ -157,7 +173,7 @@ def _start(parent: int, data_file: int, gpus: int) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     # The file has no name, so that even a kill leaves none of the user's data behind.
     with Path(f"/proc/{parent}/fd/{data_file}").open("rb") as file:
-        _receive("local", pickle.load(file))
+        _receive(_LOCAL_KEY, pickle.load(file))
     try:
         if gpus:
             torch.cuda.set_device(int(current_process().name.rpartition("-")[2]) % gpus)

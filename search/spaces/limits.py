@@ -18,8 +18,13 @@ class Limits:
     board: Board | None = None
     rate: Rate = None
 
-    def excess(self, graph: Graph) -> float:
-        """Above 1 a net is too large. This is quick, and of a board it knows only the memory."""
+    @property
+    def name_a_size(self) -> bool:
+        """Whether the user has said how large a net should be. A board alone only says how large it can be."""
+        return math.isfinite(self.max_mults) or isinstance(self.rate, int | float)
+
+    def load(self, graph: Graph) -> float:
+        """The share of the tightest limit that a net takes. This is quick, and of a board it knows only the memory."""
         share = costs(graph).mults / self.max_mults
         if self.board is None:
             return share
@@ -27,10 +32,11 @@ class Limits:
         return max(share, bits / weight_room(self.board))
 
     def admit(self, graph: Graph) -> bool:
-        """By the planner, which is too slow to ask about every child."""
+        """Whether the planner can place the net on the board. It is too slow to ask about every child."""
         return self.board is None or fits(graph, C8F4.of, self.board, self.rate)
 
     def admit_trained(self, network: Network) -> bool:
+        """Whether it can place a quantised net, whose real weights decide how wide its sums are."""
         try:
             return self.board is None or bool(plan(network, self.board, None if self.rate == "max" else self.rate))
         except DoesNotFit:

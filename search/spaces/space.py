@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
@@ -11,150 +12,180 @@ from numpy.random import Generator
 from ...core.costs import costs
 from ...core.errors import BadInput, DoesNotFit
 from ...core.graph import Graph
-from ...core.layers import Kernel
+from ...core.layers import Kernel, Shape
 from ...train.modules import Start
-from ..genome import SHAPES, Genome, Stage, drawn
+from ..genome import SHAPES, ConvBlock, Genome, drawn
+from .kernels import mixes_for
 from .limits import Limits
 
 MUTATION_RATE = 0.1
-_UNIT_STEP = 8
-# The mixes that the thesis's fronts favour, and how often a fresh layer takes each.
-_FIRST_MIXES = {((3, 3),): 3, ((3, 1), (1, 3)): 2, ((3, 1), (1, 3), (3, 3)): 3, ((5, 1), (3, 3), (1, 5)): 1}
-_LATER_MIXES = {
-    ((3, 1), (1, 3)): 5,
-    ((3, 1), (1, 1), (1, 3)): 3,
-    ((3, 3),): 1,
-    ((1, 1), (3, 3)): 0.5,
-    ((3, 1), (1, 3), (3, 3)): 1,
-}
+"""The thesis redraws each kernel's shape with this probability."""
+_LAST_MUTATION_CHANCE = 0.5  # so a child has two mutations on average
+_WIDTH_DEVIATION = 0.25  # of the log of the factor by which a mutation changes a width
+_RESIZING_RATE = 0.5  # this share of a block's mutations changes its width, and the rest its shapes
+_NEW_MIX_RATE = 0.3  # this share of the changes of shape draws a whole new mix
+_MOST_REDRAWN_SHARE = 4 * MUTATION_RATE  # half of the draws repeat a shape, so a tenth changes on average
+
+_UNIT_MULTIPLE = 8
+_SIZING_STEPS = 4
+_WIDTH_PER_COST = 0.55  # an exponent; the cost grows with nearly the square of the widths
+_STRONGEST_REPAIR = 0.5
+_WEAKEST_REPAIR = 0.97
+_SHRINK_TO_PLACE = 0.85
+_REMEMBERED_COSTS = 1 << 14
 
 
 class Space(ABC):
-    """The nets within `limits`."""
+    """The nets that a search may build within `limits`."""
 
     ancestor: Start | None = None
     """The trained net that all are cut from, if there is one."""
 
-    def __init__(self, limits: Limits, shapes: Sequence[Kernel] = SHAPES) -> None:
-        self.limits, self.shapes = limits, shapes
+    def __init__(self, input_shape: Shape, limits: Limits, shapes: Sequence[Kernel] = SHAPES) -> None:
+        self.input_shape = input_shape
+        self.limits = limits
+        self.shapes = shapes
+        self.mults = lru_cache(_REMEMBERED_COSTS)(self._count_mults)
+        self._mixes = mixes_for(input_shape)
 
     @abstractmethod
     def graph(self, genome: Genome) -> Graph: ...
 
     @abstractmethod
     def normalised(self, genome: Genome) -> Genome:
-        """Within the space's own bounds, and such that equal nets have equal genomes."""
+        """Brings a genome within the space's own bounds, and into the one form that all equal nets share."""
 
     @abstractmethod
     def sketch(self, rng: Generator) -> Genome:
-        """A plausible net, whatever its cost."""
+        """Draws a plausible net, whatever it costs."""
 
     @property
     @abstractmethod
     def smallest(self) -> Genome: ...
 
     def start(self, genome: Genome) -> Start | None:
-        """What training starts from, if not from scratch."""
+        """The weights that a net's training begins with, unless it begins from scratch."""
         return None
 
     def shapes_for(self, index: int) -> Sequence[Kernel]:
+        """The shapes that the kernels of the block at this index may have."""
         return self.shapes
 
-    def mults(self, genome: Genome) -> int:
-        return costs(self.graph(genome)).mults
+    # Limits
 
     def require_room(self) -> None:
-        graph, board = self.graph(self.smallest), self.limits.board
-        if costs(graph).mults > self.limits.max_mults:
-            raise BadInput(f"--max-mults is too low: the smallest network needs {costs(graph).mults:,}")
-        if board and not self.allows(self.smallest):
-            way_out = "lower --rate" if self.limits.rate else "shrink the images"
+        """Raises if even the smallest net is past the limits."""
+        fewest_mults = self.mults(self.smallest)
+        if fewest_mults > self.limits.max_mults:
+            raise BadInput(f"--max-mults is too low: the smallest network needs {fewest_mults:,}")
+        if self.limits.board and not self.allows(self.smallest):
+            way_out = "lower --rate" if self.limits.rate else "use smaller inputs"
             raise DoesNotFit(
-                f"no such network for {graph.input_shape} fits {board.name}; {way_out} or use a larger board"
+                f"no such network for {self.input_shape} fits {self.limits.board.name}; {way_out} or use a larger board"
             )
 
     def allows(self, genome: Genome) -> bool:
-        return self.limits.excess(graph := self.graph(genome)) <= 1 and self.limits.admit(graph)
+        """Whether the net is within every limit. With a board this asks the planner, which is slow."""
+        graph = self.graph(genome)
+        return self.limits.load(graph) <= 1 and self.limits.admit(graph)
+
+    def repair(self, genome: Genome, rng: Generator) -> Genome:
+        """Shrinks the net until the limits that are quick to check hold."""
+        genome = self.normalised(genome)
+        while (load := self.limits.load(self.graph(genome))) > 1:
+            genome = self._shrunk(genome, max(_STRONGEST_REPAIR, min(_WEAKEST_REPAIR, 1 / load)), rng)
+        return genome
+
+    def placed(self, genome: Genome, rng: Generator) -> Genome:
+        """Shrinks the net until the planner finds room for it on the board."""
+        while not self.allows(genome):
+            genome = self._shrunk(genome, _SHRINK_TO_PLACE, rng)
+        return genome
+
+    # New nets
 
     def random(self, rng: Generator, mults: float) -> Genome:
         return self.sized(self.sketch(rng), mults, rng)
 
-    def mutate(self, parent: Genome, rng: Generator) -> Genome:
-        child = parent
-        for _ in range(rng.geometric(0.5)):
-            index = int(rng.integers(len(parent.stages) + len(parent.units)))
-            factor = math.exp(rng.normal(0, 0.25))
-            if (dense := index - len(parent.stages)) >= 0:
-                child = child.with_units(dense, round(child.units[dense] * factor))
-            elif rng.random() < 0.5:
-                width = len(child.stages[index].kernels)
-                child = child.with_stage(index, child.stages[index].resized(_rounded(width * factor, rng)))
-            else:
-                child = child.with_stage(index, self._reshaped(child.stages[index], index, rng))
-        return child
-
-    def repair(self, genome: Genome, rng: Generator) -> Genome:
-        """Shrinks it until the quick limits hold."""
-        genome = self.normalised(genome)
-        while (excess := self.limits.excess(self.graph(genome))) > 1:
-            genome = self._shrunk(genome, max(0.5, min(0.97, 1 / excess)), rng)
-        return genome
-
     def sized(self, genome: Genome, mults: float, rng: Generator) -> Genome:
-        """Widened or narrowed evenly to about `mults`, or to the limits."""
-        factor, genome = 1.0, self.normalised(genome)
-        found = genome
-        for _ in range(4):
-            graph = self.graph(found)
-            factor /= max(costs(graph).mults / mults, self.limits.excess(graph)) ** 0.55
-            found = self.scaled(genome, factor)
-        return self.repair(found, rng)
-
-    def placed(self, genome: Genome, rng: Generator) -> Genome:
-        """Shrinks it until the planner finds room for it."""
-        while not self.allows(genome):
-            genome = self._shrunk(genome, 0.85, rng)
-        return genome
+        """Widens or narrows all layers evenly until the net costs about `mults`, or reaches the limits."""
+        genome = self.normalised(genome)
+        resized = genome
+        factor = 1.0
+        for _ in range(_SIZING_STEPS):
+            graph = self.graph(resized)
+            factor /= max(costs(graph).mults / mults, self.limits.load(graph)) ** _WIDTH_PER_COST
+            resized = self.scaled(genome, factor)
+        return self.repair(resized, rng)
 
     def scaled(self, genome: Genome, factor: float) -> Genome:
-        stages = (stage.resized(max(1, round(len(stage.kernels) * factor))) for stage in genome.stages)
-        return self.normalised(Genome(tuple(stages), tuple(round(units * factor) for units in genome.units)))
+        """Multiplies every layer's width by `factor`."""
+        blocks = tuple(block.resized(max(1, round(block.width * factor))) for block in genome.blocks)
+        return self.normalised(Genome(blocks, tuple(round(units * factor) for units in genome.units)))
 
-    def mix(self, index: int, width: int, rng: Generator) -> tuple[Kernel, ...]:
-        allowed, mixes = self.shapes_for(index), _LATER_MIXES if index else _FIRST_MIXES
-        odds = np.array([odds * (set(mix) <= set(allowed)) for mix, odds in mixes.items()])
-        kernels = list(mixes)[rng.choice(len(odds), p=odds / odds.sum())] if odds.any() else drawn(allowed, 2, rng)
-        return Stage(tuple(kernels)).resized(width).kernels
+    def mutate(self, parent: Genome, rng: Generator) -> Genome:
+        """Changes the width or the shapes of one or more layers. The child may need `repair`."""
+        child = parent
+        for _ in range(rng.geometric(_LAST_MUTATION_CHANCE)):
+            index = int(rng.integers(parent.layer_count))
+            factor = math.exp(rng.normal(0, _WIDTH_DEVIATION))
+            if index >= len(child.blocks):
+                dense = index - len(child.blocks)
+                child = child.with_units(dense, round(child.units[dense] * factor))
+            elif rng.random() < _RESIZING_RATE:
+                block = child.blocks[index]
+                child = child.with_block(index, block.resized(_randomly_rounded(block.width * factor, rng)))
+            else:
+                child = child.with_block(index, self._reshaped(child.blocks[index], index, rng))
+        return child
 
-    def _reshaped(self, stage: Stage, index: int, rng: Generator) -> Stage:
-        if rng.random() < 0.3:
-            return replace(stage, kernels=self.mix(index, len(stage.kernels), rng))
-        # Even draws alone would pull every layer towards nine taps a kernel.
-        pool = [*drawn(self.shapes_for(index), 1, rng), *drawn(stage.kernels, 1, rng)]
-        redrawn = rng.random(len(stage.kernels)) < 4 * MUTATION_RATE * rng.random()
-        genes = zip(stage.kernels, drawn(pool, len(redrawn), rng), redrawn, strict=True)
-        return replace(stage, kernels=tuple(new if is_redrawn else old for old, new, is_redrawn in genes))
+    def random_kernels(self, index: int, width: int, rng: Generator) -> tuple[Kernel, ...]:
+        """Draws a mix of shapes for the block at this index. If no usual mix is allowed, any two shapes make one."""
+        allowed = self.shapes_for(index)
+        mixes = self._mixes.later_layers if index else self._mixes.first_layer
+        odds = np.array([mixes[mix] if set(mix) <= set(allowed) else 0 for mix in mixes])
+        mix = list(mixes)[rng.choice(len(odds), p=odds / odds.sum())] if odds.any() else drawn(allowed, 2, rng)
+        return ConvBlock(tuple(mix)).resized(width).kernels
+
+    def _reshaped(self, block: ConvBlock, index: int, rng: Generator) -> ConvBlock:
+        if rng.random() < _NEW_MIX_RATE:
+            return replace(block, kernels=self.random_kernels(index, block.width, rng))
+        # Even draws alone would pull every layer towards nine taps a kernel, so one of its own shapes takes part.
+        shapes = [*drawn(self.shapes_for(index), 1, rng), *drawn(block.kernels, 1, rng)]
+        is_redrawn = rng.random(block.width) < _MOST_REDRAWN_SHARE * rng.random()
+        genes = zip(block.kernels, drawn(shapes, block.width, rng), is_redrawn, strict=True)
+        return replace(block, kernels=tuple(new if redrawn else old for old, new, redrawn in genes))
 
     def _shrunk(self, genome: Genome, factor: float, rng: Generator) -> Genome:
-        """Cheaper, or else the smallest of all."""
-        mults = self.mults(genome)
-        for index in rng.permutation(len(genome.stages) + len(genome.units)).tolist():
-            if (dense := index - len(genome.stages)) >= 0:
-                units = genome.units[dense]
-                found = genome.with_units(dense, min(int(units * factor), units - _UNIT_STEP))
-            elif (width := int(len((stage := genome.stages[index]).kernels) * factor)) >= 1:
-                found = genome.with_stage(index, stage.resized(width))
-            else:
-                found = genome.with_stage(index, replace(stage, kernels=(min(self.shapes_for(index), key=math.prod),)))
-            if self.mults(found := self.normalised(found)) < mults:
-                return found
+        """Narrows one random layer. If no layer can be made cheaper, this gives the smallest net of all."""
+        for index in rng.permutation(genome.layer_count).tolist():
+            narrowed = self.normalised(self._narrowed(genome, index, factor))
+            if self.mults(narrowed) < self.mults(genome):
+                return narrowed
         return self.smallest
+
+    def _narrowed(self, genome: Genome, index: int, factor: float) -> Genome:
+        if index >= len(genome.blocks):
+            dense = index - len(genome.blocks)
+            units = genome.units[dense]
+            return genome.with_units(dense, min(int(units * factor), units - _UNIT_MULTIPLE))
+        block = genome.blocks[index]
+        if width := int(block.width * factor):
+            return genome.with_block(index, block.resized(width))
+        smallest_shape = min(self.shapes_for(index), key=math.prod)
+        return genome.with_block(index, replace(block, kernels=(smallest_shape,)))
+
+    def _count_mults(self, genome: Genome) -> int:
+        return costs(self.graph(genome)).mults
 
 
 def whole_units(units: int, most: int) -> int:
-    """Multiples of eight fold well in hardware."""
-    return most if units >= most else min(most, max(1, round(units / _UNIT_STEP)) * _UNIT_STEP)
+    """Rounds a dense layer's width to a multiple of eight, which folds well in hardware."""
+    if units >= most:
+        return most
+    return min(most, max(1, round(units / _UNIT_MULTIPLE)) * _UNIT_MULTIPLE)
 
 
-def _rounded(number: float, rng: Generator) -> int:
+def _randomly_rounded(number: float, rng: Generator) -> int:
+    """A narrow layer could never change its width by a small factor if this rounded to the nearest."""
     return max(1, int(number + rng.random()))

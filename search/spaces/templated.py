@@ -7,33 +7,48 @@ from numpy.random import Generator
 from ...core.graph import Graph
 from ...core.layers import Kernel, Shape
 from ...train.templates import Template
-from ..genome import SHAPES, Genome, Stage
+from ..genome import SHAPES, ConvBlock, Genome
+from .kernels import is_signal, useful_shapes
 from .limits import Limits
 from .space import Space, whole_units
+
+# A sketch's layers are up to this many times narrower than the template's.
+_MOST_CONV_NARROWING = 2
+_MOST_DENSE_NARROWING = 3
 
 
 class TemplateSpace(Space):
     def __init__(
-        self, template: Template, shape: Shape, classes: int, limits: Limits, shapes: Sequence[Kernel] = SHAPES
+        self,
+        template: Template,
+        input_shape: Shape,
+        score_count: int,
+        limits: Limits,
+        shapes: Sequence[Kernel] = SHAPES,
     ) -> None:
-        super().__init__(limits, shapes)
-        self.template, self.shape, self.classes = template, shape, classes
+        super().__init__(input_shape, limits, useful_shapes(shapes, input_shape) if is_signal(input_shape) else shapes)
+        self.template = template
+        self.score_count = score_count
 
     def graph(self, genome: Genome) -> Graph:
-        return self.template.variant(self.shape, self.classes, [stage.kernels for stage in genome.stages], genome.units)
+        kernels = [block.kernels for block in genome.blocks]
+        return self.template.variant(self.input_shape, self.score_count, kernels, genome.units)
 
     def normalised(self, genome: Genome) -> Genome:
-        stages = zip(genome.stages, self.template.channels, strict=True)
+        """No layer is wider than the template's."""
+        blocks = zip(genome.blocks, self.template.channels, strict=True)
         units = map(whole_units, genome.units, self.template.units)
-        return Genome(tuple(stage.resized(min(len(stage.kernels), most)) for stage, most in stages), tuple(units))
+        return Genome(tuple(block.resized(min(block.width, most)) for block, most in blocks), tuple(units))
 
-    def uniform(self, kernel: Kernel) -> Genome:
-        return Genome(tuple(Stage((kernel,) * count) for count in self.template.channels), self.template.units)
+    def uniform(self, shape: Kernel) -> Genome:
+        """The template at its full widths, with every kernel of this shape."""
+        return Genome(tuple(ConvBlock((shape,) * width) for width in self.template.channels), self.template.units)
 
     def sketch(self, rng: Generator) -> Genome:
-        widths = [round(most * 2 ** -rng.random()) for most in self.template.channels]
-        stages = tuple(Stage(self.mix(index, width, rng)) for index, width in enumerate(widths))
-        return Genome(stages, tuple(round(most * 3 ** -rng.random()) for most in self.template.units))
+        widths = [round(most * _MOST_CONV_NARROWING ** -rng.random()) for most in self.template.channels]
+        blocks = [ConvBlock(self.random_kernels(index, width, rng)) for index, width in enumerate(widths)]
+        units = [round(most * _MOST_DENSE_NARROWING ** -rng.random()) for most in self.template.units]
+        return Genome(tuple(blocks), tuple(units))
 
     @property
     def smallest(self) -> Genome:

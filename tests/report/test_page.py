@@ -22,6 +22,7 @@ def candidate(round, mults, accuracy, model=""):
         "round": round,
         "mults": mults,
         "validation_accuracy": accuracy,
+        "validation_loss": 1 - accuracy if accuracy else None,
         "seconds": mults / 100,
         "layers": layers,
         "model": model,

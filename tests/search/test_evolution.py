@@ -1,6 +1,5 @@
 import math
 import time
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -11,18 +10,18 @@ import pytest
 from evo_export.core import BadInput, Shape
 from evo_export.core.costs import costs
 from evo_export.core.system.progress import silent
-from evo_export.search import evolve
-from evo_export.search.experience import Experience
-from evo_export.search.front import Point, front, reference_points
-from evo_export.search.halving import Halving
+from evo_export.core.tasks.metrics import ACCURACY, RMSE
+from evo_export.search import Budget, SearchSettings, evolve
+from evo_export.search.front import FrontPoint, front, reference_points
+from evo_export.search.halving import SuccessiveHalving
+from evo_export.search.job import TrainingJob
 from evo_export.search.journal import Journal
 from evo_export.search.nsga import generations
-from evo_export.search.rounds import Rounds
+from evo_export.search.prior import Prior
 from evo_export.search.schedule import Schedule
 from evo_export.search.spaces import Limits, OpenSpace
-from evo_export.search.training import Job
-from evo_export.search.workers import Workers
 from evo_export.train import Recipe
+from searches import evaluated, instant_dispatcher
 
 LIMIT = 200_000
 
@@ -34,20 +33,19 @@ def made_up_loss(job):
     return mults**-0.1 * (1 + 0.1 * math.log(dense.units / 400) ** 2)
 
 
-def played(loss, evaluations=40, journal=None, progress=silent, may_mirror=False, images=50_000, experience=None):
+def played(loss, evaluations=40, tries_mirroring=False, samples=50_000, prior=None, metric=ACCURACY, **options):
     """A search whose trainings are a formula."""
-    jobs, journal = [], journal or Journal.in_memory()
+    jobs = []
 
-    def submit(job):
+    def train(job):
         jobs.append(job)
-        found, future = loss(job), Future()
-        future.set_result(job.scored(found, 1 / (1 + found), 1, scores=np.full(1, job.number, np.float16)))
-        return future
+        return replace(evaluated(job, loss(job), metric), training_scores=np.full(1, job.number, np.float16))
 
-    space, schedule = OpenSpace(Shape(28, 28, 1), 10, Limits(LIMIT)), Schedule(math.inf, evaluations, 2, images)
-    rounds = Rounds(space, schedule, Workers(submit, lambda: 2), journal, 0, progress)
-    Halving(rounds, True, may_mirror, experience).run()
-    return jobs, journal
+    space = OpenSpace(Shape(28, 28, 1), 10, Limits(LIMIT))
+    schedule = Schedule(Budget(math.inf, evaluations), 2, samples)
+    dispatcher = instant_dispatcher(space, train, schedule, metric=metric, **options)
+    SuccessiveHalving(dispatcher, aims_at_ceiling=True, tries_mirroring=tries_mirroring, prior=prior).run()
+    return jobs, dispatcher.journal
 
 
 def test_the_finalists_beat_every_random_net_and_failures_do_not_stop_the_search():
@@ -62,16 +60,16 @@ def test_the_finalists_beat_every_random_net_and_failures_do_not_stop_the_search
     assert "left" in steps[-1] and "front: " in steps[-1]
 
 
-def test_trials_overrule_an_experience_that_misleads():
+def test_trials_overrule_a_prior_that_misleads():
     """The nets that did well before have far fewer units than this loss wants."""
-    jobs, _ = played(made_up_loss, experience=Experience())
+    jobs, _ = played(made_up_loss, prior=Prior())
     finalist = next(job for job in jobs if job.round == "final")
     assert made_up_loss(finalist) < min(map(made_up_loss, jobs[:16]))
 
 
-@pytest.mark.parametrize("experienced", [False, True])
-def test_a_stopped_search_repeats_no_training_and_ends_the_same(experienced):
-    play = partial(played, evaluations=20, experience=Experience() if experienced else None)
+@pytest.mark.parametrize("has_prior", [False, True])
+def test_a_stopped_search_repeats_no_training_and_ends_the_same(has_prior):
+    play = partial(played, evaluations=20, prior=Prior() if has_prior else None)
     whole, journal = play(made_up_loss)[0], Journal.in_memory()
 
     def stops(job):
@@ -87,18 +85,29 @@ def test_a_stopped_search_repeats_no_training_and_ends_the_same(experienced):
     ]
 
 
+def test_the_progress_shows_the_front_of_the_lowest_errors():
+    steps = []
+    played(lambda job: 1000 + job.number, 6, metric=RMSE, progress=lambda step, done: steps.append(step))
+    assert "front: RMSE " in steps[-1] and steps[-1].split(", ")[-1].removeprefix("front: RMSE ").count("1000 at")
+
+
+@pytest.mark.parametrize("metric", [ACCURACY, RMSE])
 @pytest.mark.parametrize(("factor", "mirrored"), [(0.9, True), (1, False), (1.5, False)])
-def test_finalists_are_mirrored_only_if_that_validates_better(factor, mirrored):
-    jobs, _ = played(lambda job: made_up_loss(job) * (factor if job.recipe.mirror else 1), 15, may_mirror=True)
+def test_finalists_are_mirrored_only_if_that_validates_better(factor, mirrored, metric):
+    jobs, _ = played(
+        lambda job: made_up_loss(job) * (factor if job.recipe.mirror else 1), 15, tries_mirroring=True, metric=metric
+    )
     assert {job.recipe.mirror for job in jobs if job.round == "final"} == {mirrored}
 
 
 def test_a_candidate_that_diverges_is_scored_as_failed(digits):
     space = OpenSpace(digits.shape, 10, Limits())
     genome = space.random(np.random.default_rng(0), 5000)
-    job = Job("final", 0, genome, space.graph(genome), Recipe(1, learning_rate=1e30), 0, Limits())
-    assert job.run(digits, silent) == job.failed()
-    assert replace(job, recipe=Recipe(3)).run(digits, silent).accuracy > 0.8
+    job = TrainingJob(
+        round="final", number=0, genome=genome, graph=space.graph(genome), recipe=Recipe(1, learning_rate=1e30)
+    )
+    assert job.run(digits, silent) == job.failure()
+    assert replace(job, recipe=Recipe(3)).run(digits, silent).figures["accuracy"] > 0.8
 
 
 def test_nsga_spreads_over_the_true_front():
@@ -115,10 +124,35 @@ def test_nsga_spreads_over_the_true_front():
 
 
 def test_reference_points():
-    points = [Point(1000, 0.935), Point(600, 0.932), Point(700, 0.92), Point(250, 0.925), Point(100, 0.88)]
-    assert front(points) == [4, 3, 1, 0]
-    assert reference_points(points) == {"ref1": 0, "ref2": 1, "ref3": 3}
-    assert reference_points(points[:1]) == {"ref1": 0, "ref2": 0, "ref3": 0}
+    points = [
+        FrontPoint(1000, 0.935),
+        FrontPoint(600, 0.932),
+        FrontPoint(700, 0.92),
+        FrontPoint(250, 0.925),
+        FrontPoint(100, 0.88),
+    ]
+    assert front(points, ACCURACY) == [4, 3, 1, 0]
+    assert reference_points(points, ACCURACY) == {"ref1": 0, "ref2": 1, "ref3": 3}
+    assert reference_points(points[:1], ACCURACY) == {"ref1": 0, "ref2": 0, "ref3": 0}
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_reference_points_of_an_error_do_not_depend_on_its_unit(unit):
+    errors = {1000: 5, 600: 5.1, 500: 5.11, 700: 5.5, 250: 5.4, 100: 9}
+    points = [FrontPoint(mults, unit * error) for mults, error in errors.items()]
+    assert front(points, RMSE) == [5, 4, 2, 1, 0]
+    assert reference_points(points, RMSE) == {"ref1": 0, "ref2": 1, "ref3": 4}
+
+
+def test_a_trial_is_validated_on_every_sample_of_a_rare_class(digits):
+    """The only samples of class 1 lie past the first thousand, which are all that a short trial would take."""
+    common, rare = (np.flatnonzero(digits.validation.targets == label) for label in (0, 1))
+    dataset = replace(digits, validation=digits.validation.take(np.append(np.resize(common, 1100), rare)))
+    dataset = replace(dataset, train=digits.train.take(np.flatnonzero(digits.train.targets == 0)))
+    space = OpenSpace(digits.shape, 10, Limits())
+    genome = space.random(np.random.default_rng(0), 5000)
+    job = TrainingJob(round="trial", number=0, genome=genome, graph=space.graph(genome), recipe=Recipe(6))
+    assert job.run(dataset, silent).figures["balanced_accuracy"] == 0.5
 
 
 @pytest.mark.parametrize(("budget", "has_semi_finals"), [(40, False), (400, True)])
@@ -126,40 +160,45 @@ def test_the_rounds_are_given_no_more_than_the_budget(digits, budget, has_semi_f
     """Each of these trainings takes all the time that it may, on a clock that the test turns."""
     now = [time.monotonic()]
 
-    def submit(job):
+    def train(job):
         now[0] += min(job.recipe.seconds, job.deadline - time.time())
-        future = Future()
-        future.set_result(job.scored(made_up_loss(job), 0.5, 1))
-        return future
+        return evaluated(job, made_up_loss(job))
 
     with patch("time.monotonic", lambda: now[0]):
-        schedule, space = Schedule(budget, None, 1, 50_000, now[0]), OpenSpace(digits.shape, 10, Limits(LIMIT))
-        journal = Journal.in_memory()
-        Halving(Rounds(space, schedule, Workers(submit, lambda: 1), journal, 0, silent), True, False).run()
+        schedule = Schedule(Budget(budget, started=now[0]), 1, 50_000)
+        dispatcher = instant_dispatcher(OpenSpace(digits.shape, 10, Limits(LIMIT)), train, schedule)
+        journal = dispatcher.journal
+        SuccessiveHalving(dispatcher, aims_at_ceiling=True).run()
         assert 0.9 * budget < schedule.elapsed < budget
     assert bool(journal.of("semi-final")) == has_semi_finals and len(journal.of("final")) == 4
 
 
-@pytest.mark.parametrize(
-    ("limits", "message"), [({"budget": 3}, "too short"), ({"max_mults": 50}, "too low"), ({"net": "x"}, "no template")]
-)
-def test_impossible_limits_are_refused(digits, limits, message):
-    with pytest.raises(BadInput, match=message):
-        evolve(digits, **limits)
+def test_impossible_limits_are_refused(digits):
+    with pytest.raises(BadInput, match="too short"):
+        Budget.from_options(3, None)
+    with pytest.raises(BadInput, match="too low"):
+        evolve(digits, SearchSettings(limits=Limits(50)))
+    with pytest.raises(BadInput, match="no template"):
+        evolve(digits, SearchSettings(template="x"))
 
 
 @pytest.mark.parametrize(("teacher_loss", "distils"), [(0.01, True), (9.0, False)])
 def test_finalists_learn_from_teachers_that_validate_better(teacher_loss, distils):
-    jobs, journal = played(lambda job: teacher_loss if job.round == "teacher" else made_up_loss(job), 10, images=8000)
+    jobs, journal = played(lambda job: teacher_loss if job.round == "teacher" else made_up_loss(job), 10, samples=8000)
     teachers, finalists = ([job for job in jobs if job.round == name] for name in ("teacher", "final"))
     assert len(teachers) == 2 and costs(teachers[0].graph).mults > 2 * LIMIT
     assert {job.teacher is not None and job.teacher.item() for job in finalists} == {distils and 0.5}
-    assert Journal(journal._connection).of("teacher")[1].scores == 1
+    assert Journal(journal._connection).of("teacher")[1].training_scores == 1
 
 
 def test_a_job_that_begins_when_its_time_is_nearly_up_fails_at_once(digits):
     space = OpenSpace(digits.shape, 10, Limits())
-    job = Job(
-        "final", 0, space.smallest, space.graph(space.smallest), Recipe(9, 60), 0, Limits(), deadline=time.time() + 5
+    job = TrainingJob(
+        round="final",
+        number=0,
+        genome=space.smallest,
+        graph=space.graph(space.smallest),
+        recipe=Recipe(9, 60),
+        deadline=time.time() + 5,
     )
-    assert job.run(digits, silent) == job.failed()
+    assert job.run(digits, silent) == job.failure()

@@ -50,7 +50,20 @@ def test_without_a_template_everything_evolves():
 
 def test_a_space_keeps_to_the_shapes_that_it_is_given():
     genomes = lineage(OpenSpace(MNIST, 10, Limits(200_000), SQUARES), np.random.default_rng(0), 100, 200_000)
-    assert {kernel for genome in genomes for stage in genome.stages for kernel in stage.kernels} == set(SQUARES)
+    assert {kernel for genome in genomes for block in genome.blocks for kernel in block.kernels} == set(SQUARES)
+
+
+@pytest.mark.parametrize("shape", [Shape(1, 187, 1), Shape(128, 1, 6), Shape(1, 16_000, 1)])
+def test_a_signal_gets_long_kernels_and_is_reduced_before_it_is_flattened(shape):
+    space = OpenSpace(shape, 5, Limits(limit := 1500 * shape.size))
+    rng = np.random.default_rng(0)
+    for genome in (space.random(rng, limit) for _ in range(20)):
+        graph = space.graph(genome)
+        first_dense = next(layer for layer in graph.layers if isinstance(layer, Dense))
+        assert graph.source_shape(first_dense).pixels <= 24 and space.mults(genome) > 0.5 * limit
+        assert genome.blocks[0].width >= 4 and min(map(max, genome.blocks[0].kernels)) >= 3
+        across = 0 if shape.height == 1 else 1
+        assert {kernel[across] for block in genome.blocks for kernel in block.kernels} == {1}
 
 
 def test_the_planner_decides_what_fits_a_board_at_a_rate():
@@ -98,7 +111,7 @@ def test_a_candidate_that_cuts_nothing_starts_as_the_same_function(trained, digi
 
     images = digits.train.inputs[:512]
     space = InheritedSpace(trained, images, Limits())
-    start, expected = space.start(space.original), float_scores(trained, images)
+    start, expected = space.start(space.ancestor_genome), float_scores(trained, images)
     np.testing.assert_allclose(float_scores(start.network, images), expected, atol=1e-3)
     found = TrainableNet(start.network.graph, Regularisers(), start)(torch.tensor(images)).detach().numpy()
     np.testing.assert_allclose(found, expected, atol=0.05)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from evo_export.core.errors import ToolFailed
-from evo_export.search import evolve
+from evo_export.search import Budget, Limits, SearchSettings, evolve
 from evo_export.train import Recipe, fit, float_scores, loop
 from evo_export.train.inference import as_teacher
 from networks import accuracy, chain
@@ -44,17 +44,16 @@ def test_trainings_leave_no_memory_behind(digits):
 
 @pytest.mark.parametrize("inherits", [False, True])
 def test_a_search_repeats_exactly(digits, trained, inherits):
-    first, again = (
-        evolve(digits, start=trained if inherits else None, evaluations=8, max_mults=9000).references["ref1"]
-        for _ in range(2)
-    )
+    budget = Budget.from_options(None, evaluations=8)
+    settings = SearchSettings(ancestor=trained if inherits else None, limits=Limits(9000), budget=budget)
+    first, again = (evolve(digits, settings).references["ref1"] for _ in range(2))
     assert first.origin.validated > 0.95 and first.to_bytes() == again.to_bytes()
 
 
 def test_a_full_gpu_ends_a_search_with_the_way_out(digits, capfd):
     everything = torch.empty(torch.cuda.mem_get_info()[0] - 100_000_000, dtype=torch.uint8, device="cuda")
     with pytest.raises(ToolFailed, match="CUDA_VISIBLE_DEVICES"):
-        evolve(digits, evaluations=2)
+        evolve(digits, SearchSettings(budget=Budget.from_options(None, evaluations=2)))
     del everything
     torch.cuda.empty_cache()
     assert "Traceback" not in capfd.readouterr().err

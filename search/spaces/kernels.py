@@ -1,0 +1,54 @@
+"""Which kernel shapes suit an input, and in which mixes a fresh layer takes them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ...core.layers import Kernel, Shape
+
+Mixes = Mapping[tuple[Kernel, ...], float]
+"""Each mix has its shapes in equal parts. Its value is the odds that it is drawn."""
+
+
+class KernelMixes(NamedTuple):
+    first_layer: Mixes
+    later_layers: Mixes
+
+
+_FOR_PICTURES = KernelMixes(
+    first_layer={((3, 3),): 3, ((3, 1), (1, 3)): 2, ((3, 1), (1, 3), (3, 3)): 3, ((5, 1), (3, 3), (1, 5)): 1},
+    later_layers={
+        ((3, 1), (1, 3)): 5,
+        ((3, 1), (1, 1), (1, 3)): 3,
+        ((3, 3),): 1,
+        ((1, 1), (3, 3)): 0.5,
+        ((3, 1), (1, 3), (3, 3)): 1,
+    },
+)
+"""These are the mixes that the thesis's fronts favour."""
+_FOR_ROWS = KernelMixes(
+    first_layer={((1, 5),): 3, ((1, 3), (1, 5)): 1},
+    later_layers={((1, 5),): 2, ((1, 3), (1, 5)): 2, ((1, 3),): 2, ((1, 1), (1, 5)): 1},
+)
+"""A signal's longest kernel has fewer taps than a picture's 3x3, and only length lets a net see far along it."""
+
+
+def is_signal(shape: Shape) -> bool:
+    """Whether the input is a single row or a single column. A table's input is a single pixel."""
+    return shape.pixels > 1 and 1 in (shape.height, shape.width)
+
+
+def useful_shapes(shapes: Sequence[Kernel], input_shape: Shape) -> list[Kernel]:
+    """Leaves out the kernels whose outer taps would only ever see padding."""
+    return [
+        (rows, columns) for rows, columns in shapes if rows < 2 * input_shape.height and columns < 2 * input_shape.width
+    ]
+
+
+def mixes_for(shape: Shape) -> KernelMixes:
+    if not is_signal(shape):
+        return _FOR_PICTURES
+    return _FOR_ROWS if shape.height == 1 else KernelMixes(*map(_transposed, _FOR_ROWS))
+
+
+def _transposed(mixes: Mixes) -> Mixes:
+    return {tuple((columns, rows) for rows, columns in mix): odds for mix, odds in mixes.items()}
