@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from operator import iadd
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from .encoding import Codes
 from .graph import INPUT
-from .layers import Add, Dense, Lookup, MaxPool, Summing, Window
+from .layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Summing, Window
 from .network import Integers, Network
 from .system.programs import cores
 from .system.tuning import one_thread, reuse_freed_memory
 
 _VALUES_PER_BATCH = 1 << 18  # keeps a layer's arrays in cache, and memory independent of the image count
+_LARGEST_EXACT_FLOAT32 = 1 << 24
 
 Trace = dict[str, Integers]
 """The input and each layer's output by name, as samples, rows, columns, channels."""
@@ -53,16 +54,19 @@ def _run(network: Network, codes: Codes, wanted: Collection[str]) -> Trace:
             return values[name]
 
         for layer in graph.layers:
-            source, window = layer.inputs[0], graph.window(layer)
-            if isinstance(layer, Lookup):
-                values[layer.name] = network.tables[layer.name][value(source) - network.ranges[source].low]
-            elif not isinstance(layer, MaxPool):
-                sums[layer.name] = arithmetic[layer.name].multiply([value(name) for name in layer.inputs])
-            elif source in sums:
-                # Requantising keeps the order of values, so only each window's largest sum needs it.
-                values[layer.name] = arithmetic[source].requantise(_max_pool(sums[source], window))
-            else:
-                values[layer.name] = _max_pool(values[source], window)
+            source = layer.inputs[0]
+            match layer:
+                case Conv() | Dense() | AveragePool() | Add():
+                    sums[layer.name] = arithmetic[layer.name].multiply([value(name) for name in layer.inputs])
+                case Lookup():
+                    values[layer.name] = network.tables[layer.name][value(source) - network.ranges[source].low]
+                case MaxPool() if source in sums:
+                    # Requantising keeps the order of values, so only each window's largest sum needs it.
+                    values[layer.name] = arithmetic[source].requantise(_max_pool(sums[source], graph.window(layer)))
+                case MaxPool():
+                    values[layer.name] = _max_pool(values[source], graph.window(layer))
+                case _:
+                    assert_never(layer)
         return {name: value(name).astype(np.int64) for name in wanted}
 
     reuse_freed_memory()
@@ -76,11 +80,15 @@ class _Arithmetic:
     """One layer's sums, through BLAS in the narrowest float that holds every partial sum exactly."""
 
     def __init__(self, network: Network, layer: Summing) -> None:
-        self.layer, self.numbers, self.window = layer, network.parameters[layer.name], network.graph.window(layer)
-        self.shape, self.output = network.graph.shapes[layer.name], network.ranges[layer.name]
-        rows, source = self.numbers.weights.reshape(self.shape.channels, -1), network.operands(layer)
-        largest_sum = int(abs(rows.astype(np.int16)).sum(axis=1).max()) * max(-source.low, source.high)
-        self.dtype = np.float32 if largest_sum <= 1 << 24 else np.float64
+        self.layer = layer
+        self.numbers = network.parameters[layer.name]
+        self.window = network.graph.window(layer)
+        self.shape = network.graph.shapes[layer.name]
+        self.output = network.ranges[layer.name]
+        rows = self.numbers.weights.reshape(self.shape.channels, -1)
+        operands = network.operands(layer)
+        largest_sum = int(abs(rows.astype(np.int16)).sum(axis=1).max()) * max(-operands.low, operands.high)
+        self.dtype = np.float32 if largest_sum <= _LARGEST_EXACT_FLOAT32 else np.float64
         self.matrix = rows.T.astype(self.dtype)
         self.pad = np.zeros(1, np.int64) if self.numbers.pad is None else self.numbers.pad
         if self.numbers.mac.stages:
@@ -101,7 +109,8 @@ class _Arithmetic:
     def _products(self, source: NDArray[Any], pad: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
         if isinstance(self.layer, Dense):
             return source.reshape(-1, len(matrix)) @ matrix
-        windows, (height, width) = _windows(source, self.window, pad), self.window.size
+        windows = _windows(source, self.window, pad)
+        height, width = self.window.size
         if self.layer.depthwise:
             weights = matrix.reshape(height, width, -1)
             if height * width > self.shape.pixels:
@@ -118,7 +127,8 @@ class _Arithmetic:
 def _windows(source: NDArray[Any], window: Window, pad: Any) -> NDArray[Any]:
     """A view: samples, rows, columns, channels, and each window's rows and columns."""
     if any(window.padding):
-        (top, left, bottom, right), (count, height, width, channels) = window.padding, source.shape
+        top, left, bottom, right = window.padding
+        count, height, width, channels = source.shape
         padded = np.full((count, top + height + bottom, left + width + right, channels), pad, source.dtype)
         padded[:, top : top + height, left : left + width] = source
         source = padded

@@ -15,7 +15,7 @@ INPUT = "input"
 
 @dataclass(frozen=True)
 class Graph:
-    """Layers in running order, each naming what it reads. The last one gives the class scores."""
+    """Layers in running order, each naming what it reads. The last one gives the scores."""
 
     input_shape: Shape
     layers: tuple[Layer, ...]
@@ -60,7 +60,7 @@ class Graph:
         return (layer for layer in self.layers if isinstance(layer, Summing))
 
     def layer(self, name: str) -> Layer | None:
-        """None for the input."""
+        """The input is no layer, and gives None."""
         return next((layer for layer in self.layers if layer.name == name), None)
 
     def readers(self, name: str) -> list[Layer]:
@@ -73,7 +73,8 @@ class Graph:
         return reader if isinstance(reader, MaxPool) and not others else None
 
     def lags(self, add: Add, delay: Callable[[Layer], float]) -> list[float]:
-        """For each input, the longest sum of delays since the last values that all paths to both have passed."""
+        """For each of the add's inputs, the longest sum of delays on a path from where the two paths fork."""
+        # These are each layer's dominators: the layers that every path to it passes.
         passed: dict[str, list[str]] = {INPUT: [INPUT]}
         for layer in self.layers:
             first, *others = (passed[source] for source in layer.inputs)

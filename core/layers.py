@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from .errors import BadInput
 
 Kernel = tuple[int, int]
-"""Height and width."""
+"""A height and a width."""
 Padding = tuple[int, int, int, int]
 """Top, left, bottom and right."""
 NO_PADDING = (0, 0, 0, 0)
-FUNCTIONS = ("clip", "leaky_relu", "sigmoid", "tanh")
+FUNCTIONS = {"clip": 2, "leaky_relu": 1, "sigmoid": 0, "tanh": 0}
+"""The functions that a `Lookup` can be, and how many constants each takes."""
 
 
 class Shape(NamedTuple):
@@ -85,7 +86,7 @@ class Conv(_Layer):
     relu: bool = True
     stride: Kernel = (1, 1)
     padding: Padding | None = None
-    """By default half of the window on each side."""
+    """By default it is half of the window on each side."""
     depthwise: bool = False
     """Each kernel then sees only the input channel of its own number."""
 
@@ -104,14 +105,20 @@ class Conv(_Layer):
         return self.window(source).slide(source, len(self.kernels))
 
     def taps(self, source: Shape) -> NDArray[np.bool_]:
-        (height, width), sides = self.window(source).size, np.array(self.kernels)
+        height, width = self.window(source).size
+        sides = np.array(self.kernels)
         rows = abs(2 * np.arange(height) + 1 - height) < sides[:, :1]
         columns = abs(2 * np.arange(width) + 1 - width) < sides[:, 1:]
         return rows[:, :, None] & columns[:, None, :]
 
     def describe(self) -> str:
         kernels = " + ".join(f"{count} of {_sides(kernel)}" for kernel, count in Counter(self.kernels).items())
-        return kernels + ", depthwise" * self.depthwise + f", stride {_sides(self.stride)}" * (self.stride != (1, 1))
+        parts = [kernels]
+        if self.depthwise:
+            parts.append("depthwise")
+        if self.stride != (1, 1):
+            parts.append(f"stride {_sides(self.stride)}")
+        return ", ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -137,7 +144,7 @@ class Dense(_Layer):
 class _Pool(_Layer):
     size: Kernel = (2, 2)
     stride: Kernel | None = None
-    """By default the size."""
+    """By default it is the size."""
     padding: Padding = NO_PADDING
 
     depthwise: ClassVar[bool] = True
@@ -197,7 +204,7 @@ class Lookup(_Layer):
     """The two limits of `clip`, or the slope of `leaky_relu`."""
 
     def __post_init__(self) -> None:
-        if self.function not in FUNCTIONS or len(self.constants) != {"clip": 2, "leaky_relu": 1}.get(self.function, 0):
+        if len(self.constants) != FUNCTIONS.get(self.function):
             raise BadInput(f"{self.name}: the function must be one of {', '.join(FUNCTIONS)}, with its constants")
 
     def describe(self) -> str:

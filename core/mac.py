@@ -17,7 +17,7 @@ class Mac:
     """The product of `a` and `w` is `a * w - residue(a) * residue(w)`."""
 
     stages: int = 0
-    """ILM stages; 0 is the exact multiplier."""
+    """The number of ILM stages, where 0 is the exact multiplier."""
 
     @classmethod
     def parse(cls, text: str) -> "Mac":

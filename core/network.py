@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .encoding import NARROW_BITS, PIXELS, Codes, Encoding, Numbers, Scaled
 from .errors import BadInput
 from .graph import INPUT, Graph
-from .layers import AveragePool, Layer, Lookup, MaxPool, Summing, Weighted
+from .layers import Add, AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Summing, Weighted
 from .mac import EXACT, Mac
 
 Integers = NDArray[np.int64]
@@ -95,7 +95,7 @@ class Parameters:
     """A layer's integers. `bias`, `multiplier` and `shift` have one entry for each output channel."""
 
     weights: NDArray[Any]
-    """Kept as int8."""
+    """These are kept as int8."""
     bias: Integers
     multiplier: Integers
     shift: Integers
@@ -131,7 +131,8 @@ def _check_layout(graph: Graph, parameters: Mapping[str, FloatParameters | Param
     if set(parameters) != {layer.name for layer in graph.summing()}:
         raise BadInput("each convolution, dense layer, add and average, and no other, needs parameters")
     for layer in graph.summing():
-        weights, shape = parameters[layer.name].weights, graph.weight_shape(layer)
+        weights = parameters[layer.name].weights
+        shape = graph.weight_shape(layer)
         if weights.shape != shape or parameters[layer.name].bias.shape != shape[:1]:
             raise BadInput(f"{layer.name}: needs weights of shape {shape} and {shape[0]} biases")
         if weights[~graph.taps(layer)].any():
@@ -178,14 +179,17 @@ class Network:
         for name, mapping in (("parameters", dict(self.parameters)), ("tables", tables), ("ranges", ranges)):
             object.__setattr__(self, name, MappingProxyType(mapping))
         for layer in self.graph.layers:
-            if isinstance(layer, MaxPool):
-                ranges[layer.name] = self.operands(layer)
-            elif isinstance(layer, Lookup):
-                ranges[layer.name] = table_range(tables[layer.name])
-                self._check_table(layer)
-            else:
-                self._check_numbers(layer)
-                ranges[layer.name] = Interval.of_width(self.parameters[layer.name].output_bits, not layer.relu)
+            match layer:
+                case MaxPool():
+                    ranges[layer.name] = self.operands(layer)
+                case Lookup():
+                    ranges[layer.name] = table_range(tables[layer.name])
+                    self._check_table(layer)
+                case Conv() | Dense() | AveragePool() | Add():
+                    self._check_numbers(layer)
+                    ranges[layer.name] = Interval.of_width(self.parameters[layer.name].output_bits, not layer.relu)
+                case _:
+                    assert_never(layer)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.graph, dict(self.parameters), dict(self.tables), self.encoding)
@@ -220,7 +224,8 @@ class Network:
 
         An approximate product lies between zero and the exact one, so the bounds hold for it too.
         """
-        numbers, source = self.parameters[layer.name], self.operands(layer)
+        numbers = self.parameters[layer.name]
+        source = self.operands(layer)
         positive = numbers.weights.clip(min=0).sum(axis=(1, 2, 3), dtype=np.int64)
         negative = numbers.weights.clip(max=0).sum(axis=(1, 2, 3), dtype=np.int64)
         return (
@@ -252,7 +257,8 @@ class Network:
             raise BadInput(f"{layer.name}: its table needs {high - low + 1} entries of at most 8 bits")
 
     def _check_numbers(self, layer: Summing) -> None:
-        numbers, int32 = self.parameters[layer.name], Interval.of_width(32, signed=True)
+        numbers = self.parameters[layer.name]
+        int32 = Interval.of_width(32, signed=True)
         most_output_bits = SCORE_BITS - layer.relu if layer.name == self.graph.output else 8
 
         def require(condition: bool, rule: str) -> None:

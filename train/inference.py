@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 import torch
@@ -11,15 +11,16 @@ from torch import Tensor
 
 from ..core.encoding import Scaled
 from ..core.graph import INPUT, Graph
-from ..core.layers import Lookup, MaxPool
+from ..core.layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Summing
 from ..core.network import FloatNetwork
 from .operations import Compute, Step, as_maps, multiply, run, steps, without_weights
 
 _VALUES_IN_BATCH = 1 << 22
+_SMALLEST_MAP = 1024  # keeps a batch of short rows from growing without gain
 
 
 def batch_size(graph: Graph) -> int:
-    return max(1, _VALUES_IN_BATCH // max(1024, *(shape.size for shape in graph.shapes.values())))
+    return max(1, _VALUES_IN_BATCH // max(_SMALLEST_MAP, *(shape.size for shape in graph.shapes.values())))
 
 
 def tensor_or_none(array: NDArray[Any] | None) -> Tensor | None:
@@ -31,7 +32,8 @@ def float_program(network: FloatNetwork) -> dict[Step, Compute]:
 
 
 def float_scores(network: FloatNetwork, inputs: Scaled) -> NDArray[np.float32]:
-    program, size = float_program(network), batch_size(network.graph)
+    program = float_program(network)
+    size = batch_size(network.graph)
     batches = (run(program, {INPUT: as_maps(inputs[start : start + size])}) for start in range(0, len(inputs), size))
     return torch.cat([batch[network.graph.output].flatten(1) for batch in batches]).numpy()
 
@@ -53,11 +55,19 @@ def as_teacher(source: FloatNetwork | NDArray[np.floating]) -> Callable[[Tensor,
 
 
 def _compute(network: FloatNetwork, step: Step) -> Compute:
-    layer = step.layer
-    if isinstance(layer, Lookup | MaxPool):
-        return partial(without_weights, layer)
+    match layer := step.layer:
+        case Lookup() | MaxPool():
+            return partial(without_weights, layer)
+        case Conv() | Dense() | AveragePool() | Add():
+            return _summing(network, step, layer)
+        case _:
+            assert_never(layer)
+
+
+def _summing(network: FloatNetwork, step: Step, layer: Summing) -> Compute:
     numbers = network.parameters[layer.name]
-    weights, bias, pad = torch.tensor(numbers.weights), torch.tensor(numbers.bias), tensor_or_none(numbers.pad)
+    weights, bias = torch.tensor(numbers.weights), torch.tensor(numbers.bias)
+    pad = tensor_or_none(numbers.pad)
 
     def compute(sources: Sequence[Tensor]) -> Tensor:
         sums = multiply(network.graph, step, sources, weights, pad).add_(bias[:, None, None])

@@ -22,7 +22,7 @@ _EPSILON = 1e-5
 _MOMENTUM = 0.1
 SETTLED_BATCHES = 20
 """On a GPU all later steps are the same, so that they can be recorded."""
-_FRESH_NORM = 3**-0.5  # of a kernel's weights, as they are drawn
+_FRESH_NORM = 3**-0.5  # the length of a kernel's weights as they are first drawn
 
 
 class Start(NamedTuple):
@@ -30,11 +30,12 @@ class Start(NamedTuple):
 
     network: FloatNetwork
     moments: Mapping[str, NDArray[np.float32]]
-    """A row of means and a row of standard deviations."""
+    """Each layer has a row of its sums' means, and a row of their standard deviations."""
 
     @classmethod
     def measured(cls, network: FloatNetwork, inputs: Scaled) -> "Start":
-        program, moments = float_program(network), {}
+        program = float_program(network)
+        moments = {}
         values = run(program, {INPUT: as_maps(inputs[: max(16, 4 * batch_size(network.graph))])})
         for step in program:
             if numbers := network.parameters.get(step.layer.name):
@@ -71,11 +72,9 @@ class TrainableNet(nn.Module):
 
         super().__init__()
         self.graph = graph
-        channels = graph.input_shape.channels
-        # A trained network has its own scaling inside it.
-        self.standardiser = (
-            Standardiser.uniform(channels, 1) if start else standardiser or Standardiser.uniform(channels)
-        )
+        if start:  # a trained network has its own scaling inside it
+            standardiser = Standardiser.uniform(graph.input_shape.channels, gain=1)
+        self.standardiser = standardiser or Standardiser.uniform(graph.input_shape.channels)
         for name, values in self.standardiser._asdict().items():
             self.register_buffer(name, torch.tensor(values))
         self.program: dict[Step, Compute] = {
@@ -96,9 +95,12 @@ class TrainableNet(nn.Module):
             return run(self.program, {INPUT: as_maps(standard)})[self.graph.output].flatten(1)
         from .lanes import from_lanes, to_lanes
 
-        maps, rest, name = to_lanes(standard), dict(self.program), INPUT
+        maps = to_lanes(standard)
+        rest = dict(self.program)
+        name = INPUT
         for block, compute in self.in_lanes:
-            maps, name = compute(maps, block.masked(), block.gain.abs(), block.bias, *block.norm()), block.step.result
+            maps = compute(maps, block.masked(), block.gain.abs(), block.bias, *block.norm())
+            name = block.step.result
             del rest[block.step]
         return run(rest, {name: from_lanes(maps, self.graph.shapes[name])})[self.graph.output].flatten(1)
 
@@ -111,7 +113,8 @@ class TrainableNet(nn.Module):
     def _leading_convolutions(self) -> Iterator["_Block"]:
         previous = INPUT
         for block in self.blocks:
-            layer, pool = block.layer, block.step.pool
+            layer = block.layer
+            pool = block.step.pool
             alone = isinstance(layer, Conv) and self.graph.readers(previous) == [layer]
             if not alone or block.pad is not None or (pool and not pool.tiles):
                 return
@@ -134,25 +137,37 @@ class _Block(nn.Module):
         super().__init__()
         layer = step.layer
         assert isinstance(layer, Summing)
-        self.graph, self.step, self.layer, self.batches = graph, step, layer, 0
-        learns, is_last = isinstance(layer, Weighted), layer.name == graph.output
+        self.graph, self.step, self.layer = graph, step, layer
+        self.batches = 0
+        learns = isinstance(layer, Weighted)
+        is_last = layer.name == graph.output
         self.dropout = regularisers.dropout if is_last else 0
         self.is_normalised = learns and not is_last and (regularisers.dense_batch_norm or isinstance(layer, Conv))
-        shape, mask = graph.weight_shape(layer), torch.tensor(graph.taps(layer))[..., None].float()
-        if start is None:
-            assert learns
-            weights = (2 * torch.rand(shape) - 1) * mask / (mask.sum((1, 2, 3), keepdim=True) * shape[3]).sqrt()
-            bias, gain, pad = torch.zeros(shape[0]), torch.ones(shape[0]), None
-        else:
-            numbers, (mean, gain) = start.network.parameters[layer.name], torch.tensor(start.moments[layer.name])
-            weights, bias, pad = torch.tensor(numbers.weights), torch.tensor(numbers.bias), tensor_or_none(numbers.pad)
-            if self.is_normalised:
-                weights, bias = _FRESH_NORM * functional.normalize(weights.flatten(1)).reshape(shape), mean
-        self.weights, self.bias = nn.Parameter(weights, learns), nn.Parameter(bias.clone(), learns)
-        self.gain = nn.Parameter(gain.clone(), self.is_normalised)
-        buffers = {"mask": None if mask.all() else mask, "pad": pad}
-        for name, buffer in (buffers | {"mean": torch.zeros(shape[0]), "variance": torch.ones(shape[0])}).items():
-            self.register_buffer(name, buffer)
+        mask = torch.tensor(graph.taps(layer))[..., None].float()
+        weights, bias, gain = self._inherited(start) if start else self._fresh(mask)
+        self.weights = nn.Parameter(weights, learns)
+        self.bias = nn.Parameter(bias, learns)
+        self.gain = nn.Parameter(gain, self.is_normalised)
+        self.register_buffer("mask", None if mask.all() else mask)
+        self.register_buffer("pad", start and tensor_or_none(start.network.parameters[layer.name].pad))
+        self.register_buffer("mean", torch.zeros_like(bias))
+        self.register_buffer("variance", torch.ones_like(bias))
+
+    def _fresh(self, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The weights, bias and gain of a layer that starts from scratch."""
+        assert isinstance(self.layer, Weighted)
+        outputs, _, _, depth = shape = self.graph.weight_shape(self.layer)
+        fan_in = mask.sum((1, 2, 3), keepdim=True) * depth
+        return (2 * torch.rand(shape) - 1) * mask / fan_in.sqrt(), torch.zeros(outputs), torch.ones(outputs)
+
+    def _inherited(self, start: Start) -> tuple[Tensor, Tensor, Tensor]:
+        """The same for a layer that carries on. Behind batch norm only its weights' direction counts."""
+        numbers = start.network.parameters[self.layer.name]
+        weights = torch.tensor(numbers.weights)
+        mean, spread = map(torch.tensor, start.moments[self.layer.name])
+        if not self.is_normalised:
+            return weights, torch.tensor(numbers.bias), spread
+        return _FRESH_NORM * functional.normalize(weights.flatten(1)).reshape(weights.shape), mean, spread
 
     def masked(self) -> Tensor:
         return self.weights if self.mask is None else self.weights * self.mask
@@ -161,7 +176,9 @@ class _Block(nn.Module):
         """The running mean and variance, the share that this batch has in them, and epsilon."""
         self.batches += self.training
         is_settled = self.mean.is_cuda and self.batches > SETTLED_BATCHES
-        return self.mean, self.variance, max(_MOMENTUM, 0 if is_settled else max(1, self.batches) ** -0.5), _EPSILON
+        # The first batches count for more, so that a short training leaves usable statistics.
+        early_share = 0 if is_settled else max(1, self.batches) ** -0.5
+        return self.mean, self.variance, max(_MOMENTUM, early_share), _EPSILON
 
     def forward(self, sources: Sequence[Tensor]) -> Tensor:
         kept = [functional.dropout(sources[0], self.dropout, self.training)] if self.dropout else sources

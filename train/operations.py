@@ -1,10 +1,10 @@
-"""The layers in torch. Maps are images, channels, rows, columns, stored channels last."""
+"""The layers in torch. Maps are samples, channels, rows, columns, stored channels last."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import torch
 from torch import Tensor
@@ -12,11 +12,13 @@ from torch.nn import functional
 
 from ..core.encoding import Scaled
 from ..core.graph import Graph
-from ..core.layers import Add, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Padding, Summing
+from ..core.layers import Add, AveragePool, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Padding, Summing, Window
 from .convolution import convolve
 
 LANES = 16
-"""The images that `lanes` trains side by side. It is here so that Numba is imported only to train."""
+"""The samples that `lanes` trains side by side. It is here so that Numba is imported only to train."""
+_CHANNELS_AT_ONCE = 8  # an AVX2 register's floats
+_CALL_COST_IN_TAPS = 3
 
 Values = dict[str, Tensor]
 Compute = Callable[[Sequence[Tensor]], Tensor]
@@ -53,29 +55,42 @@ def as_maps(inputs: Scaled | Tensor) -> Tensor:
 
 def multiply(graph: Graph, step: Step, sources: Sequence[Tensor], weights: Tensor, pad: Tensor | None = None) -> Tensor:
     """A layer's sums without the bias, pooled."""
-    layer, source = step.layer, sources[0]
+    layer = step.layer
     assert isinstance(layer, Summing)
-    if isinstance(layer, Dense):
-        return _pooled(
-            step, functional.linear(source.permute(0, 2, 3, 1).flatten(1), weights.flatten(1))[..., None, None]
-        )
-    if isinstance(layer, Add):
-        return _pooled(step, source * weights[:, :, :1, 0] + sources[1] * weights[:, :, 1:, 0])
-    window, weights, parts, start = graph.window(layer), weights.permute(0, 3, 1, 2), [], 0
-    bundles = (
-        _bundles(layer.kernels) if isinstance(layer, Conv) and not layer.depthwise else [(len(weights), window.size)]
-    )
+    match layer:
+        case Dense():
+            rows = sources[0].permute(0, 2, 3, 1).flatten(1)
+            parts = [functional.linear(rows, weights.flatten(1))[..., None, None]]
+        case Add():
+            parts = [sources[0] * weights[:, :, :1, 0] + sources[1] * weights[:, :, 1:, 0]]
+        case Conv() | AveragePool():
+            parts = _convolved(layer, graph.window(layer), sources[0], weights, pad)
+        case _:
+            assert_never(layer)
+    pooled = [max_pool(step.pool, part) if step.pool else part for part in parts]
+    return pooled[0] if len(pooled) == 1 else torch.cat(pooled, 1)
+
+
+def _convolved(
+    layer: Conv | AveragePool, window: Window, source: Tensor, weights: Tensor, pad: Tensor | None
+) -> Iterator[Tensor]:
+    """The sums of one bundle of channels after another."""
+    bundles = [(len(weights), window.size)]
+    if isinstance(layer, Conv) and not layer.depthwise:
+        bundles = _bundles(layer.kernels)
+    start = 0
     for count, (height, width) in bundles:
+        # A bundle's kernels lie centred in the window, and need that much less padding.
         down, across = (window.size[0] - height) // 2, (window.size[1] - width) // 2
-        bundle = weights[start : start + count, :, down : down + height, across : across + width]
+        kernels = weights[start : start + count, down : down + height, across : across + width].permute(0, 3, 1, 2)
         top, left, bottom, right = (side - cut for side, cut in zip(window.padding, (down, across) * 2, strict=True))
-        operand, padding = source, (top, left)
-        if pad is not None or padding != (bottom, right) or min(padding) < 0:
-            operand, padding = padded(source, (top, left, bottom, right), pad), (0, 0)
-        part = convolve(operand, bundle, window.stride, padding, groups=count if layer.depthwise else 1)
-        parts.append(_pooled(step, part.contiguous(memory_format=torch.channels_last)))
+        groups = count if layer.depthwise else 1
+        if pad is None and (top, left) == (bottom, right) and min(top, left) >= 0:
+            sums = convolve(source, kernels, window.stride, (top, left), groups)
+        else:
+            sums = convolve(padded(source, (top, left, bottom, right), pad), kernels, window.stride, (0, 0), groups)
+        yield sums.contiguous(memory_format=torch.channels_last)
         start += count
-    return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
 
 def padded(source: Tensor, padding: Padding, pad: Tensor | None) -> Tensor:
@@ -97,13 +112,14 @@ def activate(layer: Lookup, source: Tensor) -> Tensor:
     return functions[layer.function](source, *layer.constants)
 
 
-def without_weights(layer: Layer, sources: Sequence[Tensor]) -> Tensor:
-    assert isinstance(layer, Lookup | MaxPool)
-    return activate(layer, sources[0]) if isinstance(layer, Lookup) else max_pool(layer, sources[0])
-
-
-def _pooled(step: Step, sums: Tensor) -> Tensor:
-    return max_pool(step.pool, sums) if step.pool else sums
+def without_weights(layer: Lookup | MaxPool, sources: Sequence[Tensor]) -> Tensor:
+    match layer:
+        case Lookup():
+            return activate(layer, sources[0])
+        case MaxPool():
+            return max_pool(layer, sources[0])
+        case _:
+            assert_never(layer)
 
 
 @cache
@@ -113,13 +129,14 @@ def _bundles(kernels: tuple[Kernel, ...]) -> list[tuple[int, Kernel]]:
     A call has a fixed cost and works on eight channels at a time, so padding a few kernels often beats a new call.
     """
     runs = [(len(list(run)), kernel) for kernel, run in groupby(kernels)]
+    # Entry n is the cost and the bundles of the best way to cover the first n runs.
     best: list[tuple[float, list[tuple[int, Kernel]]]] = [(0, [])]
     for end in range(1, len(runs) + 1):
         options = []
         for start in range(end):
             count = sum(length for length, _ in runs[start:end])
             height, width = (max(kernel[axis] for _, kernel in runs[start:end]) for axis in (0, 1))
-            cost = (height * width + 3) * (math.ceil(count / 8) + 1)
+            cost = (height * width + _CALL_COST_IN_TAPS) * (math.ceil(count / _CHANNELS_AT_ONCE) + 1)
             options.append((best[start][0] + cost, [*best[start][1], (count, (height, width))]))
         best.append(min(options))
     return best[-1][1]

@@ -39,7 +39,6 @@ class Anomaly(Task):
     threshold: float = 0
 
     kind: ClassVar[str] = "anomaly"
-    fits_values: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.threshold):

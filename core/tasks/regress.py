@@ -30,7 +30,6 @@ class Regress(Task):
     scale: tuple[float, ...]
 
     kind: ClassVar[str] = "regress"
-    fits_values: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         sizes_agree = 0 < len(self.targets) == len(self.offset) == len(self.scale)

@@ -40,6 +40,10 @@ class Several(Task):
     def outputs(self) -> tuple[Task, ...]:
         return self.parts
 
+    @property
+    def fits_values(self) -> bool:
+        return any(part.fits_values for part in self.parts)
+
     def spans(self) -> Iterator[tuple[Task, slice]]:
         """Each output with the place of its scores."""
         start = 0

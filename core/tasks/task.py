@@ -36,8 +36,6 @@ class Task(ABC):
 
     kind: ClassVar[str]
     """The word for `--task`."""
-    fits_values: ClassVar[bool] = False
-    """Whether training fits each score to a value, and not only to an order among the scores."""
 
     @property
     @abstractmethod
@@ -52,6 +50,11 @@ class Task(ABC):
     def shifts_together(self) -> bool:
         """Whether adding one number to all of a sample's scores leaves its answer as it is."""
         return False
+
+    @property
+    def fits_values(self) -> bool:
+        """Whether training fits each score to a value, and not only to an order among the scores."""
+        return not self.shifts_together
 
     # Answers
 

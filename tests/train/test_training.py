@@ -5,7 +5,7 @@ from evo_export.core import Shape
 from evo_export.core.costs import costs
 from evo_export.core.vectors import synthetic_images
 from evo_export.train import TEMPLATES, Recipe, fit, float_scores
-from evo_export.train.loop import _augment
+from evo_export.train.batches import augmented
 from evo_export.train.modules import Regularisers, TrainableNet
 from hypothesis import given, settings
 from networks import accuracy, chain, random_graph, seeds
@@ -54,7 +54,7 @@ def test_images_shift_by_a_sixteenth_and_mirror_only_when_allowed():
     pixels = torch.zeros(200, 16, 32, 1, dtype=torch.uint8)
     pixels[:, 8, 4] = 255
     torch.manual_seed(0)
-    shifted = torch.cat([_augment(pixels, False, torch.zeros(1, dtype=pixels.dtype)) for _ in range(20)])
+    shifted = torch.cat([augmented(pixels, False, torch.zeros(1, dtype=pixels.dtype)) for _ in range(20)])
     places = {tuple(place) for place in shifted.nonzero()[:, 1:3].tolist()}
     assert places == {(row, column) for row in range(7, 10) for column in range(2, 7)}
-    assert _augment(pixels, True, torch.zeros(1, dtype=pixels.dtype))[:, :, 16:].any()
+    assert augmented(pixels, True, torch.zeros(1, dtype=pixels.dtype))[:, :, 16:].any()

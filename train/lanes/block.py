@@ -77,9 +77,9 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
-        block, (maps, weights, gain, bias), slopes = ctx.block, ctx.inputs, vars(ctx).pop("sums")
+        block, (maps, weights, gain, bias), sum_gradients = ctx.block, ctx.inputs, vars(ctx).pop("sums")
         gradients = kernels.denormalise(
-            outer[0].contiguous().numpy(), slopes, ctx.moments, gain, bias, block.floor, ctx.epsilon
+            outer[0].contiguous().numpy(), sum_gradients, ctx.moments, gain, bias, block.floor, ctx.epsilon
         )
         if block.depthwise:
             convolve, correlate, reverse = kernels.convolve_depthwise, kernels.correlate_depthwise, weights
@@ -89,12 +89,12 @@ class _Function(torch.autograd.Function):
         inner, spread = _aligned(*maps.shape) if ctx.needs_input_grad[0] else None, _aligned(*block.sums_shape)
         if block.pool is not None:
             spread.fill(0)
-        for index, slope in enumerate(slopes):
+        for index, sum_gradient in enumerate(sum_gradients):
             if block.pool is not None:
-                kernels.unpool(slope, block.pool, ctx.winners[index], slope := spread)
-            correlate(maps[index], slope, block.taps, block.table, gradient)
+                kernels.unpool(sum_gradient, block.pool, ctx.winners[index], sum_gradient := spread)
+            correlate(maps[index], sum_gradient, block.taps, block.table, gradient)
             if inner is not None:
-                convolve(slope, reverse, block.taps_back, block.table_back, inner[index])
+                convolve(sum_gradient, reverse, block.taps_back, block.table_back, inner[index])
         found = (inner, gradient[: len(weights)], *gradients, None, None)
         return tuple(None if array is None else torch.from_numpy(array) for array in found)
 

@@ -54,9 +54,9 @@ def convolve(source: Floats, weights: Floats, spans: Table, table: Table, sums: 
 
 
 @_compiled
-def correlate(source: Floats, slopes: Floats, spans: Table, table: Table, gradient: Floats) -> None:
+def correlate(source: Floats, sum_gradients: Floats, spans: Table, table: Table, gradient: Floats) -> None:
     """Adds to the weights' gradient, which has room for whole sets of output channels."""
-    last = len(slopes) - 1
+    last = len(sum_gradients) - 1
     for tile in range(0, len(table) - 1, 64):
         for group in range(len(spans)):
             a = group * TOGETHER
@@ -68,10 +68,10 @@ def correlate(source: Floats, slopes: Floats, spans: Table, table: Table, gradie
                     sum_a = sum_b = sum_c = sum_d = filled(0)
                     for pixel in range(tile, min(tile + 64, len(table) - 1)):
                         value = load(source, (channel, table[np.uintp(pixel), tap]))
-                        sum_a += value * load(slopes, (a, pixel))
-                        sum_b += value * load(slopes, (b, pixel))
-                        sum_c += value * load(slopes, (c, pixel))
-                        sum_d += value * load(slopes, (d, pixel))
+                        sum_a += value * load(sum_gradients, (a, pixel))
+                        sum_b += value * load(sum_gradients, (b, pixel))
+                        sum_c += value * load(sum_gradients, (c, pixel))
+                        sum_d += value * load(sum_gradients, (d, pixel))
                     gradient[a, tap, channel] += total(sum_a)
                     gradient[a + 1, tap, channel] += total(sum_b)
                     gradient[a + 2, tap, channel] += total(sum_c)
@@ -95,13 +95,15 @@ def convolve_depthwise(source: Floats, weights: Floats, taps: Table, table: Tabl
 
 
 @_compiled
-def correlate_depthwise(source: Floats, slopes: Floats, taps: Table, table: Table, gradient: Floats) -> None:
-    for channel in range(len(slopes)):
+def correlate_depthwise(source: Floats, sum_gradients: Floats, taps: Table, table: Table, gradient: Floats) -> None:
+    for channel in range(len(sum_gradients)):
         for tap in taps[channel, 1 : 1 + taps[channel, 0]]:
             one = two = filled(0)
             for pixel in range(0, len(table) - 1, 2):
-                one += load(slopes, (channel, pixel)) * load(source, (channel, table[np.uintp(pixel), tap]))
-                two += load(slopes, (channel, pixel + 1)) * load(source, (channel, table[np.uintp(pixel + 1), tap]))
+                one += load(sum_gradients, (channel, pixel)) * load(source, (channel, table[np.uintp(pixel), tap]))
+                two += load(sum_gradients, (channel, pixel + 1)) * load(
+                    source, (channel, table[np.uintp(pixel + 1), tap])
+                )
             gradient[channel, tap, 0] += total(one + two)
 
 
@@ -119,13 +121,13 @@ def pool(sums: Floats, table: Table, pooled: Floats, winners: Floats) -> None:
 
 
 @_compiled
-def unpool(slopes: Floats, table: Table, winners: Floats, spread: Floats) -> None:
+def unpool(sum_gradients: Floats, table: Table, winners: Floats, spread: Floats) -> None:
     """Windows must not overlap. Pixels that none of them covers are left as they are."""
-    for channel in range(len(slopes)):
+    for channel in range(len(sum_gradients)):
         for pixel in range(len(table)):
-            slope, winner = load(slopes, (channel, pixel)), load(winners, (channel, pixel))
+            sum_gradient, winner = load(sum_gradients, (channel, pixel)), load(winners, (channel, pixel))
             for tap in range(table.shape[1]):
-                store(spread, (channel, table[pixel, tap]), if_equal(winner, filled(tap), slope, filled(0)))
+                store(spread, (channel, table[pixel, tap]), if_equal(winner, filled(tap), sum_gradient, filled(0)))
 
 
 @_compiled
@@ -157,9 +159,9 @@ def normalise(sums: Floats, gain: Floats, bias: Floats, floor: float, epsilon: f
 
 @_compiled
 def denormalise(
-    slopes: Floats, sums: Floats, moments: Floats, gain: Floats, bias: Floats, floor: float, epsilon: float
+    sum_gradients: Floats, sums: Floats, moments: Floats, gain: Floats, bias: Floats, floor: float, epsilon: float
 ) -> Floats:
-    """Overwrites `sums` with their slopes. Returns the gradients of the gain and the bias."""
+    """Overwrites `sums` with their sum_gradients. Returns the gradients of the gain and the bias."""
     maps, channels, pixels = sums.shape[0], sums.shape[1], sums.shape[2] - 1
     gradients = np.empty((2, channels), np.float32)
     for channel in range(channels):
@@ -170,15 +172,15 @@ def denormalise(
         for index in range(maps):
             for pixel in range(pixels):
                 value = load(sums, (index, channel, pixel)) + centre
-                slope = if_greater(value * times, cut, load(slopes, (index, channel, pixel)), zero)
-                first += slope
-                second += slope * value
+                sum_gradient = if_greater(value * times, cut, load(sum_gradients, (index, channel, pixel)), zero)
+                first += sum_gradient
+                second += sum_gradient * value
         gradients[0, channel], gradients[1, channel] = total(second) * inverse, total(first)
         share = -scale / (maps * pixels * LANES)
         tilt, level = filled(share * inverse * gradients[0, channel]), filled(share * gradients[1, channel])
         for index in range(maps):
             for pixel in range(pixels):
                 value = load(sums, (index, channel, pixel)) + centre
-                slope = if_greater(value * times, cut, load(slopes, (index, channel, pixel)), zero)
-                store(sums, (index, channel, pixel), slope * times + (value * tilt + level))
+                sum_gradient = if_greater(value * times, cut, load(sum_gradients, (index, channel, pixel)), zero)
+                store(sums, (index, channel, pixel), sum_gradient * times + (value * tilt + level))
     return gradients
