@@ -14,6 +14,7 @@ from ..core.system.progress import Progress, silent
 from ..core.system.tuning import one_thread
 from ..core.tasks import Metric
 from ..data.dataset import Dataset
+from ..train.binning import can_be_binned
 from ..train.inference import float_scores
 from ..train.templates import default_net, template_named
 from .dispatcher import Dispatcher
@@ -25,7 +26,7 @@ from .prior import Prior
 from .published import PublishedMethod
 from .schedule import SHORTEST_BUDGET, Schedule
 from .settings import SearchSettings
-from .spaces import InheritedSpace, OpenSpace, Space, TemplateSpace
+from .spaces import BinnedSpace, InheritedSpace, OpenSpace, Space, TemplateSpace
 from .workers import cluster_workers, local_workers
 
 _FEWEST_SECONDS_AFTER_SETUP = SHORTEST_BUDGET / 4
@@ -75,7 +76,8 @@ def _space(dataset: Dataset, settings: SearchSettings) -> Space:
         return InheritedSpace(settings.ancestor, dataset.train.inputs, settings.limits)
     is_published = isinstance(settings.method, PublishedMethod)
     if not settings.template and not is_published:
-        return OpenSpace(dataset.shape, dataset.task.width, settings.limits, settings.shapes)
+        kind = BinnedSpace if dataset.task.fits_values and can_be_binned(dataset.shape) else OpenSpace
+        return kind(dataset.shape, dataset.task.width, settings.limits, settings.shapes)
     name = _template_name(dataset, settings)
     template = template_named(name)
     if is_published and not template.channels:
@@ -99,7 +101,8 @@ def _schedule(dataset: Dataset, settings: SearchSettings, journal: Journal, work
     setup_seconds = journal.as_at_start("setup", int(time.monotonic() - budget.started))
     if budget.seconds - setup_seconds < _FEWEST_SECONDS_AFTER_SETUP:
         raise BadInput(f"--budget is too short to train anything: starting up alone took {setup_seconds}s")
-    return Schedule(budget, journal.as_at_start("workers", workers), len(dataset.train.targets), setup_seconds)
+    workers = journal.as_at_start("workers", workers)
+    return Schedule(budget, workers, len(dataset.train.targets), setup_seconds, dataset.task.fits_values)
 
 
 def _run_method(dispatcher: Dispatcher, dataset: Dataset, settings: SearchSettings, baseline: Graph) -> None:
@@ -112,7 +115,8 @@ def _run_method(dispatcher: Dispatcher, dataset: Dataset, settings: SearchSettin
         case None:
             prior = Prior() if Prior.suits(dataset, space, dispatcher.schedule) else None
             is_large = min(dataset.shape.height, dataset.shape.width) >= _SMALLEST_MIRRORED_SIDE
-            tries_mirroring = is_large and not dataset.mirror_keeps_label and not settings.ancestor
+            may_mirror = not dataset.mirror_keeps_label and not dataset.task.fits_values
+            tries_mirroring = is_large and may_mirror and not settings.ancestor
             SuccessiveHalving(
                 dispatcher, aims_at_ceiling=settings.limits.name_a_size, tries_mirroring=tries_mirroring, prior=prior
             ).run()

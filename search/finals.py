@@ -62,10 +62,15 @@ def train_finalists(
 
 
 def _is_worth_distilling(dispatcher: Dispatcher) -> bool:
-    """The semi-finals' speed tells how many epochs a finalist would get. An ancestor is a teacher already."""
+    """The semi-finals' speed tells how many epochs a finalist would get.
+
+    An ancestor is a teacher already, and values to fit say as much as a teacher's scores would.
+    """
     schedule = dispatcher.schedule
     speeds = [each.epochs_per_second for each in dispatcher.journal.of("semi-final").values()]
-    if dispatcher.space.ancestor or not speeds or schedule.training_samples not in _SAMPLES_FOR_DISTILLING:
+    if dispatcher.space.ancestor or schedule.fits_values:
+        return False
+    if not speeds or schedule.training_samples not in _SAMPLES_FOR_DISTILLING:
         return False
     epochs = schedule.most_finalist_epochs
     if schedule.timed:

@@ -53,6 +53,8 @@ class Genome:
     blocks: tuple[ConvBlock, ...]
     units: tuple[int, ...]
     """The width of each hidden dense layer."""
+    bins: int = 0
+    """How many bins each column of a table is first cut into, if any."""
 
     @property
     def kernel_count(self) -> int:
@@ -72,7 +74,7 @@ class Genome:
     def to_plain(self) -> list[Any]:
         """The genes as JSON values, with each block's kernels as a count for each shape."""
         blocks = [vars(block) | {"kernels": list(Counter(block.kernels).items())} for block in self.blocks]
-        return [blocks, self.units]
+        return [blocks, self.units, self.bins]
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> "Genome":
@@ -80,8 +82,8 @@ class Genome:
             kernels = tuple((height, width) for (height, width), count in genes["kernels"] for _ in range(count))
             return ConvBlock(kernels, depthwise=genes["depthwise"], stride=genes["stride"], pool=genes["pool"])
 
-        blocks, units = plain
-        return cls(tuple(map(block, blocks)), tuple(units))
+        blocks, units, *bins = plain
+        return cls(tuple(map(block, blocks)), tuple(units), *bins)
 
 
 def drawn(options: Sequence[Option], count: int, rng: np.random.Generator) -> list[Option]:

@@ -11,6 +11,7 @@ import torch
 from ..core.graph import Graph
 from ..core.network import FloatNetwork
 from ..core.tasks import Scores
+from ..core.tasks.classify import has_rare_class
 from ..data.dataset import Dataset
 from ..data.parts import Samples
 from ..quant import quantised_model
@@ -97,7 +98,7 @@ class TrainingJob:
         """A trial takes only some, or validating would outlast its training. All trials take the same ones."""
         validation = dataset.validation
         # A part of the split could lack a rare class, or every anomaly.
-        has_rare_targets = dataset.task.sample_weights(validation.targets) is not None
+        has_rare_targets = has_rare_class(dataset.task.strata(validation.targets))
         if self.round != "trial" or self.recipe is None or has_rare_targets:
             return validation
         trained_samples = self.recipe.epochs * len(dataset.train.targets)

@@ -21,6 +21,7 @@ _MOST_TRIALS_PER_WORKER = 80
 _MOST_TRIALS = 600  # fitting the surrogate takes time in the cube of their number
 _TRAINING_SHARE_OF_A_TRIAL = 0.9  # the rest of its time goes to validation
 _MOST_TRIAL_EPOCHS = 4
+_MOST_TRIAL_EPOCHS_FOR_VALUES = 30
 _UNTIMED_TRIAL_SAMPLES = 60_000
 _TRIALS_PER_BATCH = 8
 
@@ -70,6 +71,8 @@ class Schedule:
     training_samples: int
     setup_seconds: float = 0
     """The time that went by before the first trial. The rounds' shares are of the rest."""
+    fits_values: bool = False
+    """Such a net takes few and large steps on small data, and so needs more epochs to show its worth."""
 
     @property
     def timed(self) -> bool:
@@ -105,9 +108,8 @@ class Schedule:
 
     @property
     def most_trial_epochs(self) -> float:
-        if self.timed:
-            return _MOST_TRIAL_EPOCHS
-        return min(_UNTIMED_TRIAL_SAMPLES / self.training_samples, _MOST_TRIAL_EPOCHS)
+        most = _MOST_TRIAL_EPOCHS_FOR_VALUES if self.fits_values else _MOST_TRIAL_EPOCHS
+        return most if self.timed else min(_UNTIMED_TRIAL_SAMPLES / self.training_samples, most)
 
     @property
     def semi_finalists(self) -> int:

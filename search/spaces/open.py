@@ -80,7 +80,8 @@ class OpenSpace(Space):
             is_depthwise = block.depthwise and bool(blocks)
             width = blocks[-1].width if is_depthwise else min(block.width, _MOST_KERNELS)
             blocks.append(replace(block.resized(width), depthwise=is_depthwise, pool=pool != _ONE_PIXEL))
-        return Genome(tuple(blocks), tuple(whole_units(units, _MOST_UNITS) for units in genome.units))
+        units = tuple(whole_units(count, _MOST_UNITS) for count in genome.units)
+        return replace(genome, blocks=tuple(blocks), units=units)
 
     @property
     def smallest(self) -> Genome:

@@ -121,7 +121,8 @@ class Space(ABC):
     def scaled(self, genome: Genome, factor: float) -> Genome:
         """Multiplies every layer's width by `factor`."""
         blocks = tuple(block.resized(max(1, round(block.width * factor))) for block in genome.blocks)
-        return self.normalised(Genome(blocks, tuple(round(units * factor) for units in genome.units)))
+        units = tuple(round(count * factor) for count in genome.units)
+        return self.normalised(replace(genome, blocks=blocks, units=units))
 
     def mutate(self, parent: Genome, rng: Generator) -> Genome:
         """Changes the width or the shapes of one or more layers. The child may need `repair`."""

@@ -8,10 +8,11 @@ from evo_export.core.layers import Conv, Dense, MaxPool
 from evo_export.core.network import FloatNetwork, FloatParameters
 from evo_export.core.vectors import synthetic_images
 from evo_export.search.genome import SQUARES, Genome
-from evo_export.search.spaces import InheritedSpace, Limits, OpenSpace, TemplateSpace
+from evo_export.search.spaces import BinnedSpace, InheritedSpace, Limits, OpenSpace, TemplateSpace
 from evo_export.search.surrogate import features
 from evo_export.targets import BOARDS
 from evo_export.train import TEMPLATES, float_scores
+from evo_export.train.binning import is_binned
 from evo_export.train.modules import Regularisers, TrainableNet
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -115,3 +116,12 @@ def test_a_candidate_that_cuts_nothing_starts_as_the_same_function(trained, digi
     np.testing.assert_allclose(float_scores(start.network, images), expected, atol=1e-3)
     found = TrainableNet(start.network.graph, Regularisers(), start)(torch.tensor(images)).detach().numpy()
     np.testing.assert_allclose(found, expected, atol=0.05)
+
+
+@settings(max_examples=5)
+@given(seeds)
+def test_nets_for_a_table_come_with_and_without_bins_and_keep_to_the_limit(seed):
+    space, rng = BinnedSpace(Shape(1, 1, 8), 1, Limits(5000)), np.random.default_rng(seed)
+    genomes = [space.repair(space.mutate(space.random(rng, 5000), rng), rng) for _ in range(40)]
+    assert {is_binned(space.graph(genome)) for genome in genomes} == {True, False}
+    assert all(space.mults(genome) <= 5000 and Genome.from_plain(genome.to_plain()) == genome for genome in genomes)
