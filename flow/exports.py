@@ -54,7 +54,7 @@ def hls(options: HlsOptions) -> HlsResult:
     with staged_folder(folder, "hls") as staging:
         options.progress("Writing the hls4ml project")
         sizing = size_for(model.network, target)
-        hls_model = write_project(model.network, staging, target, sizing)
+        hls_model = write_project(model.network, staging, target, sizing, model.describe_outputs())
         write_ends(model, staging)
         check_hls(staging, model.network, inputs.images, options.progress)
     hls_model.config.config["OutputDir"] = str(folder.absolute())

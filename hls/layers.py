@@ -1,187 +1,266 @@
-"""The network as hls4ml's layer list."""
+"""The network as hls4ml's list of nodes. A layer that is too wide for the vendor's tools is built in parts."""
 
-from itertools import groupby
-from typing import Any
+import math
+from dataclasses import replace
+from typing import Any, assert_never
 
 import numpy as np
 
 from ..core.graph import INPUT
-from ..core.layers import Add, AveragePool, Conv, Dense, Kernel, Lookup, MaxPool, Summing, Window
+from ..core.layers import Add, AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Summing
 from ..core.network import Interval, Network
-from .nodes import NodeList, geometry_of, integer_type
-from .sizing import Pace, branch_depth, skip_depths, values_per_beat
+from .branches import Branch, branches
+from .limits import MOST_PARTITIONED, MOST_UNROLLED
+from .nodes import LEAST_DEPTH, NodeList, differences, geometry_of, integer_type
+from .sizing import Pace, branch_depth, skip_depths
+from .streams import Stream, fewest_beats, most_channels, split
+
+Parts = list[Stream]
+"""A layer's output, in the order of its channels."""
+
+_LEAST_SUM_BITS = 3
 
 
-def node_name(layer: str) -> str:
-    """A prefix keeps any layer's name clear of C++'s and hls4ml's reserved words."""
-    return f"l_{layer}"
+def node_name(layer: str, part: int = 0) -> str:
+    """The node that gives a part of a layer's output. The prefix avoids C++'s and hls4ml's reserved words."""
+    return f"l{part or ''}_{layer}"
 
 
 class LayerList(NodeList):
     def __init__(self, network: Network, pace: Pace) -> None:
-        self.network, self.pace = network, pace
         super().__init__()
-        self.beat_values: dict[str, int] = {}
-        """The values in each beat that a dense layer's nodes give."""
-        self.ilm_stages: dict[str, int] = {}
-        self.sliding_pools: list[str] = []
-        """Those whose stride is not their size."""
+        self.network = network
+        self.graph = network.graph
+        self.pace = pace
         self.multipliers = 0
+        self._most_in_one_node = 0
 
-        graph, pixel = network.graph, integer_type(network.ranges[INPUT])
-        self._add("InputLayer", node_name(INPUT), [], {"result": pixel}, input_shape=list(graph.input_shape))
-        streams = {INPUT: self._for_readers(INPUT)}
-        for layer in graph.layers:
-            sources = [streams[name].pop() for name in layer.inputs]
-            if isinstance(layer, Lookup):
-                self._lookup(layer, sources[0])
-            elif isinstance(layer, MaxPool):
-                self._pool(layer, sources[0])
-            elif isinstance(layer, Add):
-                self._requantise(layer, self._sum_of_two(layer, sources))
-            elif isinstance(layer, Dense):
-                self._requantise(layer, self._dense(layer, sources[0]))
-            else:
-                self._requantise(layer, self._conv(layer, sources[0]))
-            self.settings[node_name(layer.name)]["Trace"] = True
-            streams[layer.name] = self._for_readers(layer.name)
+        self.input = self.traced(self._input(), node_name(INPUT))
+        unread = {INPUT: self._for_readers([self.input])}
+        for layer in self.graph.layers:
+            self.layer_name = layer.name
+            parts = self._layer(layer, [unread[name].pop() for name in layer.inputs])
+            parts = [self.traced(part, node_name(layer.name, index)) for index, part in enumerate(parts)]
+            unread[layer.name] = self._for_readers(parts)
+        self.output = self.streams[node_name(self.graph.output)]
 
-    def _for_readers(self, name: str) -> list[str]:
-        graph = self.network.graph
-        return self._copies(
-            node_name(name), max(1, len(graph.readers(name))), graph.shapes[name], self.network.ranges[name], 2
-        )
+    @property
+    def keeps_pace(self) -> bool:
+        """Whether no node needs more multipliers than the tools unroll, and no stream more than a beat each cycle."""
+        most_beats = max(stream.shape.pixels * stream.beats_per_pixel for stream in self.streams.values())
+        return self._most_in_one_node <= MOST_UNROLLED and most_beats <= self.pace.cycles_per_image
 
-    def _multiply(self, kind: str, layer: Summing, name: str, source: str, reuse: int, **attributes: Any) -> str:
-        numbers, sums = self.network.parameters[layer.name], self._sums(layer)
-        # hls4ml takes ap_int<2> for ternary weights, and would read -2 as 1.
-        weight = integer_type(Interval.of_weights(numbers.weight_bits))
-        self._add(kind, name, [source], {"weight": weight, "bias": sums, "accum": sums, "result": sums}, **attributes)
-        self.settings[name]["ReuseFactor"] = reuse
-        self.multipliers += attributes["weight_data"].size // reuse * (not isinstance(layer, AveragePool))
-        if numbers.mac.stages:
-            self.ilm_stages[name] = numbers.mac.stages
-        return name
+    def _input(self) -> Stream:
+        """A value fills whole bytes, so that the port's layout does not depend on how a tool packs it."""
+        shape = self.graph.input_shape
+        values = Interval.of_width(np.iinfo(self.network.encoding.code_type).bits, signed=False)
+        beats = fewest_beats(shape.channels, values)
+        port = Stream(INPUT, shape.height, shape.width, range(shape.channels), values, beats)
+        return self.add("InputLayer", "port", [], port, input_shape=list(shape))
 
-    def _conv(self, layer: Conv | AveragePool, source: str) -> str:
-        """A branch for each run of one kernel shape, so that no multiplier serves a tap that does not exist."""
-        graph, numbers, values = self.network.graph, self.network.parameters[layer.name], self.network.operands(layer)
-        name, window, shape = node_name(layer.name), graph.window(layer), graph.source_shape(layer)
+    def _for_readers(self, parts: Parts) -> list[Parts]:
+        count = max(1, len(self.graph.readers(self.layer_name)))
+        return [list(copy) for copy in zip(*(self.copies(part, count) for part in parts), strict=True)]
+
+    def _layer(self, layer: Layer, sources: list[Parts]) -> Parts:
+        match layer:
+            case Conv() | AveragePool():
+                return self._convolution(layer, sources[0])
+            case Dense():
+                return self._dense(layer, sources[0])
+            case Add():
+                return self._add(layer, sources)
+            case MaxPool():
+                return self._max_pool(layer, sources[0])
+            case Lookup():
+                return self._lookup(layer, sources[0])
+            case _:
+                assert_never(layer)
+
+    def _convolution(self, layer: Conv | AveragePool, source: Parts) -> Parts:
+        """With a branch for each kernel shape, no multiplier serves a tap that does not exist."""
+        window = self.graph.window(layer)
+        shape = self.graph.source_shape(layer)
         # A convolution takes no input while it works through the padding between two images.
         padding_cycles = self.pace.cycles_per_image * window.padding[0] // shape.height
-        self._deepen(source, self.pace.depth_while_busy(shape, padding_cycles))
-        runs = [(window.size, len(numbers.bias))]
-        if isinstance(layer, Conv) and not layer.depthwise:
-            runs = [(kernel, len(list(run))) for kernel, run in groupby(layer.kernels)]
-        joined, first = "", 0
-        sources = self._copies(source, len(runs), shape, values, branch_depth(shape, window.size))
-        for index, ((kernel, count), copy) in enumerate(zip(runs, sources, strict=True)):
-            branch = self._branch(
-                layer, f"{name}_{kernel[0]}x{kernel[1]}_{index}", copy, kernel, slice(first, first + count)
-            )
-            if len(runs) > 1:
-                self._deepen(branch, branch_depth(shape, window.size))
-            if joined:
-                inputs, precision = [joined, branch], {"result": self._sums(layer)}
-                branch = self._add("Concatenate", f"{name}_join{index}", inputs, precision, axis=3, op="concatenate3d")
-            joined, first = branch, first + count
-        return joined
+        for part in source:
+            self.deepen(part, self.pace.depth_while_busy(shape, padding_cycles))
+        has_pad_values = self.network.parameters[layer.name].pad is not None
+        widest_input = differences(source[0].values) if has_pad_values else source[0].values
+        cut = branches(self.network, layer, most_channels(widest_input), most_channels(self._sums(layer)))
+        skew = branch_depth(shape, window.size)
+        inputs = iter(self.regrouped(source, [channels for branch in cut for channels in branch.inputs], skew))
+        results = []
+        for branch in cut:
+            sums = self.summed([self._branch_sums(layer, branch, next(inputs)) for _ in branch.inputs])
+            results.append(self._requantised(layer, sums))
+        return self._in_fewest_parts(results, skew)
 
-    def _branch(self, layer: Conv | AveragePool, name: str, source: str, kernel: Kernel, channels: slice) -> str:
-        graph, numbers = self.network.graph, self.network.parameters[layer.name]
-        window, shape, result = graph.window(layer), graph.source_shape(layer), graph.shapes[layer.name]
-        # A kernel gives up the rim of the window that it does not cover, as far as that is padding.
-        down, across = (
-            min((window.size[a] - kernel[a]) // 2, window.padding[a], window.padding[a + 2]) for a in (0, 1)
-        )
-        top, left, bottom, right = window.padding
-        size = window.size[0] - 2 * down, window.size[1] - 2 * across
-        weights = numbers.weights[channels, down : down + size[0], across : across + size[1]].astype(np.float64)
-        if size[0] == 1 < window.stride[0] and (size[1] > 1 or layer.depthwise):
-            # hls4ml ignores the stride between rows for a kernel of one row, so this one gets a row of zeros.
-            weights, size, bottom = np.pad(weights, [(0, 0), (0, 1), (0, 0), (0, 0)]), (2, size[1]), bottom + 1
-        window = Window(size, window.stride, (top - down, left - across, bottom - down, right - across))
-        source = self._padded(name, source, shape, self.network.operands(layer), window, numbers.pad)
-        laid_out = weights.transpose(1, 2, 0, 3) if layer.depthwise else weights.transpose(1, 2, 3, 0)
-        return self._multiply(
+    def _branch_sums(self, layer: Conv | AveragePool, branch: Branch, source: Stream) -> Stream:
+        window = branch.window
+        shape = window.slide(source.shape, len(branch.filters))
+        padded = self.padded(source, window, self.network.parameters[layer.name].pad)
+        if layer.depthwise:
+            weights = branch.weights.transpose(1, 2, 0, 3).astype(np.float64)
+        else:
+            weights = branch.weights[..., source.channels].transpose(1, 2, 3, 0).astype(np.float64)
+        return self._multiplied(
             "DepthwiseConv2D" if layer.depthwise else "Conv2D",
             layer,
-            name,
-            source,
-            self.pace.conv_reuse(shape, window, len(weights), layer.depthwise),
-            weight_data=laid_out,
-            **{"depthwise_data": laid_out} if layer.depthwise else {},
-            bias_data=numbers.bias[channels].astype(np.float64),
-            n_chan=shape.channels,
-            n_filt=len(weights),
-            **geometry_of(window.padded(shape), result, filt=size, stride=window.stride),
+            padded,
+            Stream("", shape.height, shape.width, branch.filters, self._sums(layer)),
+            reuse=self.pace.conv_reuse(source.shape, window, shape.channels, layer.depthwise),
+            with_bias=source.channels == branch.inputs[0],
+            weight_data=weights,
+            **{"depthwise_data": weights} if layer.depthwise else {},
+            n_chan=len(source.channels),
+            n_filt=shape.channels,
+            **geometry_of(padded.shape, shape, filt=window.size, stride=window.stride),
         )
 
-    def _sum_of_two(self, layer: Add, sources: list[str]) -> str:
-        numbers, name, shape = (
-            self.network.parameters[layer.name],
-            node_name(layer.name),
-            self.network.graph.shapes[layer.name],
+    def _dense(self, layer: Dense, source: Parts) -> Parts:
+        """hls4ml keeps all of a node's inputs in registers, so each node gets a tile of the map that fits them."""
+        shape = self.graph.source_shape(layer)
+        all_units = range(layer.units)
+        # The scores leave through one port, so they cannot come in parts.
+        is_scores = layer.name == self.graph.output
+        unit_runs = [all_units] if is_scores else split(all_units, most_channels(self.network.ranges[layer.name]))
+        terms: dict[range, list[Stream]] = {units: [] for units in unit_runs}
+        for part in self._by_channels(source, most_channels(source[0].values)):
+            pixel_runs = split(range(shape.pixels), MOST_PARTITIONED // len(part.channels))
+            for pixels, copy in zip(pixel_runs, self.copies(part, len(pixel_runs)), strict=True):
+                tile = copy if len(pixel_runs) == 1 else self.sliced(copy, copy.channels, pixels)
+                for units, reading in zip(unit_runs, self.copies(tile, len(unit_runs)), strict=True):
+                    terms[units].append(self._tile_sums(layer, reading, pixels, units))
+        return [self._requantised(layer, self.summed(each)) for each in terms.values()]
+
+    def _tile_sums(self, layer: Dense, tile: Stream, pixels: range, units: range) -> Stream:
+        shape = self.graph.source_shape(layer)
+        all_weights = self.network.parameters[layer.name].weights.reshape(layer.units, shape.pixels, shape.channels)
+        weights = all_weights[tuple(slice(run.start, run.stop) for run in (units, pixels, tile.channels))]
+        reuse = self.pace.dense_reuse(tile.shape, len(units))
+        # A tile's pixels arrive as fast as those of the whole map do.
+        self.deepen(tile, min(len(pixels) + 1, self.pace.depth_while_busy(shape, reuse)))
+        sums = self._sums(layer)
+        beats = max(fewest_beats(len(units), values) for values in (sums, self.network.ranges[layer.name]))
+        return self._multiplied(
+            "Dense",
+            layer,
+            self.add("Reshape", "flat", [tile], tile, target_shape=[tile.shape.size]),
+            Stream("", 1, 1, units, sums, beats),
+            reuse=reuse,
+            with_bias=pixels.start == tile.channels.start == 0,
+            weight_data=weights.reshape(len(units), -1).T.astype(np.float64),
+            n_in=tile.shape.size,
+            n_out=len(units),
         )
-        terms, sums = [], Interval.of_width(self._sum_bits(layer), signed=True)
-        for index, (source, depth) in enumerate(zip(sources, skip_depths(self.network.graph, layer), strict=True)):
-            self._deepen(source, depth)
-            weights, bias = numbers.weights[:, 0, index, 0].astype(np.int64), numbers.bias * index
-            terms.append(self._affine(f"{name}_term{index}", source, shape, sums, weights, bias))
-        return self._add("Merge", f"{name}_sums", terms, {"result": self._sums(layer)}, op="add")
 
-    def _lookup(self, layer: Lookup, source: str) -> None:
-        """hls4ml indexes the table by the input's bits, so negative inputs come last."""
-        table, values = self.network.tables[layer.name], integer_type(self.network.ranges[layer.name])
-        entries = np.roll(table, self.network.operands(layer).low).astype(np.float64)
-        precision = {"result": values, "table": values}
-        self._add("UnaryLUT", node_name(layer.name), [source], precision, table_data=entries, activation="unary_lut")
+    def _multiplied(
+        self, kind: str, layer: Summing, source: Stream, sums: Stream, reuse: int, with_bias: bool, **attributes: Any
+    ) -> Stream:
+        """Of the nodes whose sums are added up, only one is `with_bias`."""
+        numbers = self.network.parameters[layer.name]
+        bias = numbers.bias[sums.channels].astype(np.float64) if with_bias else np.zeros(len(sums.channels))
+        sum_type = f"ap_int<{sums.values.bits}>"
+        weight_type = integer_type(Interval.of_weights(numbers.weight_bits))
+        types = {"weight": weight_type, "bias": sum_type, "accum": sum_type, "result": sum_type}
+        sums = self.add(
+            kind, "sums", [source], sums, types, bias_data=bias, ilm_stages=numbers.mac.stages, **attributes
+        )
+        self.settings[sums.name]["ReuseFactor"] = reuse
+        products_per_cycle = attributes["weight_data"].size // reuse
+        self._most_in_one_node = max(self._most_in_one_node, products_per_cycle)
+        if not isinstance(layer, AveragePool):
+            self.multipliers += products_per_cycle
+        return sums
 
-    def _dense(self, layer: Dense, source: str) -> str:
-        numbers, shape = self.network.parameters[layer.name], self.network.graph.source_shape(layer)
-        name = node_name(layer.name)
-        reuse = self.pace.dense_reuse(shape, layer.units)
-        beats = shape.channels // self.beat_values.get(source, shape.channels)
-        self._deepen(source, beats * self.pace.depth_while_busy(shape, reuse))
-        precision = {"result": integer_type(self.network.ranges[layer.inputs[0]])}
-        flat = self._add("Reshape", f"{name}_flat", [source], precision, target_shape=[shape.size])
-        weights, bias = numbers.weights.reshape(layer.units, -1).T.astype(np.float64), numbers.bias.astype(np.float64)
-        sizes = {"n_in": shape.size, "n_out": layer.units}
-        return self._multiply("Dense", layer, f"{name}_sums", flat, reuse, weight_data=weights, bias_data=bias, **sizes)
+    def _add(self, layer: Add, sources: list[Parts]) -> Parts:
+        numbers = self.network.parameters[layer.name]
+        sums = self._sums(layer)
+        longest = min(most_channels(values) for values in (sums, *(source[0].values for source in sources)))
+        terms = []
+        for index, (source, depth) in enumerate(zip(sources, skip_depths(self.graph, layer), strict=True)):
+            for part in source:
+                self.deepen(part, depth)
+            weights = numbers.weights[:, 0, index, 0].astype(np.int64)
+            bias = numbers.bias if index == 0 else np.zeros_like(numbers.bias)
+            parts = self._by_channels(source, longest)
+            terms.append(
+                [self.affine("term", part, sums, weights[part.channels], bias[part.channels]) for part in parts]
+            )
+        return self._in_fewest_parts([self._requantised(layer, self.summed(pair)) for pair in zip(*terms, strict=True)])
 
-    def _requantise(self, layer: Summing, sums: str) -> None:
-        """One fixed-point type holds every `multiplier / 2**shift` exactly; adding a half and truncating rounds."""
-        numbers, shape = self.network.parameters[layer.name], self.network.graph.shapes[layer.name]
-        fraction, values = int(numbers.shift.max()), self.network.ranges[layer.name]
-        width = max(2, int((numbers.multiplier << fraction - numbers.shift).max()).bit_length())
-        precision = {
-            "scale": f"ap_ufixed<{width},{width - fraction}>",
+    def _max_pool(self, layer: MaxPool, source: Parts) -> Parts:
+        window = self.graph.window(layer)
+        values = source[0].values
+        shape = self.graph.shapes[layer.name]
+        pad = np.full(shape.channels, values.low) if values.signed else None
+        widest = differences(values) if values.signed else values
+        results = []
+        for part in self._by_channels(source, min(most_channels(widest), MOST_PARTITIONED // math.prod(window.size))):
+            padded = self.padded(part, window, pad)
+            pooled = self.add(
+                "MaxPooling2D",
+                "pool",
+                [padded],
+                replace(part, height=shape.height, width=shape.width),
+                {"accum": integer_type(values)},
+                n_filt=len(part.channels),
+                slides=window.size != window.stride,
+                **geometry_of(padded.shape, shape, pool=window.size, stride=window.stride),
+            )
+            results.append(pooled)
+        return self._in_fewest_parts(results)
+
+    def _lookup(self, layer: Lookup, source: Parts) -> Parts:
+        """hls4ml indexes the table by the input's bits, so the entries for negative inputs come last."""
+        values = self.network.ranges[layer.name]
+        entries = np.roll(self.network.tables[layer.name], source[0].values.low).astype(np.float64)
+        types = {"table": integer_type(values)}
+        return [
+            self.add(
+                "UnaryLUT",
+                "lookup",
+                [part],
+                replace(part, values=values),
+                types,
+                table_data=entries,
+                activation="unary_lut",
+            )
+            for part in self._by_channels(source, min(most_channels(values), most_channels(source[0].values)))
+        ]
+
+    def _requantised(self, layer: Summing, sums: Stream) -> Stream:
+        """One fixed-point type holds every `multiplier / 2**shift` exactly. Adding a half and truncating rounds."""
+        numbers = self.network.parameters[layer.name]
+        multiplier = numbers.multiplier[sums.channels]
+        shift = numbers.shift[sums.channels]
+        values = self.network.ranges[layer.name]
+        fraction_bits = int(shift.max())
+        scale_bits = max(2, int((multiplier << fraction_bits - shift).max()).bit_length())
+        types = {
+            "scale": f"ap_ufixed<{scale_bits},{scale_bits - fraction_bits}>",
             "bias": "ap_ufixed<1,0>",
-            "result": f"ap_{'' if values.signed else 'u'}fixed<{values.bits},{values.bits},AP_TRN,AP_SAT>",
+            "result": integer_type(values).replace(">", ",AP_TRN,AP_SAT>"),
         }
-        scale, half = np.ldexp(numbers.multiplier.astype(np.float64), -numbers.shift), np.full(shape.channels, 0.5)
-        sizes = {"n_in": shape.size, "n_filt": -1 if isinstance(layer, Dense) else shape.channels}
-        self._add("ApplyAlpha", node_name(layer.name), [sums], precision, scale_data=scale, bias_data=half, **sizes)
-        readers = self.network.graph.readers(layer.name)
-        if isinstance(layer, Dense) and len(readers) < 2 and all(isinstance(each, Dense) for each in readers):
-            count = values_per_beat(layer.units, max(self.network.sum_range(layer).bits + 1, values.bits))
-            self.beat_values |= dict.fromkeys((sums, node_name(layer.name)), count)
-
-    def _pool(self, layer: MaxPool, source: str) -> None:
-        graph, values = self.network.graph, self.network.ranges[layer.name]
-        name, window, shape = node_name(layer.name), graph.window(layer), graph.source_shape(layer)
-        source = self._padded(
-            name, source, shape, values, window, np.full(shape.channels, values.low) if values.signed else None
+        return self.add(
+            "ApplyAlpha",
+            "requantise",
+            [sums],
+            replace(sums, values=values),
+            types,
+            n_in=sums.shape.size,
+            n_filt=-1 if isinstance(layer, Dense) else len(sums.channels),  # -1 counts channels across beats.
+            scale_data=np.ldexp(multiplier.astype(np.float64), -shift),
+            bias_data=np.full(len(sums.channels), 0.5),
         )
-        geometry = geometry_of(window.padded(shape), graph.shapes[layer.name], pool=window.size, stride=window.stride)
-        precision = {"result": integer_type(values), "accum": integer_type(values)}
-        self._add("MaxPooling2D", name, [source], precision, n_filt=shape.channels, **geometry)
-        if window.size != window.stride:
-            self.sliding_pools.append(name)
 
-    def _sum_bits(self, layer: Summing) -> int:
-        """Partial sums may wrap around; the finished one fits."""
-        return max(self.network.sum_range(layer).bits + 1, 3)
+    def _by_channels(self, parts: Parts, longest: int, depth: int = LEAST_DEPTH) -> Parts:
+        return self.regrouped(parts, split(range(parts[-1].channels.stop), longest), depth)
 
-    def _sums(self, layer: Summing) -> str:
-        return f"ap_int<{self._sum_bits(layer)}>"
+    def _in_fewest_parts(self, parts: Parts, depth: int = LEAST_DEPTH) -> Parts:
+        return self._by_channels(parts, most_channels(parts[0].values), depth)
+
+    def _sums(self, layer: Summing) -> Interval:
+        """Partial sums may wrap around, since the finished one fits."""
+        return Interval.of_width(max(self.network.sum_range(layer).bits + 1, _LEAST_SUM_BITS), signed=True)

@@ -4,6 +4,8 @@ import contextlib
 import io
 import math
 import re
+from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,20 +16,26 @@ import yaml
 from hls4ml.model import ModelGraph
 
 from ..core import golden
-from ..core.encoding import Codes
+from ..core.encoding import Codes, Numbers
 from ..core.errors import BadInput, DoesNotFit
 from ..core.network import Network
 from ..core.system.templates import render
 from ..core.vectors import stored_vectors
 from ..rtl.plan import DEFAULT_RATE, Rate, require_rate
 from ..targets.boards import BOARDS
+from .extensions import extend
 from .layers import LayerList
+from .limits import MOST_PARTITIONED, require_within_limits
+from .nodes import LEAST_DEPTH
 from .sizing import Pace
 
 NAME = "evo_net"
 BACKENDS = ("Vitis", "Vivado")
-_DEFAULT_MULTIPLIERS = 300  # about a third of the default part, in DSPs and LUTs
 DEFAULT_BOARD = "arty-a7-100"
+_DEFAULT_MULTIPLIERS = 300
+"""About a third of the default part, in DSPs and LUTs."""
+_SLOWING = 1.25
+"""The default rate is divided by this until the multipliers are few enough."""
 
 
 @dataclass(frozen=True)
@@ -52,54 +60,35 @@ def to_hls4ml(network: Network, folder: Path, target: Target) -> ModelGraph:
     return _converted(size_for(network, target), folder, target)
 
 
-def _converted(described: LayerList, folder: Path, target: Target) -> ModelGraph:
-    config = hls4ml.utils.config.create_config(
-        output_dir=str(folder),
-        project_name=NAME,
-        backend=target.backend,
-        io_type="io_stream",
-        part=target.part,
-        clock_period=round(1000 / target.clock_mhz, 3),
-    )
-    defaults = {"Precision": "ap_fixed<32,32>", "ReuseFactor": 1, "Strategy": "Resource"}
-    config["TraceOutput"] = True  # C simulation then logs each layer, which locates a mismatch
-    config["HLSConfig"] = {"Model": defaults, "LayerName": described.settings}
-    with contextlib.redirect_stdout(io.StringIO()):
-        model = ModelGraph.from_layer_list(config, described.layers)
-    for node in model.get_layers():
-        for name, stream in node.variables.items():
-            if isinstance(getattr(stream, "pragma", None), tuple):
-                stream.pragma = ("stream", described.depths.get(name, 2))
-            if node.name in described.beat_values:
-                stream.type.n_elem = described.beat_values[node.name]
-    for name, stages in described.ilm_stages.items():
-        _use_own(model, model.graph[name], "config_cpp", "product::mult<", f"product::ilm<{stages}>::op<", "nnet_ilm.h")
-    for name in described.sliding_pools:
-        _use_own(
-            model,
-            model.graph[name],
-            "function_cpp",
-            "nnet::pooling2d_cl<",
-            "nnet::sliding_pool<",
-            "nnet_sliding_pool.h",
-        )
-    return model
+def write_project(
+    network: Network,
+    folder: Path,
+    target: Target,
+    sizing: LayerList | None = None,
+    outputs: Mapping[str, Any] | None = None,
+) -> ModelGraph:
+    """The folder names no path, so it works wherever it is moved.
 
-
-def write_project(network: Network, folder: Path, target: Target, sizing: LayerList | None = None) -> ModelGraph:
-    """The folder names no path, so it works wherever it is moved. `sizing` is `size_for`'s, if the caller has it."""
+    `sizing` is `size_for`'s result, if the caller has it. `outputs` is `Model.describe_outputs`'s, for the README.
+    """
     sizing = sizing or size_for(network, target)
     model = _converted(sizing, folder, target)
     with contextlib.redirect_stdout(io.StringIO()):
         model.write()
     (folder / "hls4ml_config.yml").write_text(yaml.dump(model.config.config | {"OutputDir": "."}))
-    # The test bench would log only six digits of a score.
-    bench, opens_log = folder / f"{NAME}_test.cpp", "std::ofstream fout(RESULTS_LOG);"
-    bench.write_text(bench.read_text().replace(opens_log, f"{opens_log}\n    fout.precision(12);"))
+    _log_whole_scores(folder / f"{NAME}_test.cpp")
     write_vectors(network, stored_vectors(network), folder)
-    facts = {"name": NAME, "target": target, "shape": network.graph.input_shape, "classes": network.graph.score_count}
-    facts |= {"input_map": network.encoding.kind == "numbers"}
-    facts |= {"version": hls4ml.__version__, "rate": sizing.pace.images_per_s(target.clock_mhz)}
+    facts = {
+        "name": NAME,
+        "target": target,
+        "version": hls4ml.__version__,
+        "rate": sizing.pace.images_per_s(target.clock_mhz),
+        "input": sizing.input,
+        "input_bits": network.encoding.bits,
+        "takes_numbers": isinstance(network.encoding, Numbers),
+        "scores": sizing.output,
+        "outputs": outputs.get("outputs", [outputs]) if outputs else [],
+    }
     for file in ("Makefile", "README.md"):
         (folder / file).write_text(render(__package__, file, **facts))
     return model
@@ -112,7 +101,7 @@ def write_vectors(network: Network, images: Codes, folder: Path) -> None:
 
 
 def size_for(network: Network, target: Target) -> LayerList:
-    fastest = Pace.fastest(network.graph)
+    fastest = _fastest(network)
     if target.rate == "max":
         return LayerList(network, fastest)
     cycles = int(target.clock_mhz * 1e6 / (target.rate or DEFAULT_RATE))
@@ -122,15 +111,50 @@ def size_for(network: Network, target: Target) -> LayerList:
             f"--rate {int(fastest.images_per_s(target.clock_mhz))} is the most"
         )
     sized = LayerList(network, Pace(max(cycles, fastest.cycles_per_image)))
-    while not target.rate and sized.multipliers > max(_DEFAULT_MULTIPLIERS, len(sized.layers)):
-        sized = LayerList(network, Pace(math.ceil(1.25 * sized.pace.cycles_per_image)))
+    while not target.rate and sized.multipliers > max(_DEFAULT_MULTIPLIERS, len(sized.nodes)):
+        sized = LayerList(network, Pace(math.ceil(_SLOWING * sized.pace.cycles_per_image)))
     return sized
 
 
-def _use_own(model: ModelGraph, node: Any, part: str, theirs: str, ours: str, header: str) -> None:
-    """Where hls4ml has no setting for what we need, its finished text is edited."""
-    if theirs not in (text := node.get_attr(part)):
-        raise RuntimeError(f"hls4ml {hls4ml.__version__} no longer writes {theirs}")
-    node.set_attr(part, text.replace(theirs, ours))
-    node.set_attr("include_header", [*node.get_attr("include_header"), f"nnet_utils/{header}"])
-    model.config.backend.register_source((Path(__file__).parent / "templates" / header).absolute())
+def _fastest(network: Network) -> Pace:
+    """The highest rate at which the tools' limits hold."""
+
+    def keeps_pace(cycles: int) -> bool:
+        return LayerList(network, Pace(cycles)).keeps_pace
+
+    least = Pace.without_reuse(network.graph).cycles_per_image
+    if keeps_pace(least):
+        return Pace(least)
+    # At the last of these, a node has a cycle for each input of each window, and so one multiplier for each output.
+    candidates = range(least, least * (MOST_PARTITIONED + 1))
+    return Pace(least + bisect_left(candidates, True, key=keeps_pace))
+
+
+def _converted(described: LayerList, folder: Path, target: Target) -> ModelGraph:
+    config = hls4ml.utils.config.create_config(
+        output_dir=str(folder),
+        project_name=NAME,
+        backend=target.backend,
+        io_type="io_stream",
+        part=target.part,
+        clock_period=round(1000 / target.clock_mhz, 3),
+    )
+    defaults = {"Precision": "ap_fixed<32,32>", "ReuseFactor": 1, "Strategy": "Resource"}
+    config["TraceOutput"] = True  # C simulation then logs each layer, which locates a mismatch.
+    config["HLSConfig"] = {"Model": defaults, "LayerName": described.settings}
+    with contextlib.redirect_stdout(io.StringIO()):
+        model = ModelGraph.from_layer_list(config, list(described.nodes.values()))
+    for node in model.get_layers():
+        extend(node)
+        for name, variable in node.variables.items():
+            if variable.pragma:
+                variable.pragma = ("stream", described.depths.get(name, LEAST_DEPTH))
+                variable.type.n_elem = described.streams[name].values_per_beat
+    require_within_limits(model, described.layer_of_node)
+    return model
+
+
+def _log_whole_scores(bench: Path) -> None:
+    """hls4ml's test bench would log only six digits of a score."""
+    opens_log = "std::ofstream fout(RESULTS_LOG);"
+    bench.write_text(bench.read_text().replace(opens_log, f"{opens_log}\n    fout.precision(12);"))

@@ -42,7 +42,7 @@ def test_the_largest_sums_survive_being_printed(tmp_path):
 def test_a_wide_dense_layer_leaves_in_beats_that_vitis_takes(tmp_path):
     network = random_network(chain((3, 3, 1), 512, 3), bits=8)
     model = write_project(network, tmp_path, Target())
-    streams = [stream.type for node in model.get_layers() for stream in node.variables.values()]
+    streams = [stream.type for node in model.get_layers() for stream in node.variables.values() if stream.pragma]
     assert max(stream.n_elem * stream.precision.width for stream in streams) <= 4096
     assert check_hls(tmp_path, network, stored_vectors(network)).mismatches == 0
 

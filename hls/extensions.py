@@ -1,0 +1,46 @@
+"""What hls4ml lacks: a node that slices a stream, the ILM, and pools at any stride. Each has a header of ours."""
+
+from pathlib import Path
+from typing import Any
+
+import hls4ml
+from hls4ml.model import layers
+
+SLICE = "StreamSlice"
+
+
+class StreamSlice(layers.Layer):
+    def initialize(self) -> None:
+        self.add_output_variable(self.get_attr("target_shape"))
+
+
+layers.register_layer(SLICE, StreamSlice)
+
+
+def extend(node: Any) -> None:
+    """Gives a node of the finished model the C++ that its attributes ask for."""
+    if bounds := node.get_attr("slice_bounds"):
+        source = node.get_input_variable()
+        result = node.get_output_variable()
+        arguments = ", ".join([source.type.name, result.type.name, *map(str, bounds)])
+        node.set_attr("function_cpp", f"nnet::slice<{arguments}>({source.name}, {result.name});")
+        _include(node, "nnet_slice.h")
+    if stages := node.get_attr("ilm_stages"):
+        _replace_text(node, "config_cpp", "product::mult<", f"product::ilm<{stages}>::op<")
+        _include(node, "nnet_ilm.h")
+    if node.get_attr("slides"):
+        _replace_text(node, "function_cpp", "nnet::pooling2d_cl<", "nnet::sliding_pool<")
+        _include(node, "nnet_sliding_pool.h")
+
+
+def _replace_text(node: Any, attribute: str, theirs: str, ours: str) -> None:
+    """Where hls4ml has no setting for what we need, its finished text is edited."""
+    text = node.get_attr(attribute)
+    if theirs not in text:
+        raise RuntimeError(f"hls4ml {hls4ml.__version__} no longer writes {theirs}")
+    node.set_attr(attribute, text.replace(theirs, ours))
+
+
+def _include(node: Any, header: str) -> None:
+    node.set_attr("include_header", [*node.get_attr("include_header", []), f"nnet_utils/{header}"])
+    node.model.config.backend.register_source((Path(__file__).parent / "templates" / header).absolute())

@@ -1,0 +1,47 @@
+"""Seeded random models that take numbers, with each kind of task."""
+
+from dataclasses import replace
+
+import numpy as np
+from evo_export.core import golden
+from evo_export.core.encoding import NARROW_BITS, Numbers
+from evo_export.core.graph import INPUT
+from evo_export.core.mac import EXACT
+from evo_export.core.network import takes_wide_input
+from evo_export.core.tasks import Anomaly, Classify, Regress, Several
+from evo_export.core.tasks.anomaly import with_flag
+from evo_export.core.vectors import synthetic_codes
+from networks import as_model, chain, random_network
+
+TASKS = {
+    "one target": Regress(("strength",), (35.0,), (17.0,)),
+    "anomaly": Anomaly(),
+    "several": Several(
+        (Classify(("a", "b", "c"), name="kind"), Regress(("x", "y"), (1e6, -3.0), (5.0, 0.01), name="place"))
+    ),
+}
+
+
+def taking_numbers(network, bits, seed=0):
+    """The same function of an input with this many bits, if the graph can take them, in wild units."""
+    rng = np.random.default_rng(seed)
+    graph = network.graph
+    extra = bits - NARROW_BITS if takes_wide_input(graph) else 0
+    step = 10 ** rng.uniform(-6, 6, graph.input_shape.channels)
+    low = step * rng.normal(0, 10 ** rng.uniform(0, 7))
+    changed = {}
+    for layer in graph.readers(INPUT) if extra else ():
+        numbers = network.parameters[layer.name]
+        pad = None if numbers.pad is None else (numbers.pad << extra) + rng.integers(1 << extra)
+        changed[layer.name] = replace(
+            numbers, bias=numbers.bias << extra, shift=numbers.shift + extra, pad=pad, mac=EXACT
+        )
+    encoding = Numbers(tuple(low.tolist()), tuple(step.tolist()), bits=NARROW_BITS + extra)
+    return replace(network, parameters={**network.parameters, **changed}, encoding=encoding)
+
+
+def table_model(task, bits=12):
+    network = taking_numbers(random_network(chain((1, 1, 5), 12, task.width), seed=2, bits=8), bits)
+    if isinstance(task, Anomaly):
+        network = with_flag(network, int(np.median(golden.run(network, synthetic_codes(network, 50))[:, 0])))
+    return replace(as_model(network), task=task)
