@@ -5,7 +5,7 @@ It takes two steps. `scaled` brings a channel's usual range to 0 to 255, and tha
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -128,6 +128,12 @@ class Numbers(Encoding):
 
     def scales_like(self, other: Encoding) -> bool:
         return isinstance(other, Numbers) and self.low == other.low and np.array_equal(self.unit, other.unit)
+
+    def describe(self) -> dict[str, Any]:
+        """What an export's user needs to work out the codes, as plain values."""
+        highest = (1 << self.bits) - 1
+        rule = f"clip(round((x - low[channel]) / step[channel]), 0, {highest}), in float64 with ties to even"
+        return {"rule": rule} | asdict(self)
 
     def with_bits(self, bits: int) -> "Numbers":
         """The same scaling with finer or coarser codes, so the float network stays as it is."""

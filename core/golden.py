@@ -1,7 +1,6 @@
 """The golden model: the NumPy run of an integer network that every export must equal."""
 
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from operator import iadd
 from typing import Any, assert_never
@@ -14,7 +13,7 @@ from .encoding import Codes
 from .graph import INPUT
 from .layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Summing, Window
 from .network import Integers, Network
-from .system.programs import cores
+from .system.batches import map_batches
 from .system.tuning import one_thread, reuse_freed_memory
 
 _VALUES_PER_BATCH = 1 << 18  # keeps a layer's arrays in cache, and memory independent of the image count
@@ -44,8 +43,8 @@ def _run(network: Network, codes: Codes, wanted: Collection[str]) -> Trace:
     arithmetic = {layer.name: _Arithmetic(network, layer) for layer in graph.summing()}
     step = max(1, _VALUES_PER_BATCH // max(shape.size for shape in graph.shapes.values()))
 
-    def run_batch(start: int) -> Trace:
-        values: dict[str, NDArray[Any]] = {INPUT: codes[start : start + step]}
+    def run_batch(batch: Codes) -> Trace:
+        values: dict[str, NDArray[Any]] = {INPUT: batch}
         sums: dict[str, NDArray[Any]] = {}
 
         def value(name: str) -> NDArray[Any]:
@@ -71,8 +70,8 @@ def _run(network: Network, codes: Codes, wanted: Collection[str]) -> Trace:
 
     reuse_freed_memory()
     # BLAS threads gain little on matrices this thin; a batch for each core gains more.
-    with one_thread("blas"), ThreadPoolExecutor(cores()) as pool:
-        batches = list(pool.map(run_batch, range(0, len(codes), step)))
+    with one_thread("blas"):
+        batches = map_batches(run_batch, codes, step)
     return {name: np.concatenate([batch[name] for batch in batches]) for name in wanted}
 
 

@@ -111,9 +111,7 @@ def write_ends(model: Model, folder: Path) -> None:
     """Tells a project's user how values become the hardware's input, and what its scores mean."""
     files = {"outputs.json": model.describe_outputs()}
     if isinstance(encoding := model.network.encoding, Numbers):
-        highest = (1 << encoding.bits) - 1
-        rule = f"clip(round((x - low[channel]) / step[channel]), 0, {highest}), in float64 with ties to even"
-        files["input_map.json"] = {"rule": rule} | asdict(encoding)
+        files["input_map.json"] = encoding.describe()
     for name, facts in files.items():
         (folder / name).write_text(json.dumps(facts, indent=1) + "\n")
 

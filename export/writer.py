@@ -1,24 +1,26 @@
-"""The integer network as ONNX: uint8 NCHW in, int32 scores out, integer operators only but for an input map."""
+"""The integer network as ONNX. Only the encoding before it, and a regressor's units after it, use floats."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import assert_never
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto
 
-from ..core.encoding import Numbers
+from ..core.encoding import NARROW_BITS
 from ..core.graph import INPUT
-from ..core.layers import NO_PADDING, Add, Dense, Lookup, MaxPool, Padding, Summing
+from ..core.layers import NO_PADDING, Add, AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Padding, Summing
 from ..core.network import MAX_SHIFT, Integers, Interval, Network
-from .nodes import Nodes, numbers_of
+from .ends import Ends, Outputs, describe_input, value_type
+from .nodes import per_channel
 
-_ENCODED = "input/encoded"
-# onnxruntime's uint8 x int8 product saturates on some CPUs, so weights travel as uint8 too.
-_WEIGHT_ZERO_POINT = 128
-# Div rounds towards zero. This lifts any scaled sum above zero, and every shift divides it.
+WEIGHT_ZERO_POINT = 128
+"""onnxruntime's uint8 x int8 product saturates on some CPUs, so weights are stored as uint8 too."""
 _LIFT = 1 << MAX_SHIFT + 1
+"""Div rounds towards zero. This lifts any scaled sum above zero, and every shift divides it."""
+
+_NO_TASK: Outputs = {}
+
+Multiplying = Conv | Dense | AveragePool
 
 
 def zero_point(values: Interval) -> int:
@@ -26,111 +28,123 @@ def zero_point(values: Interval) -> int:
     return -values.low
 
 
-def to_onnx(network: Network, outputs: Mapping[str, Any] = {}) -> onnx.ModelProto:
-    """Each layer's output is the tensor of the layer's name."""
-    graph, builder = network.graph, _Builder(network)
-    if numbers := numbers_of(network):
-        builder.encode(numbers)
-    for layer in graph.layers:
-        builder.prefix = layer.name
-        if isinstance(layer, MaxPool):
-            size, stride, padding = graph.window(layer)
-            source = builder.padded(builder.tensor(layer.inputs[0]), padding)
-            builder.node("MaxPool", source, output=layer.name, kernel_shape=size, strides=stride)
-        elif isinstance(layer, Lookup):
-            table = network.tables[layer.name] + zero_point(network.ranges[layer.name])
-            builder.look_up(builder.tensor(layer.inputs[0]), "table", table, layer.name)
-        else:
-            builder.requantise(layer, builder.added(layer) if isinstance(layer, Add) else builder.sums(layer))
-    return builder.model(network, TensorProto.INT32, outputs)
+def to_onnx(network: Network, outputs: Outputs = _NO_TASK) -> onnx.ModelProto:
+    """Each layer's output is the tensor of the layer's name. The file's first output is the int32 scores."""
+    builder = _Builder(network)
+    for layer in network.graph.layers:
+        builder.add_layer(layer)
+    metadata = {**outputs, "input": describe_input(network)}
+    return builder.model(value_type(network), np.int32, metadata, builder.decoded(outputs))
 
 
-class _Builder(Nodes):
+class _Builder(Ends):
+    """Maps are uint8 tensors. Only an input of more than 8 bits is int32."""
+
     def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
+        super().__init__(network)
+        self.codes = self.encoded(np.int32 if network.encoding.bits > NARROW_BITS else np.uint8)
 
-    def tensor(self, name: str) -> str:
-        return _ENCODED if name == INPUT and numbers_of(self.network) else name
+    def add_layer(self, layer: Layer) -> None:
+        self.prefix = layer.name
+        sources = [self.codes if name == INPUT else name for name in layer.inputs]
+        match layer:
+            case Conv() | Dense() | AveragePool():
+                self._requantise(layer, self._sums(layer, sources[0]))
+            case Add():
+                self._requantise(layer, self._weighted_pair(layer, sources))
+            case MaxPool():
+                size, stride, padding = self.graph.window(layer)
+                # A tensor's 0 is the lowest value there is, so padding never wins.
+                source = self.zero_padded(sources[0], padding) if any(padding) else sources[0]
+                self.node("MaxPool", source, output=layer.name, kernel_shape=size, strides=stride)
+            case Lookup():
+                table = self.network.tables[layer.name] + zero_point(self.network.ranges[layer.name])
+                self._look_up(sources[0], "table", table, output=layer.name)
+            case _:
+                assert_never(layer)
 
-    def encode(self, input_map: Numbers) -> None:
-        self.node(
-            "Cast", self.encoded(input_map, self.network.graph.input_shape), output=_ENCODED, to=TensorProto.UINT8
-        )
+    def _look_up(self, tensor: str, role: str, table: Integers, output: str = "") -> str:
+        return self.node("Gather", self.constant(role, table, np.uint8), self.cast(tensor, np.int32), output=output)
 
-    def padded(self, tensor: str, padding: Padding, values: Integers | None = None) -> str:
-        """With the lowest value there is, or one for each channel."""
-        if not any(padding):
-            return tensor
-        top, left, bottom, right = padding
-        sides = self.constant("padding", [0, 0, top, left, 0, 0, bottom, right])
-        if values is None:
-            return self.node("Pad", tensor, sides)
-        values_name = self.constant("pad_values", values[:, None, None], np.int32)
-        about_zero = self.node("Sub", self.node("Cast", tensor, to=TensorProto.INT32), values_name)
-        return self.node(
-            "Cast", self.node("Add", self.node("Pad", about_zero, sides), values_name), to=TensorProto.UINT8
-        )
-
-    def look_up(self, tensor: str, role: str, table: Integers, output: str = "") -> str:
-        indices = self.node("Cast", tensor, to=TensorProto.INT32)
-        return self.node("Gather", self.constant(role, table, np.uint8), indices, output=output)
-
-    def added(self, layer: Add) -> str:
+    def _weighted_pair(self, layer: Add, sources: list[str]) -> str:
         terms = []
-        for index, name in enumerate(layer.inputs):
-            tensor = self.node("Cast", self.tensor(name), to=TensorProto.INT32)
-            tensor = self.node(
-                "Sub", tensor, self.constant(f"zero_point{index}", zero_point(self.network.ranges[name]), np.int32)
+        for index, (name, source) in enumerate(zip(layer.inputs, sources, strict=True)):
+            offset = self.constant(f"zero_point{index}", zero_point(self.network.ranges[name]), np.int32)
+            weights = per_channel(self.network.parameters[layer.name].weights[:, 0, index, 0])
+            values = self.node("Sub", self.cast(source, np.int32), offset)
+            terms.append(self.node("Mul", values, self.constant(f"weights{index}", weights, np.int32)))
+        return self.cast(self.node("Add", *terms), np.int64)
+
+    def _sums(self, layer: Multiplying, source: str) -> str:
+        """The layer's sums without its bias, as int64."""
+        numbers = self.network.parameters[layer.name]
+        operands = self.network.operands(layer)
+        padding = self.graph.window(layer).padding
+        is_wide = operands.bits > NARROW_BITS
+        if numbers.pad is not None and any(padding):
+            source = self.padded_with(
+                self.cast(source, np.int32), padding, numbers.pad + zero_point(operands), np.int32
             )
-            weights = self.network.parameters[layer.name].weights[:, :, index : index + 1, 0]
-            terms.append(self.node("Mul", tensor, self.constant(f"weights{index}", weights, np.int32)))
-        return self.node("Add", *terms)
-
-    def sums(self, layer: Summing) -> str:
-        numbers, source = self.network.parameters[layer.name], self.tensor(layer.inputs[0])
-        values, (_, stride, padding) = self.network.operands(layer), self.network.graph.window(layer)
-        if numbers.pad is not None:
-            source, padding = self.padded(source, padding, numbers.pad + zero_point(values)), NO_PADDING
-        zero_points = (
-            self.constant("input_zero_point", zero_point(values), np.uint8),
-            self.constant("weight_zero_point", _WEIGHT_ZERO_POINT, np.uint8),
-        )
-
-        def multiply(tensor: str, role: str, weights: NDArray[np.integer]) -> str:
-            stored = weights.astype(np.int64).transpose(0, 3, 1, 2) + _WEIGHT_ZERO_POINT
-            if isinstance(layer, Dense):
-                matrix = self.constant(role, stored.reshape(len(stored), -1).T, np.uint8)
-                return self.node("MatMulInteger", self.node("Flatten", tensor), matrix, *zero_points)
-            geometry = {"pads": padding, "strides": stride, "group": len(stored) if layer.depthwise else 1}
-            return self.node("ConvInteger", tensor, self.constant(role, stored, np.uint8), *zero_points, **geometry)
-
-        sums = multiply(source, "weights", numbers.weights)
+            source = source if is_wide else self.cast(source, np.uint8)
+            padding = NO_PADDING
+        weights = self._stored(layer, "weights", numbers.weights)
+        if is_wide:
+            return self._products_by_bytes(layer, source, weights, padding)
+        sums = self._products(layer, source, weights, padding)
         if not numbers.mac.stages:
             return sums
-        table = numbers.mac.residue(np.arange(values.low, values.high + 1)) + zero_point(values)
-        residues = self.look_up(source, "residue_table", table)
-        return self.node("Sub", sums, multiply(residues, "weight_residues", numbers.mac.residue(numbers.weights)))
+        # The ILM's product is the exact one less the product of what its stages leave of both operands.
+        table = numbers.mac.residue(np.arange(operands.low, operands.high + 1)) + zero_point(operands)
+        residues = self._look_up(source, "residue_table", table)
+        weight_residues = self._stored(layer, "weight_residues", numbers.mac.residue(numbers.weights))
+        return self.node("Sub", sums, self._products(layer, residues, weight_residues, padding))
 
-    def requantise(self, layer: Summing, sums: str) -> None:
-        numbers, values = self.network.parameters[layer.name], self.network.ranges[layer.name]
-        is_scores = layer.name == self.network.graph.output
+    def _products_by_bytes(self, layer: Multiplying, source: str, weights: str, padding: Padding) -> str:
+        """ONNX multiplies only 8-bit integers, so a wide input's two bytes are multiplied apart."""
+        base = self.constant("byte", 1 << NARROW_BITS, np.int32)
+        high, low = (
+            self._products(layer, self.cast(self.node(operator, source, base), np.uint8), weights, padding)
+            for operator in ("Div", "Mod")
+        )
+        return self.node("Add", self.node("Mul", high, self.constant("high_byte_weight", 1 << NARROW_BITS)), low)
+
+    def _stored(self, layer: Multiplying, role: str, weights: NDArray[np.integer]) -> str:
+        stored = weights.astype(np.int64).transpose(0, 3, 1, 2) + WEIGHT_ZERO_POINT
+        return self.constant(role, stored.reshape(len(stored), -1).T if isinstance(layer, Dense) else stored, np.uint8)
+
+    def _products(self, layer: Multiplying, source: str, weights: str, padding: Padding) -> str:
+        zero_points = (
+            self.constant("input_zero_point", zero_point(self.network.operands(layer)), np.uint8),
+            self.constant("weight_zero_point", WEIGHT_ZERO_POINT, np.uint8),
+        )
+        if isinstance(layer, Dense):
+            sums = self.node("MatMulInteger", self.node("Flatten", source), weights, *zero_points)
+        else:
+            stride = self.graph.window(layer).stride
+            groups = self.graph.shapes[layer.name].channels if layer.depthwise else 1
+            sums = self.node("ConvInteger", source, weights, *zero_points, pads=padding, strides=stride, group=groups)
+        return self.cast(sums, np.int64)
+
+    def _requantise(self, layer: Summing, sums: str) -> None:
+        numbers = self.network.parameters[layer.name]
+        values = self.network.ranges[layer.name]
+        is_scores = layer.name == self.graph.output
         offset = 0 if is_scores else zero_point(values)
         lift = _LIFT if values.signed else 0
-        rounding = numbers.bias * numbers.multiplier + (1 << numbers.shift - 1)
-        steps = [("Mul", "multiplier", numbers.multiplier), ("Add", "bias_and_half", rounding + lift)]
-        steps.append(("Div", "divisor", 1 << numbers.shift))
+
+        def apply(operator: str, tensor: str, role: str, operand: Integers) -> str:
+            shaped = operand if isinstance(layer, Dense) else per_channel(operand)
+            return self.node(operator, tensor, self.constant(role, shaped))
+
+        half = 1 << numbers.shift - 1
+        tensor = apply("Mul", sums, "multiplier", numbers.multiplier)
+        tensor = apply("Add", tensor, "bias_and_half", numbers.bias * numbers.multiplier + half + lift)
+        tensor = apply("Div", tensor, "divisor", 1 << numbers.shift)
         if lift:
-            steps.append(("Sub", "lift", (lift >> numbers.shift) - offset))
-        tensor = self.node("Cast", sums, to=TensorProto.INT64)
-        for operator, role, per_channel in steps:
-            operand = per_channel if isinstance(layer, Dense) else per_channel[:, None, None]
-            tensor = self.node(operator, tensor, self.constant(role, operand))
-        limits = self.constant("low", values.low + offset), self.constant("high", values.high + offset)
-        tensor = self.node("Clip", tensor, *limits)
-        if is_scores:
-            self.node("Cast", tensor, output=layer.name, to=TensorProto.INT32)
-            return
-        if isinstance(layer, Dense):
-            tensor = self.node("Unsqueeze", tensor, self.constant("map_axes", [2, 3]))
-        self.node("Cast", tensor, output=layer.name, to=TensorProto.UINT8)
+            tensor = apply("Sub", tensor, "lift", (lift >> numbers.shift) - offset)
+        low = self.constant("low", values.low + offset)
+        high = self.constant("high", values.high + offset)
+        tensor = self.node("Clip", tensor, low, high)
+        if isinstance(layer, Dense) and not is_scores:
+            tensor = self.as_map(tensor)
+        self.cast(tensor, np.int32 if is_scores else np.uint8, output=layer.name)

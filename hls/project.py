@@ -16,6 +16,7 @@ import yaml
 from hls4ml.model import ModelGraph
 
 from ..core import golden
+from ..core.defaults import HLS_BOARD
 from ..core.encoding import Codes, Numbers
 from ..core.errors import BadInput, DoesNotFit
 from ..core.network import Network
@@ -31,7 +32,6 @@ from .sizing import Pace
 
 NAME = "evo_net"
 BACKENDS = ("Vitis", "Vivado")
-DEFAULT_BOARD = "arty-a7-100"
 _DEFAULT_MULTIPLIERS = 300
 """About a third of the default part, in DSPs and LUTs."""
 _SLOWING = 1.25
@@ -41,8 +41,8 @@ _SLOWING = 1.25
 @dataclass(frozen=True)
 class Target:
     backend: str = "Vitis"
-    part: str = BOARDS[DEFAULT_BOARD].chip
-    clock_mhz: float = BOARDS[DEFAULT_BOARD].clock_mhz
+    part: str = BOARDS[HLS_BOARD].chip
+    clock_mhz: float = BOARDS[HLS_BOARD].clock_mhz
     rate: Rate = None
 
     def __post_init__(self) -> None:
@@ -50,7 +50,7 @@ class Target:
         if self.backend not in BACKENDS:
             raise BadInput(f"no hls4ml back end {self.backend!r}; choose {' or '.join(BACKENDS)}")
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{3,63}", self.part):
-            raise BadInput(f"{self.part!r} is no part name; give one such as {BOARDS[DEFAULT_BOARD].chip}")
+            raise BadInput(f"{self.part!r} is no part name; give one such as {BOARDS[HLS_BOARD].chip}")
         if not 1 <= self.clock_mhz <= 1000:
             raise BadInput("--clock must be from 1 to 1000 MHz")
 

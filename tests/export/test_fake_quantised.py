@@ -1,18 +1,22 @@
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
 from evo_export import flow
-from evo_export.core import BadInput, CheckFailed, golden
+from evo_export.core import BadInput, CheckFailed, Conv, Dense, Graph, Lookup, MaxPool, Shape, golden
 from evo_export.core.mac import parse_macs
-from evo_export.core.vectors import synthetic_images
+from evo_export.core.vectors import synthetic_codes, synthetic_images
 from evo_export.export import agreement, to_fake_quantised
+from evo_export.export.ends import laid_out
 from evo_export.quant import Quantisation, Widths, quantised_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from networks import digits_network, seeds, wild_network, with_changed_weight
+from networks import digits_network, random_network, seeds, wild_network, with_changed_weight
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.core.onnx_exec import execute_onnx
 from qonnx.util.cleanup import cleanup_model
+from typed_models import TASKS, table_model, taking_numbers
 
 
 def exact(network):
@@ -50,3 +54,68 @@ def test_another_networks_file_fails_and_the_ilm_is_refused():
         agreement(to_fake_quantised(other, {}, "qdq"), network, images)
     with pytest.raises(BadInput, match="--mac exact"):
         to_fake_quantised(network.with_macs(parse_macs("ilm:1", network.graph)), {}, "qdq")
+
+
+@settings(max_examples=30)
+@given(seeds, st.sampled_from(["qdq", "qonnx"]), st.integers(8, 16))
+def test_inputs_of_every_width_agree(seed, kind, bits):
+    network = taking_numbers(exact(wild_network(seed)), bits, seed)
+    model = to_fake_quantised(network, {}, kind)
+    onnx.checker.check_model(model)
+    assert agreement(model, network, synthetic_codes(network, 12)).agreement > 0.8
+
+
+@pytest.mark.parametrize("kind", ["qdq", "qonnx"])
+@pytest.mark.parametrize("name", TASKS)
+def test_agreement_is_of_the_tasks_own_answer(name, kind):
+    """The last score is moved a little, which changes no sample's highest score if that is the only one."""
+    model = table_model(TASKS[name])
+    network = model.network
+    codes = synthetic_codes(network, 100)
+    assert agreement(to_fake_quantised(network, model.describe_outputs(), kind), network, codes).agreement > 0.95
+
+    numbers = network.parameters["scores"]
+    first_sums = golden.run(network, codes)[:, 0] / np.ldexp(numbers.multiplier[0], -numbers.shift[0])
+    bias = numbers.bias.copy()
+    bias[-1] += int(first_sums.std() * (1 if name == "anomaly" else 0.08))
+    moved = network.with_parameters({"scores": replace(numbers, bias=bias)})
+    assert agreement(to_fake_quantised(moved, model.describe_outputs(), kind), network, codes).agreement < 0.9
+
+
+def network_with_activations():
+    """It has a ReLU6, a tanh, pools of both signs, and pad values."""
+    layers = (
+        Conv("first", ("input",), ((3, 3),) * 4, relu=False),
+        Lookup("relu6", ("first",), "clip", (0, 6)),
+        MaxPool("pool", ("relu6",)),
+        Conv("second", ("pool",), ((3, 3),) * 4, relu=False),
+        MaxPool("signed_pool", ("second",)),
+        Dense("hidden", ("signed_pool",), 8, relu=False),
+        Lookup("tanh", ("hidden",), "tanh"),
+        Dense("scores", ("tanh",), 3, relu=False),
+    )
+    network = random_network(Graph(Shape(8, 8, 2), layers), seed=3)
+    inputs = np.arange(-128, 128)
+    tables = {"relu6": np.rint(2.3001 * inputs).clip(0, 255), "tanh": np.rint(127 * np.tanh(inputs / 50))}
+    padded = replace(network.parameters["first"], pad=np.array([100, 7]))
+    return replace(network.with_parameters({"first": padded}), tables=tables)
+
+
+@pytest.mark.parametrize("bits", [8, 12])
+def test_qonnx_keeps_to_what_finn_converts(bits):
+    network = taking_numbers(network_with_activations(), bits)
+    model = cleanup_model(ModelWrapper(to_fake_quantised(network, {}, "qonnx")))
+    assert model.get_tensor_datatype("global_in").name == f"UINT{bits}"
+    assert len(model.graph.output) == 1
+    finns = {"Conv", "Gemm", "Add", "Mul", "Relu", "MaxPool", "Flatten", "Quant", "MultiThreshold"}
+    assert {node.op_type for node in model.graph.node} == finns
+    for node in model.get_nodes_by_op_type("Quant"):
+        if model.get_initializer(node.input[0]) is None:
+            follows_relu = model.find_producer(node.input[0]).op_type == "Relu"
+            assert follows_relu != bool(onnx.helper.get_node_attr_value(node, "signed"))
+            assert model.get_initializer(node.input[3]) <= 8
+
+    codes = synthetic_codes(network, 8)
+    inputs = laid_out(network, codes).astype(np.float32)[:, None]
+    found = np.concatenate([execute_onnx(model, {"global_in": each})["global_out"] for each in inputs])
+    assert np.corrcoef(found.ravel(), golden.run(network, codes).ravel())[0, 1] > 0.999

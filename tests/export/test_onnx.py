@@ -1,11 +1,18 @@
+import json
+
 import numpy as np
 import onnx
 import pytest
-from evo_export.core import Mismatch
-from evo_export.core.vectors import stored_vectors, synthetic_images
+from evo_export import flow
+from evo_export.core import Mismatch, golden
+from evo_export.core.system.onnx_runtime import open_session
+from evo_export.core.vectors import stored_vectors, synthetic_codes, synthetic_images
 from evo_export.export import check_onnx, to_onnx
+from evo_export.export.ends import as_values, laid_out, value_type
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from networks import extreme_network, mixed_graph, random_network, seeds, wild_network
+from typed_models import TASKS, table_model, taking_numbers
 
 
 @settings(max_examples=60)
@@ -35,3 +42,42 @@ def test_one_corrupt_weight_fails_the_check_in_its_layer(tmp_path, layer):
     onnx.save(model, tmp_path / "m.onnx")
     with pytest.raises(Mismatch, match=rf"Image \d+ first differs in layer {layer}: row"):
         check_onnx(tmp_path / "m.onnx", network, stored_vectors(network))
+
+
+@settings(max_examples=60)
+@given(seeds, st.integers(8, 16))
+def test_values_in_any_units_give_the_golden_scores_at_every_width(tmp_path, seed, bits):
+    network = taking_numbers(wild_network(seed), bits, seed)
+    model = to_onnx(network)
+    onnx.save(model, tmp_path / "m.onnx")
+    onnx.checker.check_model(model, full_check=True)
+    codes = synthetic_codes(network, 12)
+    assert check_onnx(tmp_path / "m.onnx", network, codes).mismatches == 0
+
+    # These lie anywhere between two codes, and some are far outside the encoding's range.
+    noise = np.random.default_rng(seed).standard_cauchy(codes.shape)
+    values = (network.encoding.decode(codes) + noise * network.encoding.step).astype(value_type(network))
+    found = open_session(model.SerializeToString()).run(None, {"input": laid_out(network, values).copy()})[0]
+    assert np.array_equal(found, golden.scores(network, values))
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_the_file_says_what_its_scores_mean_and_gives_values_in_the_users_units(tmp_path, name):
+    model = table_model(TASKS[name])
+    assert flow.onnx(model, tmp_path / "m.onnx")["mismatches"] == 0
+    session = open_session(str(tmp_path / "m.onnx"))
+    metadata = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+    assert model.describe_outputs().items() <= metadata.items()
+    assert metadata["input"]["encoding"]["step"] == list(model.network.encoding.step)
+
+    codes = synthetic_codes(model.network, 40)
+    scores, *values = session.run(None, {"input": as_values(model.network, codes)})
+    assert scores.dtype == np.int32 and np.array_equal(scores, golden.run(model.network, codes))
+    answers = model.task.decode(model.scores(codes))
+    names = [output.name for output in session.get_outputs()[1:]]
+    if name == "anomaly":
+        assert names == [] and set(scores[:, 1]) == {0, 1}
+    else:
+        assert names == ["place/values" if name == "several" else "values"]
+        expected = [answer.get("outputs", {"place": answer})["place"]["values"] for answer in answers]
+        np.testing.assert_allclose(values[0], expected, rtol=1e-12)

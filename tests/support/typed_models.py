@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from evo_export.core import golden
 from evo_export.core.encoding import NARROW_BITS, Numbers
-from evo_export.core.graph import INPUT
+from evo_export.core.graph import INPUT, Graph
+from evo_export.core.layers import Add, Conv, Dense, Lookup, MaxPool, Shape
 from evo_export.core.mac import EXACT
 from evo_export.core.network import takes_wide_input
 from evo_export.core.tasks import Anomaly, Classify, Regress, Several
@@ -45,3 +46,20 @@ def table_model(task, bits=12):
     if isinstance(task, Anomaly):
         network = with_flag(network, int(np.median(golden.run(network, synthetic_codes(network, 50))[:, 0])))
     return replace(as_model(network), task=task)
+
+
+def residual_table_graph():
+    """Dense layers feed every other kind of layer, so rows have to become maps and back."""
+    layers = (
+        Dense("first", (INPUT,), 7),
+        Add("with_input", ("first", INPUT), relu=False),
+        Dense("values", ("with_input",), 7, relu=False),
+        Lookup("lookup", ("values",), "tanh"),
+        Conv("conv", ("lookup",), ((1, 1),) * 4 + ((3, 3),) * 3),
+        Add("with_row", ("conv", "values")),
+        Dense("third", ("with_row",), 7),
+        MaxPool("pool", ("third",), (1, 1)),
+        Add("two_rows", ("pool", "first")),
+        Dense("scores", ("two_rows",), 1, relu=False),
+    )
+    return Graph(Shape(1, 1, 7), layers)

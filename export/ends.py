@@ -1,0 +1,138 @@
+"""The two ends of every ONNX file that we write: what it takes, what it gives, and the metadata that says so."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike, NDArray
+from onnx import helper
+
+from ..core.encoding import Codes, Numbers
+from ..core.graph import INPUT
+from ..core.network import Network
+from ..core.tasks import Regress
+from .nodes import Nodes, per_channel
+
+OPSET = 17
+
+Outputs = Mapping[str, Any]
+"""What the scores mean, from `Model.describe_outputs`."""
+
+_FLOAT32_ERROR = 0.01
+"""A file takes float32 if that holds every value to this share of a step."""
+
+
+def takes_rows(network: Network) -> bool:
+    """Whether the input is a table's N x features, and not N x C x H x W."""
+    return isinstance(network.encoding, Numbers) and network.graph.input_shape.pixels == 1
+
+
+def laid_out(network: Network, samples: NDArray[Any]) -> NDArray[Any]:
+    """Brings samples with their channels last into the layout of the file's input."""
+    return samples[:, 0, 0] if takes_rows(network) else samples.transpose(0, 3, 1, 2)
+
+
+def value_type(network: Network) -> np.dtype[Any]:
+    """The type in which a file takes the user's own values."""
+    encoding = network.encoding
+    if not isinstance(encoding, Numbers):
+        return np.dtype(np.uint8)
+    extremes = encoding.decode(np.array(network.ranges[INPUT], encoding.code_type)[:, None])
+    limits = np.finfo(np.float32)
+    largest_error = np.maximum(abs(extremes).max(axis=0) * float(limits.eps) / 2, float(limits.smallest_subnormal))
+    fits = (abs(extremes) < float(limits.max)).all() and (
+        largest_error < _FLOAT32_ERROR * np.array(encoding.step)
+    ).all()
+    return np.dtype(np.float32 if fits else np.float64)
+
+
+def as_values(network: Network, codes: Codes) -> NDArray[Any]:
+    """The values that have these codes, as a file takes them."""
+    return laid_out(network, network.encoding.decode(codes)).astype(value_type(network))
+
+
+def named_outputs(outputs: Outputs) -> Sequence[Outputs]:
+    """Each output's description, with the place of its first score."""
+    return outputs.get("outputs", [{**outputs, "first_score": 0}] if outputs else [])
+
+
+def read_metadata(model: onnx.ModelProto) -> dict[str, Any]:
+    return {entry.key: json.loads(entry.value) for entry in model.metadata_props}
+
+
+class Ends(Nodes):
+    """A graph for one network."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+        self.graph = network.graph
+
+    def encoded(self, dtype: DTypeLike) -> str:
+        """Adds the encoding, and returns the codes as N x C x H x W. For pixels these are the input itself."""
+        encoding = self.network.encoding
+        if not isinstance(encoding, Numbers):
+            return INPUT
+        values = self.cast(INPUT, np.float64)
+        if takes_rows(self.network):
+            values = self.as_map(values)
+        low = self.constant("low", per_channel(encoding.low), np.float64)
+        step = self.constant("step", per_channel(encoding.step), np.float64)
+        codes = self.node("Round", self.node("Div", self.node("Sub", values, low), step))
+        limits = (self.constant("limit", limit, np.float64) for limit in self.network.ranges[INPUT])
+        return self.cast(self.node("Clip", codes, *limits), dtype)
+
+    def decoded(self, outputs: Outputs) -> list[onnx.ValueInfoProto]:
+        """Adds an output in the user's units for each one that is a regression."""
+        declared = []
+        for output in named_outputs(outputs):
+            if output["task"] != Regress.kind:
+                continue
+            is_alone = "outputs" not in outputs and "values" not in self.graph.shapes
+            name = "values" if is_alone else f"{output['name']}/values"
+            self.prefix = f"{self.graph.output}/decoded"
+            count = len(output["targets"])
+            places = self.constant("places", output["first_score"] + np.arange(count))
+            scores = self.cast(self.node("Gather", self.graph.output, places, axis=1), np.float64)
+            scaled = self.node("Mul", scores, self.constant("scale", output["scale"], np.float64))
+            self.node("Add", scaled, self.constant("offset", output["offset"], np.float64), output=name)
+            declared.append(_declared(name, np.float64, [count]))
+        return declared
+
+    def model(
+        self,
+        input_type: DTypeLike,
+        score_type: DTypeLike,
+        metadata: Mapping[str, Any],
+        more_outputs: Sequence[onnx.ValueInfoProto] = (),
+        opset: int = OPSET,
+    ) -> onnx.ModelProto:
+        """Each value of `metadata` is stored as JSON."""
+        input_shape = laid_out(self.network, np.empty((0, *self.graph.input_shape))).shape[1:]
+        inputs = [_declared(INPUT, input_type, input_shape)]
+        outputs = [_declared(self.graph.output, score_type, [self.graph.score_count]), *more_outputs]
+        opsets = [helper.make_opsetid("", opset)]
+        model = helper.make_model(
+            helper.make_graph(self.nodes, "network", inputs, outputs, list(self.constants.values())),
+            opset_imports=opsets,
+            ir_version=helper.find_min_ir_version_for(opsets),
+            producer_name="evo-export",
+        )
+        helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+        return model
+
+
+def _declared(name: str, dtype: DTypeLike, sample_shape: Sequence[int]) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), ["N", *sample_shape])
+
+
+def describe_input(network: Network, takes_codes: bool = False) -> dict[str, Any]:
+    """The metadata that says what a file takes."""
+    encoding = network.encoding
+    layout = {"layout": "N x features" if takes_rows(network) else "N x C x H x W"}
+    if not isinstance(encoding, Numbers):
+        return layout | {"takes": "pixels from 0 to 255"}
+    takes = "the codes that the encoding gives" if takes_codes else "finite values in your own units"
+    return layout | {"takes": takes, "encoding": encoding.describe()}
