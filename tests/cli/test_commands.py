@@ -11,26 +11,12 @@ import numpy as np
 import psutil
 import pytest
 from evo_export import flow
-from evo_export.cli import commands, main
+from evo_export.cli import commands
 from evo_export.core import Classify
 from networks import accuracy, as_model, chain, digits_network, random_network, with_changed_weight
 from PIL import Image
 
 COMMAND = Path(sys.executable).parent / "evo-export"
-
-
-@pytest.fixture
-def cli(capsys, monkeypatch, tmp_path):
-    """Runs a command line in this process, in an empty folder, and gives its status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["evo-export", *map(str, arguments)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return end.value.code or 0, *capsys.readouterr()
-
-    return run
 
 
 def test_the_command_line_and_python_have_the_same_options_and_defaults():
