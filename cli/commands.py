@@ -1,7 +1,8 @@
-"""Makes a typer command of each class in `flow.options`, and turns failures into messages and exit statuses."""
+"""Makes a typer command of each class in `flow.options`.
 
-import errno
-import re
+What only a running command needs is imported when it runs, so that `--help` answers at once.
+"""
+
 import signal
 import sys
 from dataclasses import MISSING, Field
@@ -11,12 +12,10 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from ..core.errors import BadInput, EvoExportError
+from ..core.errors import BadInput
 from ..flow.declaring import Option, Options, flag
 from ..flow.options import COMMANDS
-from .terminal import fail, progress_display, show
 
-_STOPPED = 128 + signal.SIGINT
 _JSON = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 app = typer.Typer(
@@ -36,46 +35,18 @@ def main() -> None:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="evo-export", standalone_mode=False))
     except typer.TyperException as error:
+        from .terminal import fail
+
         fail(f"{error.format_message()} See --help.", BadInput.exit_status, "--json" in sys.argv)
-
-
-def _perform(declared: type[Options], arguments: dict[str, Any], as_json: bool) -> None:
-    try:
-        with progress_display() as progress:
-            options = declared(**arguments, progress=progress)
-            # These load NumPy, which --help must not wait for.
-            from ..flow.api import perform
-            from .summary import closing_lines
-
-            result = perform(options)
-    except EvoExportError as error:
-        fail(str(error), error.exit_status, as_json, error.details)
-    except OSError as error:
-        fail(_system_message(error), BadInput.exit_status, as_json)
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not re.search("can't allocate memory|out of memory", str(error)):
-            raise
-        message = "there is not enough memory; use fewer or smaller samples, or a smaller model"
-        fail(message, BadInput.exit_status, as_json)
-    except KeyboardInterrupt:
-        fail("stopped; nothing was left half-written", _STOPPED, as_json)
-    show(result.as_json(), as_json, closing_lines(options, result))
-
-
-def _system_message(error: OSError) -> str:
-    message = str(error.strerror or error)
-    if error.filename:
-        message += f": {error.filename}"
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        message += "; make room, and the same command carries on"
-    return message
 
 
 def _register(name: str, declared: type[Options]) -> None:
     """Typer reads a command's options from its function's signature, so one is made for it."""
 
     def command(json: bool, **arguments: Any) -> None:
-        _perform(declared, arguments, json)
+        from .running import run_command
+
+        run_command(declared, arguments, json)
 
     parameters = [_parameter(field, option) for field, option in declared.declared()]
     parameters.append(Parameter("json", Parameter.KEYWORD_ONLY, default=False, annotation=_JSON))

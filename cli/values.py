@@ -51,7 +51,7 @@ def _figure(key: str) -> str:
 
 
 def _float_text(figure: str, value: float) -> str:
-    from ..core.tasks import METRICS  # this loads NumPy, which --help must not wait for
+    from ..core.tasks import METRICS  # this loads NumPy, which an error message need not wait for
 
     if metric := METRICS.get(figure.removesuffix("_by_target")):
         return metric.text(value)

@@ -83,9 +83,9 @@ class Inputs:
 
     @cached_property
     def validated_model(self) -> Model:
-        """The same as `model`, with lost figures measured again if the data has the model's validation split."""
+        """The same as `model`, with lost figures measured again if the data is what the model was made with."""
         model = self.model
-        if model.origin.validation or self.data is None or self.dataset.tests_on_all:
+        if model.origin.validation or self.data is None or self.dataset.sha256 != model.origin.data_sha256:
             return model
         self.progress("Validating")
         inputs, targets = self.dataset.validation

@@ -156,7 +156,7 @@ class PredictOptions(Calibrating, Multiplying, Reading):
     """Answer for image files, or the rows of CSV and .npy files."""
 
     model: ModelOption
-    files: Annotated[Sequence[Location], Option("FILE...", "", repeatable=True, is_argument=True)]
+    files: Annotated[Sequence[Location], Option("FILE", "", repeatable=True, is_argument=True)]
 
 
 @dataclass(frozen=True)

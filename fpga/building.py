@@ -3,13 +3,13 @@
 import json
 import re
 import subprocess
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.errors import DoesNotFit, ToolFailed
+from ..core.system.files import scratch_folder
 from ..core.system.programs import Job, log_tail, run_programs, start_program
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import tool_path
@@ -58,8 +58,8 @@ def tidy(folder: Path) -> None:
 
 def load_bitstream(board: Board, bitstream: Path) -> None:
     command = [tool_path("openFPGALoader"), "-b", board.programmer, bitstream.absolute()]
-    with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
-        run_programs(Job("openFPGALoader", command, Path(scratch), Path(scratch, "log")), timeout=600)
+    with scratch_folder() as scratch:
+        run_programs(Job("openFPGALoader", command, scratch, scratch / "log"), timeout=600)
 
 
 def _make(project: Project, folder: Path, meanwhile: Callable[[Project], object], progress: Progress) -> Build:

@@ -1,13 +1,13 @@
 """The whole board design in Verilator, behind a pseudo-terminal that the real driver opens."""
 
 import os
-import tempfile
 import tty
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..core.system.files import scratch_folder
 from ..core.system.programs import Job, run_programs, start_program
 from ..core.system.tools import tool_path
 from ..rtl.verilog import primitive_models
@@ -49,7 +49,7 @@ def simulated_board(
 ) -> Iterator[SimulatedBoard]:
     """With `built`, a built project's folder, it is the synthesised netlist and the flash image that run."""
     with ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="evo-export-")))
+        folder = cleanup.enter_context(scratch_folder())
         files = {name: project.render(name) for name in ("harness.sv", "board.cpp")}
         if built:
             files["netlist.v"] = _netlist(project, built, folder)

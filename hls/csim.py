@@ -1,7 +1,6 @@
 """Compiles a project's own test bench and holds its C simulation to the golden model."""
 
 import shutil
-import tempfile
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from ..core.checks import Check, LayerOutputs, require_equal
 from ..core.encoding import Codes
 from ..core.network import Network
+from ..core.system.files import scratch_folder
 from ..core.system.programs import Job, cores, run_programs
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import tool_path
@@ -25,8 +25,8 @@ _RUN = 'ulimit -s "$(ulimit -H -s)"; exec ../csim.exe'  # The layers keep whole 
 
 
 def check_hls(folder: Path, network: Network, images: Codes, progress: Progress = silent) -> Check:
-    with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
-        project = Path(scratch) / "project"
+    with scratch_folder() as scratch:
+        project = scratch / "project"
         shutil.copytree(folder, project, ignore=shutil.ignore_patterns("*.o", "*.exe"))
         progress("Compiling the hls4ml project")
         make = [tool_path("make"), "-j2", f"CXX={tool_path('g++')}", "csim.exe"]

@@ -1,13 +1,12 @@
 """Amaranth to Verilog, through Yosys."""
 
 import re
-import tempfile
-from pathlib import Path
 
 from amaranth.back import rtlil
 from amaranth.lib import wiring
 
 from ..core.errors import BadInput
+from ..core.system.files import scratch_folder
 from ..core.system.programs import Job, run_programs
 from ..core.system.tools import tool_path
 from ..targets.boards import FAMILIES
@@ -45,8 +44,7 @@ def primitive_models(plan: Plan) -> dict[str, str]:
 
 
 def to_verilog(component: wiring.Component, name: str) -> str:
-    with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
-        folder = Path(scratch)
+    with scratch_folder() as folder:
         (folder / "design.il").write_text(rtlil.convert(component, name=name, emit_src=False))
         script = "read_rtlil design.il; proc -norom; memory_collect; write_verilog -noparallelcase design.v"
         run_programs(Job("Yosys", [tool_path("yosys"), "-q", "-p", script], folder, folder / "log"), timeout=1800)

@@ -17,7 +17,7 @@ from ..core.checks import Check, LayerOutputs, require_equal
 from ..core.encoding import Codes
 from ..core.errors import CheckFailed, ToolFailed
 from ..core.network import Integers, Network
-from ..core.system.files import cache_folder
+from ..core.system.files import cache_folder, scratch_folder
 from ..core.system.programs import Job, cores, log_tail, run_programs
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import OWN_TOOLS, tool_path
@@ -40,8 +40,8 @@ class Simulation(Check):
 
 def verify(folder: Path, network: Network, images: Codes, *, seed: int = 0, progress: Progress = silent) -> Simulation:
     """All images at full rate, then the first few under random stalls and through the protocol tests."""
-    with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
-        bench = Bench(folder, network, Interface.read(folder / INTERFACE), Path(scratch), seed)
+    with scratch_folder() as scratch:
+        bench = Bench(folder, network, Interface.read(folder / INTERFACE), scratch, seed)
         progress("Building the simulation")
         bench.build()
         progress(f"Simulating {len(images):,} images")
@@ -63,8 +63,8 @@ def verify(folder: Path, network: Network, images: Codes, *, seed: int = 0, prog
 
 def write_waves(folder: Path, network: Network, images: Codes, path: Path) -> None:
     """Every signal while the first two images pass at full rate, as a VCD file."""
-    with tempfile.TemporaryDirectory(prefix="evo-export-") as scratch:
-        bench = Bench(folder, network, Interface.read(folder / INTERFACE), Path(scratch))
+    with scratch_folder() as scratch:
+        bench = Bench(folder, network, Interface.read(folder / INTERFACE), scratch)
         run = bench.prepare("hdl_full_rate", images[:_PROTOCOL_IMAGES], "--waves")
         bench.execute([run], _PROTOCOL_IMAGES)
         shutil.move(run.output("dump.vcd"), path)
@@ -74,13 +74,19 @@ def build_simulation(sources: Sequence[Path], scratch: Path) -> Path:
     """The executable of a top module `harness` with a C++ `main` of its own."""
     script = Path(__file__).parent / "templates" / "verilate.py"
     command = [sys.executable, script, cache_folder("simulations"), *sources]
-    run_programs(Job("Verilator", command, scratch, scratch / "log", _simulator_environment()), timeout=3600)
+    run_programs(Job("Verilator", command, scratch, scratch / "log", _simulator_environment(scratch)), timeout=3600)
     return Path((scratch / "log").read_text().splitlines()[-1])
 
 
-def _simulator_environment() -> dict[str, str]:
+def _simulator_environment(scratch: Path) -> dict[str, str]:
+    """The tools' own temporary files go into `scratch`, so that they are cleared with it after a kill."""
     path = [str(Path(tool_path("verilator")).parent), *os.get_exec_path(), str(OWN_TOOLS / "bin")]
-    return {"VERILATOR": tool_path("verilator"), "PATH": os.pathsep.join(path), "PYTHONDONTWRITEBYTECODE": "1"}
+    return {
+        "VERILATOR": tool_path("verilator"),
+        "PATH": os.pathsep.join(path),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "TMPDIR": str(scratch),
+    }
 
 
 @dataclass(frozen=True)
@@ -154,7 +160,7 @@ class Bench:
     def _job(self, name: str, work: Path, *arguments: str | Path) -> Job:
         script = self.folder.absolute() / BENCH / "run_bench.py"
         command = [sys.executable, script, "--work", work, "--cache", cache_folder("simulations"), *arguments]
-        return Job(name, command, work, work / "log", _simulator_environment())
+        return Job(name, command, work, work / "log", _simulator_environment(work))
 
     def _trace(self, test: str, images: Codes, image: int) -> LayerOutputs:
         """Repeats a run, with the same stalls, and logs every layer's output for one image."""

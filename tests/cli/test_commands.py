@@ -1,5 +1,6 @@
 import inspect
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -163,10 +164,30 @@ def test_a_stopped_search_leaves_no_process_and_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
+def test_the_next_sim_clears_what_a_killed_one_left(model_file, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    line = [COMMAND, "sim", "--model", model_file, "--images", "2", "--rate", "200000"]
+    environment = os.environ | {"TMPDIR": str(temporary)}
+    with subprocess.Popen(line, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        while "Building" not in process.stderr.readline():
+            assert process.poll() is None
+        time.sleep(1)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+    psutil.wait_procs(children, 10)
+    assert list(temporary.glob("*/files/*.v"))
+    subprocess.run(line, env=environment, check=True, capture_output=True)
+    assert not list(temporary.glob("evo-export-*/"))
+
+
 def test_a_class_name_cannot_steer_the_terminal(cli, model_file):
     model = as_model(digits_network())
     model_file.write_bytes(replace(model, task=Classify(("\x1b[31mred\nline", *model.task.classes[1:]))).to_bytes())
     assert r"\x1b[31mred\nline" in cli("info", "--model", model_file)[1]
+    named = replace(model.origin, validation=model.origin.validation | {"recall": {"\x1b[2Jmy_class": 0.5}})
+    model_file.write_bytes(replace(model, origin=named).to_bytes())
+    assert r"\x1b[2Jmy_class  50.00%" in cli("info", "--model", model_file)[1]
 
 
 def test_a_command_that_makes_a_model_ends_with_a_summary_and_the_next_command(cli, model_file):

@@ -1,8 +1,12 @@
+import os
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from evo_export.core import BadInput
-from evo_export.core.system.files import staged_file, staged_folder, written_files
+from evo_export.core.system.files import scratch_folder, staged_file, staged_folder, written_files
 
 
 def write(folder, project, **files):
@@ -64,3 +68,13 @@ def test_ctrl_c_between_two_renames_leaves_no_mix_of_old_and_new(tmp_path, monke
     with pytest.raises(KeyboardInterrupt):
         write(tmp_path, "rtl", a="new", b="new")
     assert contents(tmp_path) == {"a": "new", "b": "new"}
+
+
+def test_a_scratch_folder_is_cleared_only_when_nobody_holds_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    script = "import os; from evo_export.core.system.files import scratch_folder\nwith scratch_folder(): os._exit(0)"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(tmp_path)}, check=True)
+    (left,) = tmp_path.iterdir()
+    with scratch_folder() as held, scratch_folder():
+        assert held.exists() and not left.exists()
+    assert not list(tmp_path.iterdir())

@@ -157,6 +157,8 @@ def test_no_figure_outlives_a_change_of_mac(model, digits, tmp_path):
     rough = replace(model, network=model.network.with_macs(parse_macs("ilm:1", model.network.graph)))
     expected = digits.figures(rough.scores(digits.validation.inputs), digits.validation.targets)["accuracy"]
     assert flow.info(model, mac="ilm:1", data="digits")["validation_accuracy"] == expected != stored
+    np.savez(tmp_path / "other.npz", x_train=digits.train.inputs, y_train=digits.train.targets)
+    assert "validation_accuracy" not in flow.info(model, mac="ilm:1", data=tmp_path / "other.npz")
 
 
 @pytest.fixture
