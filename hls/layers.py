@@ -185,6 +185,9 @@ class LayerList(NodeList):
             weights = numbers.weights[:, 0, index, 0].astype(np.int64)
             bias = numbers.bias if index == 0 else np.zeros_like(numbers.bias)
             parts = self._by_channels(source, longest)
+            if self.graph.shapes[layer.name].pixels == 1:
+                # hls4ml adds only streams of one shape, and a dense layer's output is a row until it is sliced.
+                parts = [self.sliced(part, part.channels, range(1)) for part in parts]
             terms.append(
                 [self.affine("term", part, sums, weights[part.channels], bias[part.channels]) for part in parts]
             )

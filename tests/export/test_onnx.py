@@ -7,12 +7,12 @@ from evo_export import flow
 from evo_export.core import Mismatch, golden
 from evo_export.core.system.onnx_runtime import open_session
 from evo_export.core.vectors import stored_vectors, synthetic_codes, synthetic_images
-from evo_export.export import check_onnx, to_onnx
+from evo_export.export import agreement, check_onnx, to_fake_quantised, to_onnx
 from evo_export.export.ends import as_values, laid_out, value_type
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import extreme_network, mixed_graph, random_network, seeds, wild_network
-from typed_models import TASKS, table_model, taking_numbers
+from typed_models import TASKS, residual_table_graph, table_model, taking_numbers
 
 
 @settings(max_examples=60)
@@ -81,3 +81,14 @@ def test_the_file_says_what_its_scores_mean_and_gives_values_in_the_users_units(
         assert names == ["place/values" if name == "several" else "values"]
         expected = [answer.get("outputs", {"place": answer})["place"]["values"] for answer in answers]
         np.testing.assert_allclose(values[0], expected, rtol=1e-12)
+
+
+def test_dense_layers_feed_every_other_kind_and_one_may_be_called_values(tmp_path):
+    network = taking_numbers(random_network(residual_table_graph(), seed=1), 10)
+    outputs = TASKS["one target"].describe(0.01)
+    codes = synthetic_codes(network, 40)
+    onnx.save(to_onnx(network, outputs), tmp_path / "m.onnx")
+    onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
+    assert check_onnx(tmp_path / "m.onnx", network, codes).mismatches == 0
+    for kind in ("qdq", "qonnx"):
+        assert agreement(to_fake_quantised(network, outputs, kind), network, codes).agreement > 0.7

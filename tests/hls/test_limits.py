@@ -13,7 +13,7 @@ from evo_export.hls import Target, branches, check_hls, layers, size_for, stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import chain, random_network, seeds, wild_network, with_changed_weight
-from typed_models import TASKS, table_model, taking_numbers
+from typed_models import TASKS, residual_table_graph, table_model, taking_numbers
 
 
 def wide_graph():
@@ -104,6 +104,13 @@ def test_a_project_says_what_its_scores_mean(tmp_path, name):
     assert "from 0 to 4095 | 5 x 16 bits" in readme
     described = model.task.outputs[-1].describe(model.score_step)
     assert described["rule"] in readme and f"scale = {described['scale']}" in readme
+
+
+@pytest.mark.slow
+def test_dense_layers_feed_every_other_kind(tmp_path):
+    network = taking_numbers(random_network(residual_table_graph(), seed=1), 10)
+    write_project(network, tmp_path, Target())
+    assert check_hls(tmp_path, network, stored_vectors(network)).mismatches == 0
 
 
 def test_the_highest_rate_is_the_last_whose_loops_the_tools_unroll(tmp_path):
