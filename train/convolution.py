@@ -1,8 +1,9 @@
 """torch's convolution, kept away from the shapes that oneDNN, its library on the CPU, gets wrong.
 
-oneDNN 3.12 has two such faults. With AVX-512, strided convolutions whose output is one column wide can give wrong sums.
-With AVX2 too, the gradient of a strided 1x1 kernel on few channels writes past its buffer. So oneDNN gets no output of
-one column, no strided output of a few, and no stride that is longer than the kernel.
+oneDNN 3.12 has two such faults. With AVX-512, strided convolutions with one column of output can give wrong sums.
+Its source points to a path that only AVX-512 takes, for inputs of one channel. With AVX2 too, the gradient
+of a strided 1x1 kernel on few channels writes past its buffer. So oneDNN gets no output of one column, and no stride
+that is longer than the kernel, is on a single channel, or leaves only a few columns.
 
 Each call chooses for itself, because torch's switch for oneDNN holds for all threads at once.
 """
@@ -22,11 +23,13 @@ def convolve(source: Tensor, kernels: Tensor, stride: Pair, padding: Pair, group
     """`groups` is 1, or the number of channels for a depthwise convolution."""
     size = kernels.shape[2:]
     rows, columns = ((source.shape[2 + axis] + 2 * padding[axis] - size[axis]) // stride[axis] + 1 for axis in (0, 1))
+    is_strided = stride != (1, 1)
     skips_pixels = stride[0] > size[0] or stride[1] > size[1]
-    fewest_columns = _FEWEST_COLUMNS if stride == (1, 1) else _FEWEST_STRIDED_COLUMNS
-    if not source.is_cpu or (columns >= fewest_columns and not skips_pixels):
+    has_safe_stride = not skips_pixels and not (is_strided and source.shape[1] == 1)
+    fewest_columns = _FEWEST_STRIDED_COLUMNS if is_strided else _FEWEST_COLUMNS
+    if not source.is_cpu or (columns >= fewest_columns and has_safe_stride):
         return functional.conv2d(source, kernels, None, stride, padding, groups=groups)
-    if groups > 1 and rows >= fewest_columns and not skips_pixels:
+    if groups > 1 and rows >= fewest_columns and has_safe_stride:
         # A tall map on its side is a wide one. oneDNN is several times faster at that than `_by_windows`.
         on_side = convolve(_transposed(source), _transposed(kernels), _swapped(stride), _swapped(padding), groups)
         return _transposed(on_side)
