@@ -19,7 +19,7 @@ from .results import Row
 if TYPE_CHECKING:
     from ..data import Dataset
     from ..quant import Widths
-    from ..report import Verdict
+    from ..report import CheckOutcome
 
 _CHECKS = {
     "onnx": "ONNX in onnxruntime",
@@ -58,19 +58,16 @@ def write_report(
     progress("Writing the report")
     chip = board_named(board or DEFAULT_BOARD)
     path = report_path(model_file)
-    verdicts = [_verdict(name, steps.get(name)) for name in _CHECKS]
     built = steps.get("bitstream")
     facts = Facts(
-        model_file.stem,
-        model,
-        scores,
-        dataset.test.targets,
-        dataset.labelled,
-        model_info(model, chip, rate).as_json(),
-        chip,
-        verdicts,
-        dataset.tests_on_all,
-        None if built and "error" in built else built,
+        name=model_file.stem,
+        model=model,
+        dataset=dataset,
+        scores=scores,
+        info=model_info(model, chip, rate).as_json(),
+        board=chip,
+        checks=[_outcome(name, steps.get(name)) for name in _CHECKS],
+        built=None if built and "error" in built else built,
         **sections,
     )
     with staged_file(path, _kind(model_file)) as draft:
@@ -94,14 +91,14 @@ def _kind(model_file: Path) -> str:
     return f"report of {model_file.name}"
 
 
-def _verdict(step: str, result: Row | None) -> "Verdict":
-    from ..report import Verdict
+def _outcome(step: str, result: Row | None) -> "CheckOutcome":
+    from ..report import CheckOutcome
 
     if result is None:
-        return Verdict(_CHECKS[step], "not run", f"evo-export {step} runs it.")
+        return CheckOutcome(_CHECKS[step], "not run", f"evo-export {step} runs it.")
     if "error" in result:
-        return Verdict(_CHECKS[step], "failed", result["error"])
+        return CheckOutcome(_CHECKS[step], "failed", result["error"])
     detail = f"{result['mismatches']} mismatches on {result['images'] + result.get('further_vectors', 0):,} inputs."
     if result.get("fmax_mhz"):
         detail += f" The clock is {result['clock_mhz']:g} MHz, and the routed design meets {result['fmax_mhz']:.1f}."
-    return Verdict(_CHECKS[step], "passed", detail)
+    return CheckOutcome(_CHECKS[step], "passed", detail)

@@ -49,7 +49,7 @@ def front_chart(search: Record) -> Chart:
     traces += [_original(search["original"], metric), _reference_labels(finalists, metric)]
     cheapest = min(row["mults"] for row in search["candidates"])
     cost_axis = {
-        "title": {"text": "multiplications for one input"},
+        "title": {"text": "multiplications for one sample"},
         "type": "log",
         "dtick": 1 if search["original"]["mults"] > _WIDE_RANGE_OF_COST * cheapest else "D2",
         "tickformat": "~s",
@@ -125,10 +125,10 @@ def _nets(rows: Sequence[Record], across: str, metric: Metric, dots: _Dots) -> T
 
 def _hover_text(row: Record, metric: Metric) -> str:
     heading = f"<b>{metric.text(_value(row, metric))} at {row['mults']:,}</b>"
-    return "<br>".join([heading, *(plain_text(f"{name}: {kind}") for name, kind in row["layers"].items())])
+    return "<br>".join([heading, *(_plain_text(f"{name}: {kind}") for name, kind in row["layers"].items())])
 
 
-def plain_text(text: str) -> str:
+def _plain_text(text: str) -> str:
     """Plotly reads tags and links in a chart's texts, which a user's names must not become."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 

@@ -13,7 +13,8 @@ import numpy as np
 from ..errors import BadInput
 from ..layers import Dense
 from ..network import FloatNetwork, Integers, Network
-from .metrics import AUC, SYNTHETIC_AUC, Metric
+from .metrics import AUC, SYNTHETIC_AUC, Metric, metric_texts
+from .summaries import Bins, OutputSummary, ScoreHistogram
 from .task import Figures, Finished, Scores, Targets, Task
 
 if TYPE_CHECKING:
@@ -88,6 +89,23 @@ class Anomaly(Task):
         is_normal = targets == NORMAL
         columns = (each[: len(targets), SCORE] for each in (teacher, scores))
         return metric.lost(*(_auc(score[is_normal], score[~is_normal]) for score in columns))
+
+    def summary(self, scores: Scores, targets: Targets, labelled: bool) -> OutputSummary:
+        if not labelled:
+            targets = np.where(targets == SYNTHETIC, SYNTHETIC, NORMAL)
+        rate_titles = {
+            NORMAL: "false-alarm rate" if labelled else "of the samples are flagged",
+            ANOMALOUS: "detection rate",
+            SYNTHETIC: "detection rate on made-up anomalies",
+        }
+        figures = metric_texts(self.figures(scores, targets, labelled))
+        bins = Bins.around(scores[:, SCORE], least_range=_STRANGE, including=self.threshold)
+        counts = {}
+        for target in np.unique(targets).tolist():
+            group = scores[targets == target]
+            figures[rate_titles[target]] = f"{(group[:, FLAG] > 0).mean():.2%}"
+            counts[target] = np.bincount(bins.of(group[:, SCORE]), minlength=bins.size)
+        return OutputSummary(self.name, labelled, figures, [ScoreHistogram(bins, counts, self.threshold)])
 
     def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         return (scores[:, SCORE] - targets).square().mean() / (2 * _USUAL_ERROR**2)

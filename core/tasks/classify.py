@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from ..errors import BadInput
 from ..network import Integers
-from .metrics import ACCURACY, AGREEMENT, BALANCED_ACCURACY, Metric
+from .metrics import ACCURACY, AGREEMENT, BALANCED_ACCURACY, Metric, metric_texts
+from .summaries import Confusion, OutputSummary, pair_counts
 from .task import Figures, Scores, Targets, Task
 
 if TYPE_CHECKING:
@@ -51,8 +52,7 @@ class Classify(Task):
 
     def confusion(self, scores: Scores, targets: Targets) -> Integers:
         """The counts, with a row for each true class and a column for each predicted one."""
-        pairs = targets * self.width + self.answers(scores)
-        return np.bincount(pairs, minlength=self.width**2).reshape(self.width, self.width)
+        return pair_counts(targets, self.answers(scores), self.width)
 
     def metric(self, targets: Targets, labelled: bool) -> Metric:
         if not labelled:
@@ -90,6 +90,11 @@ class Classify(Task):
         given_up = probabilities.max(axis=1) - probabilities[np.arange(len(scores)), self.answers(scores)]
         weights = balancing_weights(self.answers(teacher)) if metric == BALANCED_ACCURACY else None
         return 100 * float(np.average(given_up, weights=weights))
+
+    def summary(self, scores: Scores, targets: Targets, labelled: bool) -> OutputSummary:
+        figures = metric_texts(self.figures(scores, targets, labelled))
+        confusion = Confusion(self.classes, self.confusion(scores, targets))
+        return OutputSummary(self.name, labelled, figures, [confusion])
 
     def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         from torch.nn.functional import cross_entropy

@@ -1,6 +1,7 @@
 """The figures by which networks are compared."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -65,3 +66,9 @@ METRICS = {
     metric.key: metric
     for metric in (ACCURACY, BALANCED_ACCURACY, AGREEMENT, RMSE, RELATIVE_RMSE, DEVIATION, AUC, SYNTHETIC_AUC)
 }
+
+
+def metric_texts(figures: Mapping[str, object]) -> dict[str, str]:
+    """The metrics among a task's figures, as text under their titles."""
+    values = ((metric, figures.get(key)) for key, metric in METRICS.items())
+    return {metric.title: metric.text(value) for metric, value in values if isinstance(value, float)}

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ..errors import BadInput
 from ..network import Integers
-from .metrics import DEVIATION, RELATIVE_RMSE, RMSE, Metric
+from .metrics import DEVIATION, RELATIVE_RMSE, RMSE, Metric, metric_texts
+from .summaries import Bins, OutputSummary, Plot, PredictedAgainstTrue, pair_counts
 from .task import Figures, Scores, Targets, Task
 
 if TYPE_CHECKING:
@@ -89,6 +90,18 @@ class Regress(Task):
         strayed = float(np.square(scores - teacher).mean())
         own = self.validation_loss(teacher[: len(targets)], targets)
         return metric.lost(math.sqrt(own), math.sqrt(own + strayed))
+
+    def summary(self, scores: Scores, targets: Targets, labelled: bool) -> OutputSummary:
+        plots: list[Plot] = []
+        for name, scale, true, predicted in zip(
+            self.targets, self.scale, targets.T, self.answers(scores).T, strict=True
+        ):
+            rmse = math.sqrt(np.square(predicted - true).mean())
+            bins = Bins.around(np.concatenate([true, predicted]), least_range=scale)
+            plots.append(
+                PredictedAgainstTrue(name, rmse, bins, pair_counts(bins.of(true), bins.of(predicted), bins.size))
+            )
+        return OutputSummary(self.name, labelled, metric_texts(self.figures(scores, targets, labelled)), plots)
 
     def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         return self.divergence(scores, targets)

@@ -1,6 +1,6 @@
 """A network with several named outputs, whose scores lie side by side in its last layer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..errors import BadInput
 from ..network import Integers
 from .metrics import Metric
+from .summaries import OutputSummary
 from .task import Figures, Scores, Targets, Task
 
 if TYPE_CHECKING:
@@ -82,6 +83,19 @@ class Several(Task):
             own = part.answers(teacher[:, span])
             losses.append(part.expected_loss(scores[:, span], teacher[:, span], own, part.metric(own, labelled=False)))
         return max(losses)
+
+    def summary(self, scores: Scores, targets: Targets, labelled: bool) -> OutputSummary:
+        return self.parts[0].summary(self._first(scores), targets, labelled)
+
+    def summaries(
+        self, scores: Scores, targets: Targets, labelled: bool, teacher: Callable[[], Scores]
+    ) -> list[OutputSummary]:
+        _, *others = self.spans()
+        in_float = teacher()
+        unlabelled = (
+            part.summary(scores[:, span], part.answers(in_float[:, span]), labelled=False) for part, span in others
+        )
+        return [self.summary(scores, targets, labelled), *unlabelled]
 
     def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         return self.parts[0].loss(self._first(scores), targets, smoothing)

@@ -1,6 +1,7 @@
 """What every task answers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..network import FloatNetwork, Integers, Network
 from .metrics import Metric
+from .summaries import OutputSummary
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -87,6 +89,18 @@ class Task(ABC):
     @abstractmethod
     def expected_loss(self, scores: Scores, teacher: Scores, targets: Targets, metric: Metric) -> float:
         """What `scores` should lose against `teacher` on new samples, in the unit of `--max-loss`."""
+
+    # Reporting
+
+    @abstractmethod
+    def summary(self, scores: Scores, targets: Targets, labelled: bool) -> OutputSummary:
+        """What a report shows of the output that the targets belong to."""
+
+    def summaries(
+        self, scores: Scores, targets: Targets, labelled: bool, teacher: Callable[[], Scores]
+    ) -> list[OutputSummary]:
+        """One for each output. `teacher` gives the float network's scores, for the outputs that have no targets."""
+        return [self.summary(scores, targets, labelled)]
 
     # Training
 

@@ -1,7 +1,12 @@
 function draw() {
   const style = getComputedStyle(document.documentElement);
-  const themed = (figure) =>
-    JSON.parse(JSON.stringify(figure), (key, value) => (key.endsWith("color") ? style.getPropertyValue(value) : value));
+  // A chart names its colours by the page's variables, so that it follows the light or the dark scheme.
+  const colour = (name) => style.getPropertyValue(name);
+  const resolved = (key, value) => {
+    if (key === "colorscale") return value.map(([place, name]) => [place, colour(name)]);
+    return key.endsWith("color") ? colour(value) : value;
+  };
+  const themed = (figure) => JSON.parse(JSON.stringify(figure), resolved);
   const axis = { gridcolor: "--rule", zeroline: false, automargin: true, title: { standoff: 10 } };
   const layout = {
     paper_bgcolor: "--page",

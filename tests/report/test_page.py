@@ -1,6 +1,5 @@
 """The report, as headless Chromium shows it."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,6 @@ from evo_export.core.system.progress import silent
 from evo_export.flow.reporting import write_report
 from evo_export.quant import quantised_model
 from evo_export.report.weights import in_steps
-from playwright.sync_api import sync_playwright
 
 HOSTILE = "</script><img src=x onerror=alert(1)>é"
 
@@ -46,32 +44,6 @@ def model(trained, digits):
     return replace(quantised_model(trained, digits, 0), task=Classify((HOSTILE, *digits.task.classes[1:])))
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert chromium, "the report's tests need Chromium on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def opened(browser):
-    """Opens a file offline, and afterwards holds that it asked for nothing else and raised nothing."""
-    troubles = []
-
-    def open_page(path, width=1200, scheme="light"):
-        page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=scheme, offline=True)
-        page.on("pageerror", lambda error: troubles.append(error))
-        page.on("dialog", lambda dialog: troubles.append(dialog))
-        page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
-        page.on("request", lambda request: request.is_navigation_request() or troubles.append(request.url))
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    assert not troubles
-
-
 @pytest.mark.parametrize(("width", "scheme", "ground"), [(1200, "light", "255, 255, 255"), (360, "dark", "18, 22, 29")])
 def test_every_section_is_drawn_and_fits_the_window(model, digits, tmp_path, opened, width, scheme, ground):
     write_report(tmp_path / "ref2.pt", model, digits, silent, steps=STEPS, search=SEARCH)
@@ -83,12 +55,10 @@ def test_every_section_is_drawn_and_fits_the_window(model, digits, tmp_path, ope
     assert page.locator("#progress .point").count() == 9
     assert page.locator("#checks .verdict").all_text_contents() == ["passed", "not run", "failed", "not run"]
     assert "Image 3 first <differs>" in page.locator("#checks").text_content()
-    assert page.locator("#layers .kernel").count() == 5 and page.locator("figure .barlayer").count() == 4
+    assert page.locator("#layers .kernel").count() == 5 and page.locator(".multiples .barlayer").count() == 4
     assert "83,640" in page.locator("#resources").text_content()
-    assert (
-        sum(int(text or 0) for text in page.locator("#confusion .right, #confusion .wrong").all_text_contents()) == 359
-    )
-    assert page.locator("#confusion span").first.text_content() == HOSTILE and not page.locator("img").count()
+    assert sum(int(text or 0) for text in page.locator(".matrix .right, .matrix .wrong").all_text_contents()) == 359
+    assert page.locator(".matrix span").first.text_content() == HOSTILE and not page.locator("img").count()
     page.locator("#front .point").last.hover(force=True)
     assert "conv1: 3 of 1x3" in page.locator("#front .hovertext").text_content()
 
