@@ -68,7 +68,10 @@ def _next_with_board(built: BitstreamResult, model: str | Path, options: Options
 def _next(words: list[str], options: Options, *repeated: str) -> str:
     """The command gets those of the `repeated` options that this one had."""
     for name in repeated:
-        if value := getattr(options, name, None):
+        value = getattr(options, name, None)
+        if value is True:
+            words.append(flag(name))
+        elif value:
             for each in value if isinstance(value, list) else [value]:
                 words += [flag(name), str(each)]
     return f"Next: {shlex.join(['evo-export', *words])}"

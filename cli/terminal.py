@@ -83,7 +83,8 @@ def show(result: dict[str, Any], as_json: bool, closing: list[str]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = _LOG_WIDTH
-    _show_keys(console, result, "")
+    # What was read has been printed as it happened.
+    _show_keys(console, {key: value for key, value in result.items() if key != "data_read"}, "")
     if closing:
         console.print("", *map(printable, closing), sep="\n", soft_wrap=True)
 

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .columns import Columns
 from .errors import BadInput
 
 NARROW_BITS = 8
@@ -27,19 +28,23 @@ Scaled = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Columns:
-    """The layout of the table that a model was trained on, by which later tables are read."""
+class UsualValues:
+    """Rounded bounds for each channel, by which a file in other units is recognised.
 
-    names: tuple[str, ...]
-    """These are empty strings where the table had no header."""
-    label: int
-    """The label's position from 0, or -1 where the table had none."""
-    features: tuple[int, ...]
-    """The features' positions from 0."""
+    A sample's size is the largest magnitude among its values. Pixels count from 0 to 255.
+    """
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    """Nearly all values of every class lie well within `low` and `high`."""
+    tiny: tuple[float, ...]
+    """Nearly all samples of every class are far larger than this."""
+    small: tuple[float, ...]
+    """Half of every class's samples are at least twice as large as this."""
 
     def __post_init__(self) -> None:
-        if not self.features or not {*self.features, max(0, self.label)} <= set(range(len(self.names))):
-            raise BadInput("a table needs features, and each of them and its label must be one of its columns")
+        if not len(self.low) == len(self.high) == len(self.tiny) == len(self.small):
+            raise BadInput("the usual values need all of their bounds for each channel")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +54,7 @@ class Encoding(ABC):
     bits: int = NARROW_BITS
     """The width of a code. Bits past the eighth are fractions of the scaled value."""
     columns: Columns | None = None
+    usual: UsualValues | None = None
 
     kind: ClassVar[str]
 
@@ -84,18 +90,32 @@ class Encoding(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Pixels(Encoding):
-    """A pixel's code is its value from 0 to 255."""
+    """A pixel's code is its value from 0 to 255. Fractions from 0 to 1 are multiplied by 255 first."""
+
+    full_scale: int | None = None
+    """White in the training data: 1 or 255. It settles what an array of nothing but 0 and 1 means.
+
+    Formats 1 and 2 do not store it. For their models, a float 1 is white and an integer 1 is nearly black.
+    """
 
     kind: ClassVar[str] = "pixels"
 
     def __post_init__(self) -> None:
-        if self.bits != NARROW_BITS:
-            raise BadInput(f"pixels have {NARROW_BITS} bits")
+        if self.bits != NARROW_BITS or self.full_scale not in (None, 1, FULL_SCALE):
+            raise BadInput(f"pixels have {NARROW_BITS} bits, and a full scale of 1 or {FULL_SCALE}")
 
     def scaled(self, values: NDArray[Any]) -> Scaled:
-        if values.dtype != np.uint8:
-            raise BadInput(f"the model takes uint8 images, not an array of {values.dtype}")
-        return values
+        if not values.size or (values.dtype == np.uint8 and self.full_scale != 1):
+            return values.astype(np.uint8, copy=False)
+        if not are_pixels(values):
+            raise BadInput(
+                f"the model takes pixels, as whole numbers from 0 to {FULL_SCALE} or fractions from 0 to 1, and these "
+                f"are other values from {values.min():g} to {values.max():g}; convert them"
+            )
+        one_is_white = self.full_scale == 1 if self.full_scale else values.dtype.kind in "bf"
+        if values.max() <= 1 and (one_is_white or not _are_whole(values)):
+            values = np.rint(values * np.float32(FULL_SCALE))
+        return np.ascontiguousarray(values, np.uint8)
 
     def decode(self, codes: Codes) -> NDArray[Any]:
         return codes
@@ -112,12 +132,16 @@ class Numbers(Encoding):
     step: tuple[float, ...]
     saturates: bool = True
     """Whether the float network's input is clipped too. An imported model's is not, since its own never was."""
+    fill: tuple[float, ...] = ()
+    """For each feature, the value that stands in for NaN, which is what an empty cell is read as."""
 
     kind: ClassVar[str] = "numbers"
 
     def __post_init__(self) -> None:
         if not 0 < len(self.low) == len(self.step) or not np.isfinite([self.low, self.step]).all():
             raise BadInput("an encoding needs a finite offset and step for each channel")
+        if len(self.fill) not in (0, len(self.low)) or not np.isfinite(self.fill).all():
+            raise BadInput("an encoding needs a finite value to fill in for each channel, or for none")
         if min(self.step) <= 0 or not NARROW_BITS <= self.bits <= MAX_INPUT_BITS:
             raise BadInput(f"an encoding needs positive steps, and {NARROW_BITS} to {MAX_INPUT_BITS} bits")
 
@@ -150,6 +174,8 @@ class Numbers(Encoding):
         return codes.astype(np.float64) * np.array(self.step) + np.array(self.low)
 
     def _scaled_part(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        if self.fill:
+            values = np.where(np.isnan(values), np.array(self.fill), values)
         if not np.isfinite(values).all():
             raise BadInput("the inputs hold values that are not finite; replace or remove those")
         exact = (values - np.array(self.low)) / self.unit
@@ -162,6 +188,18 @@ class Numbers(Encoding):
         towards = np.where(exact[moved] > narrow[moved], np.float32(np.inf), np.float32(-np.inf))
         narrow[moved] = np.nextafter(narrow[moved], towards)
         return narrow
+
+
+def are_pixels(values: NDArray[Any]) -> bool:
+    """Whether all are whole numbers from 0 to 255, or all lie from 0 to 1."""
+    if values.dtype.kind not in "biuf" or not values.min() >= 0:
+        return False
+    highest = values.max()
+    return bool(highest <= 1 or (highest <= FULL_SCALE and _are_whole(values)))
+
+
+def _are_whole(values: NDArray[Any]) -> bool:
+    return values.dtype.kind != "f" or bool((values == np.rint(values)).all())
 
 
 PIXELS = Pixels()

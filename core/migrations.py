@@ -15,13 +15,15 @@ def _from_format_2(content: Plain) -> Plain:
     origin = dict(content["origin"])
     metric = "accuracy" if origin.pop("labelled", True) else "agreement"
     origin |= {"metric": metric, "validation": {metric: origin.pop("validation_accuracy")}, "split_version": 1}
-    encoding = {"kind": "pixels"}
+    encoding: Plain = {"kind": "pixels"}
     if input_map := content.get("input_map"):
         encoding = {"kind": "numbers", "saturates": not origin.get("preprocessing"), **input_map}
+    if columns := content.get("columns"):
+        encoding["columns"] = columns | {"labels": [columns["label"]] if columns["label"] >= 0 else []}
     return content | {
         "tables": content.get("tables", {}),
         "bins": content.get("bins", {}),
-        "encoding": encoding | {"columns": content.get("columns")},
+        "encoding": encoding,
         "outputs": [{"kind": "classify", "classes": content["classes"]}],
         "score_step": 1.0,  # it was not stored, and no class depends on it
         "origin": origin,

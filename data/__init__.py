@@ -2,11 +2,24 @@
 
 from .arrays import Wanted
 from .catalogue import load_dataset
+from .choice import DataChoice
 from .dataset import Dataset
 from .labels import TaskChoice
 from .parts import Samples
 from .pictures import read_image
 from .samples import read_samples
+from .summary import DataRead
 from .tables import ColumnChoice
 
-__all__ = ["ColumnChoice", "Dataset", "Samples", "TaskChoice", "Wanted", "load_dataset", "read_image", "read_samples"]
+__all__ = [
+    "ColumnChoice",
+    "DataChoice",
+    "DataRead",
+    "Dataset",
+    "Samples",
+    "TaskChoice",
+    "Wanted",
+    "load_dataset",
+    "read_image",
+    "read_samples",
+]

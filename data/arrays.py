@@ -1,4 +1,4 @@
-"""Arrays in any usual layout and scale, as the uint8 images that a network takes."""
+"""Arrays in any usual layout, as a network takes them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.encoding import FULL_SCALE, Codes, Columns, Encoding, Numbers
+from ..core.columns import Columns
+from ..core.encoding import Encoding, are_pixels
 from ..core.errors import BadInput
 from ..core.layers import Shape
-from ..core.model import SPLIT_VERSION
-from ..core.tasks import Task
+from ..core.model import SPLIT_VERSION, Model
+from ..core.tasks import Classify, Task
 
 MAX_DATA_BYTES = 4_000_000_000
-_RANGE_VALUES = 1 << 22
 _MOST_SIGNAL_CHANNELS = 16
 _STEPS_PER_CHANNEL = 4
 
@@ -34,9 +34,31 @@ class Wanted:
     """The hash of the data that it was made with."""
     split_version: int = SPLIT_VERSION
 
+    @classmethod
+    def by(cls, model: Model) -> "Wanted":
+        origin = model.origin
+        return cls(
+            shape=model.network.graph.input_shape,
+            channels_first=origin.channels_first,
+            encoding=model.network.encoding,
+            task=model.task,
+            sha256=origin.data_sha256,
+            split_version=origin.split_version,
+        )
+
     @property
     def columns(self) -> Columns | None:
         return self.encoding and self.encoding.columns
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        labelled = self.task and self.task.outputs[0]
+        return labelled.classes if isinstance(labelled, Classify) else ()
+
+    @property
+    def has_first_split(self) -> bool:
+        """Whether the model is of format 1 or 2, whose data must be read, split and hashed as it was then."""
+        return self.split_version == 1
 
 
 def require_size(path: Path, size: int) -> None:
@@ -76,29 +98,9 @@ def _is_signal(array: NDArray[Any]) -> bool:
     """Whether the shorter of a sample's two axes counts sensors, each of which needs a scale of its own."""
     short, long = sorted(array.shape[1:])
     is_slim = short <= _MOST_SIGNAL_CHANNELS and long >= _STEPS_PER_CHANNEL * short
-    return is_slim and array.size > 0 and (array.dtype != np.uint8 or short == 1)
+    return is_slim and array.size > 0 and (short == 1 or not _are_bytes(array))
 
 
-def as_pixels(array: NDArray[Any]) -> Codes | None:
-    """Whole numbers from 0 to 255, or floats from 0 to 1; None for anything else."""
-    low, high = array.min(), array.max()
-    if array.dtype.kind in "bf" and low >= 0 and high <= 1:
-        array = np.rint(array * np.float32(255))
-    elif not (low >= 0 and high <= 255) or (array.dtype.kind == "f" and (array % 1).any()):
-        return None
-    return np.ascontiguousarray(array, np.uint8)
-
-
-def fitted_encoding(array: NDArray[Any], *, is_imported: bool = False, headroom: float = 0) -> Numbers:
-    """Each channel's range, less far outliers, and widened on both sides by the share `headroom`."""
-    values = array[:: max(1, array.size // _RANGE_VALUES)].reshape(-1, array.shape[3]).astype(np.float64)
-    least, lower, upper, most = np.quantile(values, [0, 0.01, 0.99, 1], axis=0)
-    margin = np.where(upper > lower, upper - lower, np.inf)
-    low, high = np.maximum(least, lower - margin), np.minimum(most, upper + margin)
-    low, high = low - headroom * (high - low), high + headroom * (high - low)
-    is_map = array.shape[1] * array.shape[2] > 1
-    if is_map and is_imported:  # its layers pad with 0, which must then have a code
-        low, high = np.minimum(low, 0), np.maximum(high, 0)
-    step = np.where(high > low, (high - low) / FULL_SCALE, np.maximum(abs(low), 1))
-    low = np.rint(low / step) * step if is_map else low
-    return Numbers(tuple(low.tolist()), tuple(step.tolist()), saturates=not is_imported)
+def _are_bytes(array: NDArray[Any]) -> bool:
+    """Goes by the values, so that an image is an image in whatever type it was saved."""
+    return are_pixels(array) and array.max() > 1

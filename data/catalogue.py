@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +11,13 @@ from ..core.errors import BadInput
 from ..core.system.files import cache_folder
 from ..core.system.progress import Progress, silent
 from .arrays import Wanted
-from .dataset import Dataset, Source, build_dataset, split_by_class
+from .building import build_dataset
+from .choice import DataChoice
+from .dataset import Dataset
 from .formats import read_source
 from .labels import TaskChoice
+from .source import Source
+from .splits import TEST_SHARE, split_by_class
 from .tables import ColumnChoice
 
 
@@ -70,23 +74,31 @@ def load_dataset(
     split_seed: int = 0,
     columns: ColumnChoice | None = None,
     task: TaskChoice | None = None,
+    label_level: int | None = None,
+    any_units: bool = False,
     wanted: Wanted | None = None,
     progress: Progress = silent,
 ) -> Dataset:
     """A string that is a known name means that dataset; anything else is a path."""
     progress("Reading the data")
-    name, columns = data.lower() if isinstance(data, str) else None, columns or ColumnChoice()
+    choice = DataChoice(columns or ColumnChoice(), task or TaskChoice(), label_level, any_units).for_model(wanted)
+    name = data.lower() if isinstance(data, str) else None
     if name == "digits":
-        return build_dataset(name, _digits(), split_seed, wanted, task)
-    if name in PUBLISHED:
-        source = read_source(_fetch(name, progress), PUBLISHED[name].columns or columns, wanted, progress)
-        return build_dataset(
-            name, source._replace(names=PUBLISHED[name].names or source.names), split_seed, wanted, task
-        )
-    path = Path(data)
-    if not data or not path.exists():
+        source = _digits()
+    elif name in PUBLISHED:
+        published = PUBLISHED[name]
+        own_choice = replace(choice, columns=published.columns or choice.columns)
+        source = read_source(_fetch(name, progress), own_choice, wanted, progress)
+        source = replace(source, class_names=published.names or source.class_names, is_benchmark=True)
+    elif data and Path(data).exists():
+        name = Path(data).absolute().stem
+        source = read_source(Path(data), choice, wanted, progress)
+    else:
         raise BadInput(f"no dataset {str(data)!r}; give digits, {', '.join(PUBLISHED)}, or a path that exists")
-    return build_dataset(path.absolute().stem, read_source(path, columns, wanted, progress), split_seed, wanted, task)
+    dataset = build_dataset(name, source, split_seed, wanted, choice)
+    for line in dataset.read.lines() if dataset.read else ():
+        progress(line)
+    return dataset
 
 
 def _digits() -> Source:
@@ -94,8 +106,8 @@ def _digits() -> Source:
 
     rows, labels = map(np.asarray, load_digits(return_X_y=True))
     images = np.rint(rows.reshape(-1, 8, 8) * (255 / 16)).astype(np.uint8)
-    train, test = split_by_class(labels, share=0.2, seed=0)
-    return Source(images[train], labels[train], images[test], labels[test])
+    train, test = split_by_class(labels, TEST_SHARE, seed=0)
+    return Source(images[train], labels[train], images[test], labels[test], label_title="the digit", is_benchmark=True)
 
 
 def _fetch(name: str, progress: Progress) -> Path:

@@ -1,4 +1,4 @@
-"""Readers for the dataset files that users have."""
+"""Chooses the reader for a path, and reads the benchmarks' own formats: IDX and CIFAR batches."""
 
 import gzip
 import lzma
@@ -6,85 +6,55 @@ import math
 import re
 import zlib
 from pathlib import Path
-from tokenize import TokenError
-from typing import IO, Any, cast
-from zipfile import BadZipFile, ZipFile
+from typing import IO, Any
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
-from ..core.encoding import Columns
 from ..core.errors import BadInput
 from ..core.system.progress import Progress
 from .arrays import Wanted, require_size
-from .dataset import Source
-from .pictures import read_folders
-from .tables import TABLE_SUFFIXES, ColumnChoice, read_table
+from .choice import DataChoice
+from .folders import read_folders
+from .numpy_files import read_arrays
+from .source import Source
+from .tables import TABLE_SUFFIXES
 
-_ARRAYS = ("x_train", "y_train", "x_test", "y_test")
 _IDX_PATTERNS = ("train-images", "train-labels", "(t10k|test)-images", "(t10k|test)-labels")
 _CIFAR_RECORD_BYTES = 1 + 3 * 32 * 32
 _MOST_CIFAR_RECORDS = 100_000
 CIFAR_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 
 
-def read_source(path: Path, choice: ColumnChoice, wanted: Wanted | None, progress: Progress) -> Source:
-    if path.suffix.lower() not in TABLE_SUFFIXES and (choice.label is not None or choice.ignored):
-        raise BadInput(f"--label-column and --ignore-column are for CSV files, which {path} is not; leave them out")
-    shape = wanted and wanted.shape
+def read_source(path: Path, choice: DataChoice, wanted: Wanted | None, progress: Progress) -> Source:
+    is_table = path.is_file() and path.suffix.lower() in TABLE_SUFFIXES
+    if not is_table and not choice.columns.is_empty:
+        raise BadInput(
+            f"the options for columns are for CSV files, which {path} is not; leave them out. "
+            "An .npz file gives its groups as groups_train"
+        )
+    if path.is_file() and choice.label_level:
+        raise BadInput(f"--label-level is for a folder of images, which {path} is not; leave it out")
     try:
-        if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
-            table = read_table(path, choice, wanted and wanted.columns, shape and shape.size)
-            progress(_described(table.columns))
-            return Source(table.features, table.labels, None, None, columns=table.columns)
+        if is_table:
+            from .tables.reader import read_table
+
+            return read_table(path, choice.columns, choice.task, wanted)
         if path.is_file():
-            return read_arrays(path)
+            return read_arrays(path, skips_validation=bool(wanted and wanted.has_first_split))
         if _matching(path, r"data_batch_\d+\.bin"):
             return _read_cifar(path)
         if _matching(path, r".*idx\d-ubyte"):
             idx_files = [_only(path, rf"(.*-)?{pattern}[-.]idx\d-ubyte") for pattern in _IDX_PATTERNS]
             x_train, y_train, x_test, y_test = map(_read_idx, idx_files)
-            return Source(x_train, y_train, x_test, y_test)
-        # A model that takes its pixels as one long row does not say what size they had.
-        if source := read_folders(path, shape if shape and shape.pixels > 1 else None, progress):
+            return Source(x_train, y_train, x_test, y_test, label_title="the IDX files' labels", is_benchmark=True)
+        if source := read_folders(path, choice.label_level, wanted, progress):
             return source
     except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError) as error:
         raise BadInput(f"cannot read {path}: {error}; copy or download it again") from error
     raise BadInput(
         f"{path} holds neither images, IDX files nor CIFAR binary batches; give such a folder, or a CSV or .npz file"
     )
-
-
-def _described(columns: Columns) -> str:
-    unused = [str(place + 1) for place in range(len(columns.names)) if place not in (columns.label, *columns.features)]
-    label = f"the class in column {columns.label + 1}" if columns.label >= 0 else "no class"
-    return f"The table has {len(columns.features)} features, and {label}" + f"; left out: {', '.join(unused)}" * bool(
-        unused
-    )
-
-
-def read_arrays(path: Path) -> Source:
-    advice = f"save it with numpy.savez, with {', '.join(_ARRAYS)} as plain arrays, or give an unpacked .csv"
-    try:
-        archive = np.load(path, mmap_mode="r", allow_pickle=False)
-        if not isinstance(archive, NpzFile):
-            require_size(path, archive.nbytes)
-            return Source(np.array(archive, ndmin=1), None, None, None)
-        with archive:
-            require_size(path, sum(entry.file_size for entry in cast(ZipFile, archive.zip).infolist()))
-            keys = {key.lower(): key for key in archive.files}
-            if len(keys) == 1 and isinstance(archive[archive.files[0]], np.ndarray):
-                return Source(np.atleast_1d(archive[archive.files[0]]), None, None, None)
-            usable = (_ARRAYS, _ARRAYS[:2], _ARRAYS[::2])
-            if not any(set(names) == keys.keys() & set(_ARRAYS) for names in usable):
-                raise BadInput(f"{path} lacks {', '.join(name for name in _ARRAYS if name not in keys)}; {advice}")
-            y_train, x_test, y_test = (
-                np.atleast_1d(archive[keys[name]]) if name in keys else None for name in _ARRAYS[1:]
-            )
-            return Source(np.atleast_1d(archive[keys["x_train"]]), y_train, x_test, y_test)
-    except (ValueError, EOFError, BadZipFile, zlib.error, RuntimeError, TokenError, SyntaxError) as error:
-        raise BadInput(f"{path} is not a whole .npz file of plain arrays; {advice}") from error
 
 
 def _read_idx(path: Path) -> NDArray[np.uint8]:
@@ -120,8 +90,16 @@ def _read_cifar(folder: Path) -> Source:
     listed = folder / "batches.meta.txt"
     lines = listed.read_text("utf-8-sig").splitlines() if listed.exists() else CIFAR_CLASSES
     names = tuple(line.strip() for line in lines if line.strip())
-    train, test = read(_matching(folder, r"data_batch_\d+\.bin")), read([_only(folder, r"test_batch\.bin")])
-    return Source(*train, *test, names, mirror_keeps_label=names == CIFAR_CLASSES)
+    train = read(_matching(folder, r"data_batch_\d+\.bin"))
+    test = read([_only(folder, r"test_batch\.bin")])
+    return Source(
+        *train,
+        *test,
+        class_names=names,
+        label_title="the batches' labels",
+        mirror_keeps_label=names == CIFAR_CLASSES,
+        is_benchmark=True,
+    )
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:

@@ -59,6 +59,8 @@ class Posed(NamedTuple):
     test: Targets | None
     strata: Integers
     """The groups of `known` that a split keeps in proportion."""
+    classes: dict[str, int] | None = None
+    """How many samples have each label, in both parts together."""
 
 
 def posed(labels: Labels, choice: TaskChoice) -> Posed:
@@ -124,7 +126,9 @@ def _classification(labels: Labels) -> Posed:
             raise BadInput(f"y_test has the label {min(unseen)!r}, which y_train lacks; use the same labels in both")
         test = np.searchsorted(values, test_labels)
     names = tuple(labels.class_names[value] if labels.class_names else str(value) for value in values.tolist())
-    return Posed(Classify(names, name="".join(labels.column_names[:1])), known, test, known)
+    counts = np.bincount(known if test is None else np.concatenate([known, test])).tolist()
+    task = Classify(names, name="".join(labels.column_names[:1]))
+    return Posed(task, known, test, known, dict(zip(names, counts, strict=True)))
 
 
 def _anomalies(found: Posed, normal: str | None) -> Posed:
@@ -136,7 +140,7 @@ def _anomalies(found: Posed, normal: str | None) -> Posed:
         return np.where(numbers == number, NORMAL, ANOMALOUS)
 
     test = None if found.test is None else targets(found.test)
-    return Posed(Anomaly(classes[number], name=found.task.name), targets(found.known), test, found.strata)
+    return found._replace(task=Anomaly(classes[number], name=found.task.name), known=targets(found.known), test=test)
 
 
 def _normal_class(classes: Sequence[str], normal: str) -> int:

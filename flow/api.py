@@ -1,6 +1,7 @@
 """Joins each command's options to the function that does its work."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
@@ -18,6 +19,7 @@ from . import (
     training,
 )
 from .declaring import Options
+from .reading import noting_reads
 from .results import Result
 
 _Parameters = ParamSpec("_Parameters")
@@ -28,7 +30,9 @@ _WORK: dict[object, Callable[[Any], Result]] = {}
 
 def perform(chosen: Options) -> Result:
     """Runs the command that takes these options."""
-    return _WORK[type(chosen)](chosen)
+    with noting_reads() as reads:
+        result = _WORK[type(chosen)](chosen)
+    return replace(result, data_read=reads[-1].plain()) if reads else result
 
 
 def _command(
@@ -37,7 +41,7 @@ def _command(
     """Python's form of a command: it has the parameters of the options' class, and returns a plain dict."""
 
     def command(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> dict[str, Any]:
-        return work(declared(*arguments, **keywords)).as_dict()
+        return perform(declared(*arguments, **keywords)).as_dict()
 
     _WORK[declared] = work
     command.__name__ = command.__qualname__ = work.__name__

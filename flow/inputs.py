@@ -16,7 +16,7 @@ from ..core.model import Model, load_model
 from ..core.network import FloatNetwork
 from ..core.vectors import STORED_VECTORS, stored_vectors, synthetic_codes
 from .arguments import parse_numbers
-from .reading import read_data
+from .reading import read_data, with_class_names
 from .results import Passed
 from .shared_options import AnyData, AnyModel, Location, Reading
 from .steps import digest
@@ -105,11 +105,9 @@ class Inputs:
         if self.is_imported:
             return self._imported.dataset
         model = self._own
-        origin = model.origin
         shape = model.network.graph.input_shape
         encoding = model.network.encoding
-        wanted = Wanted(shape, origin.channels_first, encoding, model.task, origin.data_sha256, origin.split_version)
-        dataset = read_data(self._required_data(), self.reading, wanted, origin.split_seed)
+        dataset = read_data(self._required_data(), self.reading, Wanted.by(model), model.origin.split_seed)
         if dataset.shape != shape or not dataset.encoding.scales_like(encoding):
             raise BadInput(f"{dataset.name} was loaded with another shape or scaling than the model's; pass its path")
         if dataset is self.data and dataset.task == model.task:
@@ -173,10 +171,8 @@ class Inputs:
     @cached_property
     def _own(self) -> Model:
         """The model as it was given, where it is one of ours."""
-        if isinstance(self.given, Model):
-            return self.given
-        assert isinstance(self.given, str | Path)
-        return load_model(self.given)
+        assert isinstance(self.given, Model | str | Path)
+        return with_class_names(self.given if isinstance(self.given, Model) else load_model(self.given), self.reading)
 
     @cached_property
     def _imported(self) -> _Imported:

@@ -20,7 +20,7 @@ from .arguments import parse_rate
 from .inputs import Inputs
 from .models import summary
 from .options import EvalOptions, InfoOptions, PredictOptions
-from .reading import column_choice, note_on_testing
+from .reading import data_choice, note_on_testing
 from .results import EvalResult, InfoResult, PlanSummary, PredictResult, Row
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def predict(options: PredictOptions) -> PredictResult:
     samples = []
     for file in options.files:
         options.progress("Reading the inputs", len(samples) / len(options.files))
-        codes, rows = read_samples(Path(file), model, column_choice(options))
+        codes, rows = read_samples(Path(file), model, data_choice(options))
         places += [{"file": str(file)} | ({"row": row} if row else {}) for row in rows]
         samples.append(codes)
     scores = golden.run(model.network, np.concatenate(samples))

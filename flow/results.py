@@ -27,6 +27,9 @@ PYTHON_ONLY = "left out where it is None, and from JSON"
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    data_read: Annotated[Row | None, IF_ANY] = None
+    """What was read, if the command was given data."""
+
     def as_dict(self) -> Row:
         """What a Python caller gets."""
         return _plain(self, with_objects=True)

@@ -22,6 +22,7 @@ Duration = str | float
 """A number of seconds, or a text such as `90s` or `1h30m`."""
 AnyRate = str | float
 """Samples a second, or `max`."""
+ColumnNames = Sequence[str | int] | str | int
 PerChannel = Sequence[float] | float | str
 
 TEMPLATES = "lenet, five-layer, six-layer, vgg11 or, for tables, leaf-mlp or table-mlp"
@@ -45,12 +46,22 @@ class DataReading(Options):
         None
     )
     label_column: Annotated[
-        str | int | None, Option("COLUMN", "The CSV column to predict: its name, or its number from 1.")
+        ColumnNames | None, Option("COLUMN", "The CSV column to predict, by name or number from 1.", repeatable=True)
     ] = None
     ignore_column: Annotated[
-        Sequence[str | int] | str | int | None,
-        Option("COLUMN", "A CSV column that is no feature; repeatable.", repeatable=True),
+        ColumnNames | None, Option("COLUMN", "A CSV column that is no feature; repeatable.", repeatable=True)
     ] = None
+    keep_column: Annotated[
+        ColumnNames | None, Option("COLUMN", "A counter, time or identifier that is a feature.", repeatable=True)
+    ] = None
+    group_column: Annotated[
+        str | int | None, Option("COLUMN", "Rows with one value in it stay on one side of the split.")
+    ] = None
+    decimal: Annotated[
+        str | None, Option("point|comma", "A CSV file's decimal mark, where that is open.", choices=("point", "comma"))
+    ] = None
+    label_level: Annotated[int | None, Option("N", "The level of folders that names the classes.", lowest=1)] = None
+    any_units: Annotated[bool, Option("", "Take values that lie far from those of the training data.")] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +70,9 @@ class Reading(DataReading):
 
     mean: Annotated[PerChannel | None, Option("M[,M,M]", "An .onnx model's input is (x/255 - mean) / std.")] = None
     std: Annotated[PerChannel | None, Option("S[,S,S]", "Without both, the usual ones are tried.")] = None
+    classes: Annotated[
+        Sequence[str] | str | None, Option("A,B,...", "The names of the model's scores, in their order.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

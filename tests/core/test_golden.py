@@ -90,7 +90,7 @@ def test_stored_vectors_reach_varied_unsaturated_values_in_a_trained_network(tra
         assert len(np.unique(values)) > 30 and ((low < values) & (values < high)).mean() > 0.2, name
 
 
-@pytest.mark.parametrize("images", [np.zeros((1, 7, 6, 2)), np.zeros((1, 2, 7, 6), np.uint8)])
+@pytest.mark.parametrize("images", [np.full((1, 7, 6, 2), 1.5), np.zeros((1, 2, 7, 6), np.uint8)])
 def test_wrong_images_are_refused(images):
-    with pytest.raises(BadInput, match=r"uint8 images|inputs of 7x6x2"):
+    with pytest.raises(BadInput, match=r"takes pixels|inputs of 7x6x2"):
         golden.scores(random_network(mixed_graph()), images)

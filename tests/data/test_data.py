@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from data_files import samples_of
 from evo_export.core import BadInput, Classify, Pixels, Shape
 from evo_export.data import Wanted, catalogue, load_dataset, read_image
 from PIL import Image
@@ -57,7 +58,7 @@ def test_a_file_sorted_by_class_is_split_evenly_and_without_overlap(tmp_path):
     ],
 )
 def test_arrays_as_people_save_them_give_the_same_dataset(tmp_path, saved):
-    assert load_npz(tmp_path, **saved).sha256 == load_npz(tmp_path).sha256
+    assert samples_of(load_npz(tmp_path, **saved)) == samples_of(load_npz(tmp_path))
 
 
 @pytest.mark.parametrize("names", [(3, 10, 200), ("ant", "bee", "wasp")])
@@ -110,7 +111,7 @@ def test_labels_are_matched_to_a_models_classes_by_name(tmp_path):
     dataset = load_npz(tmp_path, y=np.array(["b", "c", "d"])[Y])
     assert (dataset.for_model(Classify(("a", "b", "c", "d")), None).test.targets == Y[::7] + 1).all()
     with pytest.raises(BadInput, match="class 'd'"):
-        dataset.for_model(Classify(("a", "b", "c")), None)
+        dataset.for_model(Classify(("b", "c")), None)
 
 
 @pytest.mark.parametrize(
@@ -198,3 +199,23 @@ def test_image_files_of_any_mode_give_the_same_pixels(tmp_path):
     Image.new("LA", (5, 6)).save(tmp_path / "a.png")
     with pytest.raises(BadInput, match="transparent"):
         read_image(tmp_path / "a.png", Shape(6, 5, 1))
+
+
+@pytest.mark.parametrize("names", [("X", "y"), ("images", "labels"), ("train_images", "train_labels")])
+def test_arrays_may_have_their_other_usual_names(tmp_path, names):
+    np.savez(tmp_path / "d.npz", **dict(zip(names, (X, Y), strict=True)), notes=np.arange(3))
+    read = load_dataset(tmp_path / "d.npz").read
+    assert (read.label, read.classes, read.shape) == (names[1], {"0": 20, "1": 20, "2": 20}, (6, 5, 3))
+    assert [each.what for each in read.left_out] == ["notes"]
+
+
+def test_an_array_that_could_be_the_labels_is_not_passed_over(tmp_path):
+    np.savez(tmp_path / "d.npz", X=X, answers=Y)
+    with pytest.raises(BadInput, match="lacks y_train"):
+        load_dataset(tmp_path / "d.npz", wanted=Wanted(None))
+
+
+def test_the_users_own_validation_part_is_the_validation_part(tmp_path):
+    dataset = load_npz(tmp_path, x_val=255 - X[::6], y_val=Y[::6])
+    assert len(dataset.train.targets) == 60
+    assert {image.tobytes() for image in dataset.validation.inputs} == {image.tobytes() for image in 255 - X[::6]}

@@ -1,0 +1,202 @@
+"""A tree of image folders: which are parts of the split, which are classes, and which are neither."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.errors import BadInput
+from ..core.system.progress import Progress
+from .arrays import Wanted
+from .pictures import is_image, read_images
+from .source import Source
+from .summary import LeftOut, counted
+
+MAX_IMAGE_FILES = 1_000_000
+TRAIN = "train"
+VALIDATION = "validation"
+TEST = "test"
+_ROLES = {
+    role: re.compile(rf"(.*[_ .-])?({word})(set|data|images|imgs|split)?\d*([_ .-].*)?", re.IGNORECASE)
+    for role, word in {
+        TRAIN: "train(ing)?",
+        VALIDATION: "val(id|idate|idation)?|dev",
+        TEST: "test(ing)?|eval(uation)?",
+    }.items()
+}
+_FIRST_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+"""The data of a model of format 1 or 2 had no other images."""
+_UNREADABLE_SUFFIXES = (".heic", ".heif", ".jxl", ".svg", ".eps", ".dcm", ".dng", ".cr2", ".nef", ".arw", ".exr")
+_FEWEST_GROUPS = 5  # in each class; with fewer, its inner folders are more likely kinds than recordings
+
+
+class _File(NamedTuple):
+    folders: tuple[str, ...]
+    """The folders above it whose roles are still open."""
+    path: Path
+
+    def without(self, level: int) -> "_File":
+        return _File(self.folders[:level] + self.folders[level + 1 :], self.path)
+
+
+def read_folders(root: Path, label_level: int | None, wanted: Wanted | None, progress: Progress) -> Source | None:
+    """Gives None if there are no images."""
+    is_first_split = bool(wanted and wanted.has_first_split)
+    tree = _Tree(root, label_level, wanted.classes if wanted else ())
+    files = tree.images(is_first_split)
+    if not files:
+        return None
+    parts = tree.parts(files)
+    if is_first_split and len(parts) == len(_ROLES):
+        tree.leave_out(parts.pop(VALIDATION), "the model was made without its validation folder")
+    # Beside one other folder, a validation folder does that one's missing job.
+    if VALIDATION in parts and len(parts) < len(_ROLES):
+        parts[TEST if TRAIN in parts else TRAIN] = parts.pop(VALIDATION)
+
+    known = parts[TRAIN] + parts.get(VALIDATION, [])
+    every = known + parts.get(TEST, [])
+    images, has_fixed_units = read_images([file.path for file in every], wanted, progress)
+    labels = _labels([file.folders[0] for file in every]) if known[0].folders else None
+    has_test = TEST in parts
+    return Source(
+        images[: len(known)],
+        None if labels is None else labels[: len(known)],
+        images[len(known) :] if has_test else None,
+        labels[len(known) :] if has_test and labels is not None else None,
+        validation_count=len(parts.get(VALIDATION, ())),
+        label_title="the folders' names",
+        groups=_groups(parts[TRAIN]),
+        group_title="the folders inside a class",
+        has_fixed_units=has_fixed_units,
+        left_out=tuple(tree.left_out),
+    )
+
+
+@dataclass
+class _Tree:
+    root: Path
+    label_level: int | None
+    classes: Collection[str]
+    """A folder with the name of one of the model's classes is that class."""
+    left_out: list[LeftOut] = field(default_factory=list)
+
+    def images(self, is_first_split: bool) -> list[_File]:
+        images = []
+        others = []
+        for file in _walk(self.root, (), set()):
+            suffix = file.path.suffix.lower()
+            if file.folders and suffix in _UNREADABLE_SUFFIXES and not is_first_split:
+                raise BadInput(f"Pillow cannot read {file.path}; convert such files to PNG or JPEG, or remove them")
+            is_read = suffix in _FIRST_SUFFIXES if is_first_split else is_image(file.path)
+            (images if is_read else others).append(file)
+            if len(images) > MAX_IMAGE_FILES:
+                raise BadInput(f"{self.root} has more than {MAX_IMAGE_FILES:,} images; give a part of them")
+        self.leave_out(others, "not read as images")
+        return images
+
+    def parts(self, files: list[_File]) -> dict[str, list[_File]]:
+        """The files of each part. The first of a file's folders is then its class, if it has one."""
+        files = self._unwrapped(files)
+        level, roles = self._roles(files)
+        parts = defaultdict(list)
+        for file in files:
+            parts[roles.get(file.folders[level]) if roles else TRAIN].append(file.without(level) if roles else file)
+        self.leave_out(parts.pop(None, []), "beside the train and test folders")
+        parts = {role: self._by_class(self._unwrapped(members)) for role, members in parts.items()}
+        if any(members[0].folders for members in parts.values()):
+            for role in [role for role, members in parts.items() if not members[0].folders]:
+                if role == TRAIN:
+                    raise BadInput(f"the training images of {self.root} are in no class folders; sort them into some")
+                self.leave_out(parts.pop(role), "in no class folder")
+        return parts if len(parts) > 1 else {TRAIN: next(iter(parts.values()))}
+
+    def leave_out(self, files: list[_File], why: str) -> None:
+        if files:
+            example = files[0].path.relative_to(self.root)
+            self.left_out.append(LeftOut(f"{counted(len(files), 'file')}, such as {example}", why))
+
+    def _unwrapped(self, files: list[_File]) -> list[_File]:
+        """Steps into a folder that only wraps others, as unpacking an archive leaves one."""
+        loose = [file for file in files if not file.folders]
+        if len(loose) == len(files):
+            return files
+        if 2 * len(loose) > len(files):
+            raise BadInput(
+                f"{loose[0].path.parent} has both images and folders of images; move all of them into a folder for "
+                "each class, or move the folders away"
+            )
+        self.leave_out(loose, "in no class folder")
+        files = [file for file in files if file.folders]
+        name = files[0].folders[0]
+        if name in self.classes or any(file.folders[0] != name for file in files):
+            return files
+        is_wrapper = _role(name) or 2 * sum(len(file.folders) > 1 for file in files) > len(files)
+        return self._unwrapped([file.without(0) for file in files]) if is_wrapper else files
+
+    def _roles(self, files: list[_File]) -> tuple[int, dict[str, str]]:
+        """The level whose folders are the parts of a split, and their roles. It may lie inside the classes."""
+        for level in range(min(2, *(len(file.folders) for file in files))):
+            names = {file.folders[level] for file in files}
+            roles = {name: role for name in names if (role := _role(name))}
+            if len(set(roles.values())) != len(roles) or len(roles) < 2 or names <= set(self.classes):
+                continue
+            # Among vehicles, `train` is a class; a part of a split would hold class folders.
+            hold_folders = any(len(file.folders) > level + 1 for file in files if file.folders[level] in roles)
+            if len(roles) == len(names) or hold_folders:
+                return level, roles
+        return 0, {}
+
+    def _by_class(self, files: list[_File]) -> list[_File]:
+        if self.label_level:
+            if shallow := next((file for file in files if len(file.folders) < self.label_level), None):
+                raise BadInput(f"{shallow.path} lies above level {self.label_level}; see --label-level")
+            level = self.label_level - 1
+            return [_File((file.folders[level], *file.without(level).folders), file.path) for file in files]
+        pairs = {file.folders[:2] for file in files if len(file.folders) > 1}
+        shared = sorted(name for name, count in Counter(inner for _, inner in pairs).items() if count > 1)
+        outer = sorted({outer for outer, _ in pairs})
+        if len(shared) > 1 and not set(outer) <= set(self.classes):
+            raise BadInput(
+                f"the folders {', '.join(outer[:3])} of {self.root} each hold folders such as {', '.join(shared[:3])}. "
+                "If the inner ones are the classes, add --label-level 2, or name splits train and test; "
+                "if the outer ones are, add --label-level 1"
+            )
+        return files
+
+
+def _walk(folder: Path, above: tuple[str, ...], visited: set[Path]) -> Iterator[_File]:
+    """A folder's own files come first. Links are followed, but to each folder only once."""
+    visited.add(folder.resolve())
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__")))
+    inner = [path for path in entries if path.is_dir()]
+    yield from (_File(above, path) for path in sorted(set(entries) - set(inner)))
+    for path in inner:
+        if path.resolve() not in visited:
+            yield from _walk(path, (*above, path.name), visited)
+
+
+def _role(name: str) -> str | None:
+    roles = [role for role, pattern in _ROLES.items() if pattern.fullmatch(name)]
+    return roles[0] if len(roles) == 1 else None
+
+
+def _labels(names: list[str]) -> NDArray[Any]:
+    """Numbered folders sort as numbers, unless two of them spell the same number."""
+    different = set(names)
+    are_numbers = all(name.isdecimal() and int(name) <= np.iinfo(np.int64).max for name in different)
+    if are_numbers and len(set(map(int, different))) == len(different):
+        return np.array(list(map(int, names)), np.int64)
+    return np.array(names)
+
+
+def _groups(files: list[_File]) -> NDArray[Any] | None:
+    """The frames of one video, or the pictures of one person, often have a folder inside their class."""
+    if not all(len(file.folders) > 1 for file in files):
+        return None
+    groups_of_class = Counter(label for label, _ in {file.folders[:2] for file in files})
+    return np.array([file.folders[1] for file in files]) if min(groups_of_class.values()) >= _FEWEST_GROUPS else None

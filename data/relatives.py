@@ -1,0 +1,73 @@
+"""Finds the samples that give each other away, and so must stay on one side of a split."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.columns import Columns
+from ..core.network import Integers
+from .recordings import stretches
+from .source import Source
+
+_ROWS_OF_A_COMBINATION = 8
+_LARGEST_BLOCK = 0.3  # of all samples
+
+
+class Blocks(NamedTuple):
+    numbers: Integers | None
+    """Each sample's block. It is None if every sample stands alone."""
+    reasons: tuple[str, ...] = ()
+
+
+def find_blocks(source: Source, inputs: NDArray[Any], strata: Integers, values: NDArray[Any] | None) -> Blocks:
+    """`values` are a regressor's targets; otherwise the strata are the classes."""
+    rows = inputs.reshape(len(inputs), -1)
+    relations: dict[str, Integers] = {}
+    if source.groups is not None:
+        groups = np.unique(source.groups.ravel(), return_inverse=True)[1]
+        relations[f"the {groups.max() + 1:,} groups of {source.group_title}"] = groups
+    elif (found := stretches(rows, strata, values)) is not None:
+        relations[f"neighbouring samples of a recording, in {found.max() + 1:,} stretches"] = found
+    without_copies = Blocks(next(iter(relations.values()), None), tuple(relations))
+
+    originals = first_copies(rows)
+    count = int((originals != np.arange(len(rows))).sum())
+    if not count or _has_few_combinations(rows, source.columns):
+        return without_copies
+    reasons = (*relations, f"{count:,} {'copy' if count == 1 else 'copies'} of other samples")
+    if without_copies.numbers is None:
+        return Blocks(originals, reasons)
+    joined = _joined(without_copies.numbers, originals)
+    # A reading that many recordings pass through, such as silence, would tie all of them into one block.
+    largest = max(_LARGEST_BLOCK * len(rows), np.bincount(without_copies.numbers).max())
+    return Blocks(joined, reasons) if np.bincount(joined).max() <= largest else without_copies
+
+
+def first_copies(rows: NDArray[Any]) -> Integers:
+    """For each row, the index of the first that equals it."""
+    seen: dict[int, int] = {}
+    return np.array([seen.setdefault(hash(row.tobytes()), index) for index, row in enumerate(rows)])
+
+
+def _has_few_combinations(rows: NDArray[Any], columns: Columns | None) -> bool:
+    """Where a few categories make up a row, every new sample is a copy too, so an honest test has copies."""
+    sources = np.array(columns.input_columns if columns else range(rows.shape[1]))
+    combinations = 1
+    for source in np.unique(sources):
+        places = np.flatnonzero(sources == source)
+        combinations *= len(places) if len(places) > 1 else len(np.unique(rows[:, places[0]]))
+        if combinations > math.ceil(len(rows) / _ROWS_OF_A_COMBINATION):
+            return False
+    return True
+
+
+def _joined(blocks: Integers, originals: Integers) -> Integers:
+    """Blocks that share a copy become one."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = blocks.max() + 1
+    links = coo_array((np.ones(len(blocks)), (blocks, blocks[originals])), shape=(count, count))
+    return connected_components(links, directed=False)[1][blocks]

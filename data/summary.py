@@ -1,0 +1,64 @@
+"""What was read, so that the user can see at once whether it is what they meant."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+_LISTED = 12
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    what: str
+    why: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataRead:
+    label: str | None
+    """Where the labels came from. It is None if the data has none."""
+    classes: dict[str, int]
+    """How many samples each class has. It is empty for values to predict."""
+    shape: tuple[int, int, int]
+    """A sample's rows, columns and channels."""
+    size: int
+    """How many values a sample has."""
+    samples: int
+    split: dict[str, int]
+    """How many of the samples are in `train`, `validation` and `test`."""
+    kept_together: tuple[str, ...] = ()
+    """What stayed on one side of the split."""
+    left_out: tuple[LeftOut, ...] = ()
+
+    def plain(self) -> dict[str, Any]:
+        """As JSON has it."""
+        lists = {
+            "shape": list(self.shape),
+            "kept_together": list(self.kept_together),
+            "left_out": list(map(asdict, self.left_out)),
+        }
+        return asdict(self) | lists
+
+    def lines(self) -> list[str]:
+        sides = "x".join(map(str, self.shape))
+        sample = counted(self.size, "value") if self.size == self.shape[2] else f"{sides} ({self.size:,} values)"
+        parts = ", ".join(f"{count:,} {part}" for part, count in self.split.items())
+        lines = [f"Read {counted(self.samples, 'sample')} of {sample}: {parts}"]
+        label = f"Label: {self.label or 'none'}"
+        if self.classes:
+            counts = [f"{name} ({count:,})" for name, count in self.classes.items()]
+            label += f", with the classes {_listed(counts, ', ')}"
+        lines.append(label)
+        if self.kept_together:
+            lines.append(f"Kept on one side of the split: {', '.join(self.kept_together)}")
+        if self.left_out:
+            lines.append(f"Left out: {_listed([f'{each.what}: {each.why}' for each in self.left_out], '; ')}")
+        return lines
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _listed(entries: list[str], separator: str) -> str:
+    rest = [f"and {len(entries) - _LISTED:,} more"] if len(entries) > _LISTED else []
+    return separator.join(entries[:_LISTED] + rest)

@@ -1,0 +1,67 @@
+"""What a column's name says about its role."""
+
+import re
+
+_LABELS = frozenset(("label", "labels", "target", "outcome", "diagnosis", "class label", "ground truth"))
+_USUAL_LABELS = frozenset(("class", "classes", "y", "species", "variety", "kind", "activity", "gesture", "anomaly"))
+_ATTRIBUTES = frozenset(("sex", "gender", "age", "year", "month", "day", "hour", "country", "region", "city", "split"))
+_IDENTIFIERS = frozenset((
+    "id", "uuid", "guid", "serial", "phone", "telephone", "mobile", "ssn", "email", "address", "zip", "zipcode",
+    "postcode", "name", "surname", "firstname", "lastname", "username", "filename", "file", "path", "url",
+    "subject", "patient", "participant", "person", "user", "speaker", "recording", "session", "trial",
+))  # fmt: skip
+_NUMBERINGS = frozenset(("no", "nr", "num", "number", "code", "index", "idx"))
+_DATES = frozenset(("timestamp", "datetime", "date"))
+_CLOCKS = frozenset(("time", "t", "ts", "epoch", "elapsed", "millis", "seconds", "frame", "step", "tick", "batch"))
+
+
+def words_of(name: str) -> list[str]:
+    """Splits `patient_id`, `Patient ID` and `patientId` alike."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def is_sure_label_name(name: str) -> bool:
+    """No table has a feature of this name."""
+    return " ".join(words_of(name)) in _LABELS
+
+
+def is_label_name(name: str) -> bool:
+    """Some tables also have features of such a name, as ships have a `class`."""
+    return _subject(name) in _LABELS | _USUAL_LABELS
+
+
+def names_the_same(name: str, other: str) -> bool:
+    """Whether two names are like `target` and `target_name`."""
+    return bool(name) and _subject(name) == _subject(other)
+
+
+def is_attribute_name(name: str) -> bool:
+    return " ".join(words_of(name)) in _ATTRIBUTES
+
+
+def is_identifier_name(name: str) -> bool:
+    words = words_of(name)
+    if len(words) > 1 and words[-1] in _NUMBERINGS:
+        words.pop()
+    return bool(words) and words[-1] in _IDENTIFIERS
+
+
+def is_numbering_name(name: str) -> bool:
+    """A `number` or an `index` may be a measurement too."""
+    return not _NUMBERINGS.isdisjoint(words_of(name)[-1:])
+
+
+def is_date_name(name: str) -> bool:
+    words = words_of(name)
+    return "timestamp" in words or not _DATES.isdisjoint(words[-1:])
+
+
+def is_clock_name(name: str) -> bool:
+    """A `time` may be a duration too."""
+    return not _CLOCKS.isdisjoint(words_of(name))
+
+
+def _subject(name: str) -> str:
+    words = words_of(name)
+    is_qualified = len(words) > 1 and words[-1] in _NUMBERINGS | {"id", "name", "text"}
+    return " ".join(words[:-1] if is_qualified else words)
