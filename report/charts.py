@@ -151,14 +151,22 @@ def _original(original: Record, metric: Metric) -> Trace:
 
 
 def _reference_labels(finalists: Sequence[Record], metric: Metric) -> Trace:
-    """Each label lies on the better side of the front, where there are no other nets."""
     named = [row for row in finalists if row["model"]]
-    better_side = "top left" if metric.form == "share" else "bottom left"
+    fewest_mults = min(row["mults"] for row in finalists)
+
+    def position(row: Record) -> str:
+        """A label lies on the better side of the front, where there are no other nets, but never over the axis."""
+        if "ref1" in row["model"]:
+            return "middle right"
+        if row["mults"] == fewest_mults:
+            return "bottom right"
+        return "top left" if metric.form == "share" else "bottom left"
+
     return {
         "x": [row["mults"] for row in named],
         "y": [_value(row, metric) for row in named],
         "text": [row["model"].title().replace(" ", ", ") for row in named],
-        "textposition": ["middle right" if "ref1" in row["model"] else better_side for row in named],
+        "textposition": [position(row) for row in named],
         "mode": "markers+text",
         "marker": {"size": 16, "opacity": 0},
         "hoverinfo": "skip",

@@ -101,7 +101,8 @@ def _drawing(plot: Plot, labelled: bool) -> ConfusionTable | OutputChart:
         case Confusion():
             return _confusion_table(plot)
         case PredictedAgainstTrue():
-            note = f"RMSE {RMSE.text(plot.rmse)}"
+            title = RMSE.title if labelled else "RMS deviation"
+            note = f"{title} {RMSE.text(plot.rmse)}"
             return OutputChart("values", plot.target, note, plot.bins.has_outliers, _values_chart(plot, labelled))
         case ScoreHistogram():
             caption = "The scores' distribution"

@@ -101,7 +101,10 @@ class Regress(Task):
             plots.append(
                 PredictedAgainstTrue(name, rmse, bins, pair_counts(bins.of(true), bins.of(predicted), bins.size))
             )
-        return OutputSummary(self.name, labelled, metric_texts(self.figures(scores, targets, labelled)), plots)
+        # The RMSE of several targets mixes their units, so only the metric is shown beside each target's own.
+        key = self.metric(targets, labelled).key
+        figures = metric_texts({key: self.figures(scores, targets, labelled)[key]})
+        return OutputSummary(self.name, labelled, figures, plots)
 
     def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
         return self.divergence(scores, targets)

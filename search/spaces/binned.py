@@ -21,6 +21,12 @@ class BinnedSpace(OpenSpace):
     def sketch(self, rng: Generator) -> Genome:
         return _rebinned(super().sketch(rng), rng)
 
+    def sized(self, genome: Genome, mults: float, rng: Generator) -> Genome:
+        """Takes fewer bins if even the narrowest layers after them would cost too much."""
+        while genome.bins and self.mults(self.scaled(genome, 0)) > min(mults, self.limits.max_mults):
+            genome = replace(genome, bins=max(count for count in _BINS_PER_COLUMN if count < genome.bins))
+        return super().sized(genome, mults, rng)
+
     def mutate(self, parent: Genome, rng: Generator) -> Genome:
         if rng.random() < _REBINNING_RATE:
             return self.sized(_rebinned(parent, rng), self.mults(parent), rng)

@@ -12,7 +12,7 @@ from evo_export.data import TaskChoice, load_dataset
 from evo_export.flow.reporting import write_report
 from evo_export.quant import quantised_model
 from evo_export.report.charts import front_chart, progress_chart
-from evo_export.train import Recipe, fit
+from evo_export.train import Recipe, fit, float_scores
 from evo_export.train.templates import chained
 from hypothesis import given
 from hypothesis import strategies as st
@@ -123,7 +123,8 @@ def test_each_of_several_outputs_has_a_section(tmp_path, shown):
     dataset = replace(dataset, task=task, test=dataset.test.take(np.flatnonzero(dataset.test.targets < 2)))
     page = shown(replace(model, task=task), dataset)
     assert page.locator(".output h2").all_text_contents() == ["Classes: kind", "Predicted values: size"]
-    assert 0 < float(figures_on(page)["deviation from the float model"].rstrip("%")) < 30
+    strayed = (scores_of(model, dataset) - float_scores(model.float_network, dataset.test.inputs))[:, 2]
+    assert figures_on(page)["deviation from the float model"] == f"{np.sqrt(np.square(strayed).mean()):.2%}"
     assert page.locator("#output-2-1 .xtitle").text_content() == "the float model's value"
 
 

@@ -67,6 +67,12 @@ def test_a_signal_gets_long_kernels_and_is_reduced_before_it_is_flattened(shape)
         assert {kernel[across] for block in genome.blocks for kernel in block.kernels} == {1}
 
 
+def test_bins_that_a_limit_has_no_room_for_do_not_leave_a_linear_net():
+    space = BinnedSpace(Shape(1, 1, 10), 1, Limits(2000))
+    genomes = [space.random(np.random.default_rng(seed), 2000) for seed in range(20)]
+    assert all(1000 < space.mults(genome) <= 2000 for genome in genomes) and any(genome.bins for genome in genomes)
+
+
 def test_the_planner_decides_what_fits_a_board_at_a_rate():
     slow, fast = (OpenSpace(MNIST, 10, Limits(board=BOARDS["icebreaker"], rate=rate)) for rate in (None, 15_000))
     genome = slow.placed(slow.random(rng := np.random.default_rng(1), 100_000), rng)
