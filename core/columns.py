@@ -45,6 +45,18 @@ class Columns:
         widths = {each.column: len(each.values) for each in self.categories}
         return [column for column in self.features for _ in range(widths.get(column, 1))]
 
+    def describe_inputs(self) -> list[dict[str, str | int]]:
+        """What each input holds, for an export to carry."""
+        inputs: list[dict[str, str | int]] = []
+        for column in self.features:
+            source = {"column": column, "name": self.names[column]}
+            if categories := self.categories_of(column):
+                holds = "1 if the cell is the category, apart from case, spacing and a full stop at its end; else 0"
+                inputs += [source | {"holds": holds, "category": value} for value in categories.values]
+            else:
+                inputs.append(source | {"holds": "the cell's number"})
+        return inputs
+
     def title(self, column: int) -> str:
         return column_title(column, self.names[column])
 

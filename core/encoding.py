@@ -157,7 +157,10 @@ class Numbers(Encoding):
         """What an export's user needs to work out the codes, as plain values."""
         highest = (1 << self.bits) - 1
         rule = f"clip(round((x - low[channel]) / step[channel]), 0, {highest}), in float64 with ties to even"
-        return {"rule": rule} | asdict(self)
+        if self.fill:
+            rule += "; an empty cell is NaN, and counts as fill[channel]"
+        inputs = {"inputs": self.columns.describe_inputs()} if self.columns else {}
+        return {"rule": rule} | inputs | asdict(self)
 
     def with_bits(self, bits: int) -> "Numbers":
         """The same scaling with finer or coarser codes, so the float network stays as it is."""

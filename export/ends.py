@@ -78,6 +78,9 @@ class Ends(Nodes):
         values = self.cast(INPUT, np.float64)
         if takes_rows(self.network):
             values = self.as_map(values)
+        if encoding.fill:
+            fill = self.constant("fill", per_channel(encoding.fill), np.float64)
+            values = self.node("Where", self.node("IsNaN", values), fill, values)
         low = self.constant("low", per_channel(encoding.low), np.float64)
         step = self.constant("step", per_channel(encoding.step), np.float64)
         codes = self.node("Round", self.node("Div", self.node("Sub", values, low), step))
@@ -133,6 +136,6 @@ def describe_input(network: Network, takes_codes: bool = False) -> dict[str, Any
     encoding = network.encoding
     layout = {"layout": "N x features" if takes_rows(network) else "N x C x H x W"}
     if not isinstance(encoding, Numbers):
-        return layout | {"takes": "pixels from 0 to 255"}
-    takes = "the codes that the encoding gives" if takes_codes else "finite values in your own units"
+        return layout | {"takes": "pixels from 0 to 255; multiply those that run from 0 to 1 by 255, and round"}
+    takes = "the codes that the encoding gives" if takes_codes else "values in your own units"
     return layout | {"takes": takes, "encoding": encoding.describe()}

@@ -1,17 +1,21 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
+import pandas
 import pytest
 from evo_export import flow
 from evo_export.core import Mismatch, golden
 from evo_export.core.system.onnx_runtime import open_session
 from evo_export.core.vectors import stored_vectors, synthetic_codes, synthetic_images
+from evo_export.data import load_dataset
 from evo_export.export import agreement, check_onnx, to_fake_quantised, to_onnx
-from evo_export.export.ends import as_values, laid_out, value_type
+from evo_export.export.ends import as_values, laid_out, read_metadata, value_type
+from evo_export.export.qonnx import for_onnxruntime
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from networks import extreme_network, mixed_graph, random_network, seeds, wild_network
+from networks import chain, extreme_network, mixed_graph, random_network, seeds, wild_network
 from typed_models import TASKS, residual_table_graph, table_model, taking_numbers
 
 
@@ -92,3 +96,37 @@ def test_dense_layers_feed_every_other_kind_and_one_may_be_called_values(tmp_pat
     assert check_onnx(tmp_path / "m.onnx", network, codes).mismatches == 0
     for kind in ("qdq", "qonnx"):
         assert agreement(to_fake_quantised(network, outputs, kind), network, codes).agreement > 0.7
+
+
+@pytest.mark.parametrize("kind", ["integer", "qdq", "qonnx"])
+def test_the_metadata_alone_turns_a_table_with_text_and_empty_cells_into_the_files_input(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    table = pandas.DataFrame(
+        {
+            "mass": np.where(rng.random(200) < 0.1, np.nan, rng.integers(8000, 20000, 200) / 4),
+            "island": rng.choice(["Biscoe", "Dream", "Torgersen", ""], 200),
+            "depth": rng.integers(-99, 99, 200) / 64,
+        }
+    )
+    table["label"] = np.where((table["island"] == "Dream") ^ (table["depth"] > 0), "yes", "no")
+    table.to_csv(tmp_path / "table.csv", index=False)
+    data = load_dataset(str(tmp_path / "table.csv"))
+    network = replace(random_network(chain((1, 1, 5), 12, 2), seed=2, bits=8), encoding=data.encoding)
+    model = to_onnx(network) if kind == "integer" else to_fake_quantised(network, {}, kind)
+
+    described = read_metadata(model)["input"]["encoding"]
+    inputs = [
+        table[each["name"]].str.lower() == each["category"] if "category" in each else table[each["name"]]
+        for each in described["inputs"]
+    ]
+    values = np.stack(inputs, axis=1).astype(np.float32)
+    if kind == "qonnx":
+        filled = np.where(np.isnan(values), described["fill"], values)
+        values = np.rint((filled - described["low"]) / described["step"]).clip(0, 255).astype(np.float32)
+        model = for_onnxruntime(model)
+    found = open_session(model.SerializeToString()).run(None, {"input": values})[0]
+    read = np.concatenate([split.inputs for split in (data.train, data.validation, data.test)])
+    expected = golden.run(network, network.encoding.rounded(read))
+    np.testing.assert_allclose(
+        np.sort(found, axis=0), np.sort(expected, axis=0), atol=0 if kind == "integer" else 20, rtol=0
+    )
