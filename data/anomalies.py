@@ -11,9 +11,10 @@ from .strangeness import Strangeness
 
 _FEWEST_NORMAL = 5
 _FEWEST_REAL_ANOMALIES = 10  # fewer say too little about which net is better
-_FEWEST_COPIES = 20_000
-_COPIES_PER_SAMPLE = 2
-_MOST_COPIED_VALUES = 1 << 25
+_MOST_NORMAL = 12_000  # more add little, since only a few thousand serve as neighbours
+_COPIES = 30_000
+_FEWEST_COPIES = 4000  # however large a sample is
+_MOST_COPIED_BYTES = 1 << 26
 _FEWEST_VALIDATION_ANOMALIES = 500
 
 
@@ -23,7 +24,7 @@ def for_detector(train: Samples, validation: Samples, seed: int) -> tuple[Sample
     Each training sample's target is its strangeness.
     """
     rng = np.random.default_rng(seed)
-    normal = train.take(np.flatnonzero(train.targets == NORMAL))
+    normal = train.take(np.flatnonzero(train.targets == NORMAL)[:_MOST_NORMAL])
     held_out = validation.take(np.flatnonzero(validation.targets == NORMAL))
     if len(normal.targets) < _FEWEST_NORMAL or not len(held_out.targets):
         raise BadInput(f"{len(normal.targets)} normal samples are too few to learn from; give more, or see --normal")
@@ -31,14 +32,10 @@ def for_detector(train: Samples, validation: Samples, seed: int) -> tuple[Sample
     validation = _shuffled(validation, real, rng)
     if (validation.targets != NORMAL).sum() < _FEWEST_REAL_ANOMALIES:
         validation = _shuffled(validation, _synthetic(held_out, _FEWEST_VALIDATION_ANOMALIES, rng), rng)
-    inputs = np.concatenate([normal.inputs, corrupted(normal.inputs, _copies(normal), rng, is_graded=True)])
+    copies = min(_COPIES, max(_FEWEST_COPIES, _MOST_COPIED_BYTES // normal.inputs[0].nbytes))
+    inputs = np.concatenate([normal.inputs, corrupted(normal.inputs, copies, rng, is_graded=True)])
     inputs = inputs[rng.permutation(len(inputs))]
     return Samples(inputs, Strangeness(normal.inputs)(inputs).astype(np.float32)), validation
-
-
-def _copies(normal: Samples) -> int:
-    wanted = max(_FEWEST_COPIES, _COPIES_PER_SAMPLE * len(normal.targets))
-    return max(1, min(wanted, _MOST_COPIED_VALUES // normal.inputs[0].size))
 
 
 def _synthetic(normal: Samples, fewest: int, rng: Generator) -> Samples:

@@ -15,7 +15,7 @@ from ..core.layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Summin
 from ..core.network import FloatNetwork
 from .operations import Compute, Step, as_maps, multiply, run, steps, without_weights
 
-_VALUES_IN_BATCH = 1 << 22
+_VALUES_IN_BATCH = 1 << 20  # larger batches take more memory and are no faster
 _SMALLEST_MAP = 1024  # keeps a batch of short rows from growing without gain
 
 

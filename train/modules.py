@@ -20,6 +20,7 @@ from .standardising import Standardiser
 
 _EPSILON = 1e-5
 _MOMENTUM = 0.1
+_MEASURED_BATCHES = 16
 SETTLED_BATCHES = 20
 """On a GPU all later steps are the same, so that they can be recorded."""
 _FRESH_NORM = 3**-0.5  # the length of a kernel's weights as they are first drawn
@@ -36,7 +37,7 @@ class Start(NamedTuple):
     def measured(cls, network: FloatNetwork, inputs: Scaled) -> "Start":
         program = float_program(network)
         moments = {}
-        values = run(program, {INPUT: as_maps(inputs[: max(16, 4 * batch_size(network.graph))])})
+        values = run(program, {INPUT: as_maps(inputs[: _MEASURED_BATCHES * batch_size(network.graph)])})
         for step in program:
             if numbers := network.parameters.get(step.layer.name):
                 sources = [values[name] for name in step.layer.inputs]
