@@ -14,7 +14,7 @@ from ..core.model import write_ends
 from ..core.system.files import require_writable, scratch_folder, staged_folder
 from ..core.system.tools import SIMULATION_TOOLS, require_tools
 from ..core.vectors import STORED_VECTORS, stored_vectors
-from ..fpga import Build, Device, Project, WireFormat, build, build_tools, load_bitstream, simulated_board, tidy
+from ..fpga import Build, Device, Project, build, build_tools, load_bitstream, simulated_board, tidy
 from ..rtl import core_verilog
 from ..rtl.plan import plan
 from ..sim import Simulation, verify, write_project
@@ -110,7 +110,7 @@ def _build_result(built: Build, simulation: Simulation, folder: Path) -> Bitstre
         clock_mhz=clock_mhz,
         fmax_mhz=built.fmax_mhz,
         images_per_s=images_per_s,
-        link_images_per_s=WireFormat(planned.network).images_per_s(images_per_s, planned.board.baud),
+        link_images_per_s=built.project.wire_format.images_per_s(images_per_s),
         latency_us=simulation.latency_cycles / clock_mhz,
         cycles_per_image=simulation.cycles_per_image,
         multipliers=planned.multipliers,

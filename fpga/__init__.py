@@ -3,14 +3,12 @@
 from .building import Build, build, build_tools, load_bitstream, tidy
 from .host import Device
 from .project import Project
-from .protocol import WireFormat
 from .simulated import simulated_board
 
 __all__ = [
     "Build",
     "Device",
     "Project",
-    "WireFormat",
     "build",
     "build_tools",
     "load_bitstream",

@@ -5,56 +5,68 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib.wiring import In, Out
 
-from ..rtl.blocks.loaded import SPRAMS
 from ..rtl.blocks.logic import Block, Counter, delay, lookup, wire
+from ..rtl.buses.axis import LOAD_ADDRESS_BITS
+from ..rtl.plan.spram import LOAD_BLOCKS
+from ..targets.cells import SPRAM_WIDTH
 
 WEIGHTS_OFFSET = 0x20000
-"""In the flash and in the file that programs it: behind the UP5K's 104 kB bitstream."""
-_WAKE, _READ = 0xAB, 0x03
-_SLOT_BITS = 16
-_WAKE_SLOTS = 60  # more than 50 microseconds at any clock that the chip reaches
+"""Where the weights begin, in the flash and in the file that programs it: behind the UP5K's 104 kB bitstream."""
+_WAKE_COMMAND = 0xAB << 24  # Commands are sent from the top of 32 bits.
+_READ_COMMAND = 0x03 << 24 | WEIGHTS_OFFSET
+_CYCLES_PER_BIT = 4
+_WAKE_WORDS = 60  # These take more than 50 microseconds at any clock that the chip reaches. The number must be even.
 
 
 class FlashLoader(Block):
-    """SPI mode 0 at a quarter of the clock. Configuration leaves the flash asleep, so it is woken first."""
+    """Time passes in SPI words of 16 bits. Configuration leaves the flash asleep, so the first half word wakes it.
+
+    After a pause, two words ask for the weights, and every word from then on is one of theirs.
+
+    Ports:
+        selected, clock, copi, cipo: SPI mode 0 at a quarter of the clock. `selected` is active high.
+        write, address, word: The core's load port. `write` is a pulse for each word.
+        done: High from the cycle after the last write.
+    """
 
     selected: Out(1)
     clock: Out(1)
     copi: Out(1)
     cipo: In(1)
     write: Out(1)
-    address: Out(16)
-    word: Out(16)
+    address: Out(LOAD_ADDRESS_BITS)
+    word: Out(SPRAM_WIDTH)
     done: Out(1)
 
     def __init__(self, rows: int, blocks: int) -> None:
-        self.rows, self.blocks = rows, blocks
+        self.rows = rows
+        self.blocks = blocks
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
-        m, reading = Module(), Signal()
-        phase = Counter(m, 4, ~self.done, "phase")
-        bit = Counter(m, _SLOT_BITS, phase.wraps, "bit")
-        # Time passes in slots of one word: half of one to wake the flash, a pause, two to ask, and then the data.
-        slot = Counter(m, _WAKE_SLOTS + 2, bit.wraps & ~reading, "slot")
-        waking, asking = (slot.value == 0) & ~bit.value[3] & ~reading, slot.value >= _WAKE_SLOTS
-        wake, read = (
-            [int(digit) for digit in f"{command:032b}"] for command in (_WAKE << 24, _READ << 24 | WEIGHTS_OFFSET)
-        )
-        place = Cat(bit.value, slot.value[0], asking)
-        selected = (waking | asking | reading) & ~self.done
-        m.d.sync += [self.clock.eq(selected & phase.value[1]), self.copi.eq(lookup(wake + read, place))]
-        m.d.sync += self.selected.eq(selected | self.clock)
-        with m.If(slot.wraps):
+        m = Module()
+        reading = Signal()
+        phase = Counter(m, _CYCLES_PER_BIT, ~self.done, "phase")
+        bit = Counter(m, SPRAM_WIDTH, phase.wraps, "bit")
+        preamble = Counter(m, _WAKE_WORDS + 2, bit.wraps & ~reading, "preamble_word")
+        waking = (preamble.value == 0) & ~bit.value[-1] & ~reading
+        asking = preamble.value >= _WAKE_WORDS
+        with m.If(preamble.wraps):
             m.d.sync += reading.eq(1)
 
-        # Taken at the end of the clock's high half, a full bit after the flash changed it.
+        command_bits = [int(digit) for digit in f"{_WAKE_COMMAND:032b}{_READ_COMMAND:032b}"]
+        active = (waking | asking | reading) & ~self.done
+        m.d.sync += self.copi.eq(lookup(command_bits, Cat(bit.value, preamble.value[0], asking)))
+        m.d.sync += self.clock.eq(active & phase.value[1])
+        m.d.sync += self.selected.eq(active | self.clock)
+
+        # A bit is taken at the end of the clock's high half, a full bit after the flash changed it.
         with m.If(delay(m, phase.wraps, reset=True)):
             m.d.sync += self.word.eq(Cat(self.cipo, self.word))
         m.d.sync += self.write.eq(delay(m, bit.wraps & reading, reset=True))
         block = Counter(m, self.blocks, self.write, "block")
         row = Counter(m, self.rows, block.wraps, "row")
-        m.d.comb += self.address.eq(Cat(wire(m, block.value, range(SPRAMS)), row.value))
+        m.d.comb += self.address.eq(Cat(wire(m, block.value, range(LOAD_BLOCKS)), row.value))
         with m.If(row.wraps):
             m.d.sync += self.done.eq(1)
         return m

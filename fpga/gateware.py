@@ -1,91 +1,127 @@
-"""The core behind a UART: everything on the chip but the PLL and the pins."""
+"""The core behind a link: everything on the chip but the PLL and the pins.
+
+link -> RequestReader -> Session -> core
+link <- ReplyWriter   <- Session <- core
+"""
 
 from typing import Any
 
-from amaranth.hdl import ClockDomain, Instance, Module, ResetInserter, Signal
-from amaranth.lib import cdc
+from amaranth.hdl import Cat, ClockDomain, Instance, Module, ResetInserter, Signal, Value
+from amaranth.lib import cdc, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..rtl.blocks.loaded import SPRAMS
-from ..rtl.blocks.logic import Block
-from ..rtl.blocks.streams import chain
-from ..rtl.buses.axis import core_signature
-from ..rtl.plan.core_plan import Plan
+from ..rtl.blocks.logic import Block, wire
+from ..rtl.buses.axis import axis_ports
+from ..rtl.plan import Plan
+from ..rtl.plan.spram import LOAD_BLOCKS
 from .flash import FlashLoader
 from .framing import ReplyWriter, RequestReader
-from .links.uart import UartReceiver, UartTransmitter
+from .links import Link
+from .protocol import WireFormat
 from .session import Session
 
-_START_UP_CYCLES = 256  # an iCE40's block RAM is not ready for the first few microseconds
+_START_UP_CYCLES = 256  # An iCE40's block RAM is not ready for the first few microseconds. This is a power of two.
 
 
-class Link(Block):
-    """The core is the module `core_name`, from the very Verilog that its own bench has checked."""
+class Gateware(Block):
+    """The core is the module `core_name`, from the very Verilog that its own bench has checked.
 
-    clock: In(1)
-    locked: In(1)
-    uart_rx: In(1)
-    uart_tx: Out(1)
-    led_pass: Out(1)
-    led_fail: Out(1)
-    flash_cs: Out(1)
-    flash_clk: Out(1)
-    flash_copi: Out(1)
-    flash_cipo: In(1)
+    Ports, all active high:
+        clock, locked: From the PLL. Everything is held in reset until a little after it has locked.
+        led_pass, led_fail: The verdict of the latest self-test. Both are low while one runs.
+        flash_*: The SPI flash, which only a design with weights in SPRAM uses.
+        One more port for each of the link's pins.
+    """
 
-    def __init__(self, plan: Plan, core_name: str, clock_hz: int) -> None:
-        self.plan, self.core_name, self.clock_hz = plan, core_name, clock_hz
-        super().__init__()
+    def __init__(self, plan: Plan, link: Link, core_name: str, clock_hz: int) -> None:
+        self.plan = plan
+        self.link = link
+        self.core_name = core_name
+        self.clock_hz = clock_hz
+        super().__init__(
+            {
+                "clock": In(1),
+                "locked": In(1),
+                **link.pins,
+                "led_pass": Out(1),
+                "led_fail": Out(1),
+                "flash_cs": Out(1),
+                "flash_clk": Out(1),
+                "flash_copi": Out(1),
+                "flash_cipo": In(1),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
-        m, plan = Module(), self.plan
+        m = Module()
         self._start_up(m)
-        restart, bits_per_cycle = Signal(init=1), plan.board.baud / self.clock_hz
-        receiver, transmitter = UartReceiver(bits_per_cycle), UartTransmitter(bits_per_cycle)
-        reader, session = RequestReader(plan.network.graph.input_shape.size), Session(plan, self.clock_hz)
+        wire_format = WireFormat(self.plan.network, self.link)
+        restart = Signal(init=1)
+        session = Session(self.plan, wire_format, self.clock_hz)
         writer = ReplyWriter()
-        m.submodules.receiver, m.submodules.transmitter, m.submodules.reader = receiver, transmitter, reader
-        m.submodules.session, m.submodules.writer = ResetInserter(restart)(session), ResetInserter(restart)(writer)
-        chain(m, session.reply, {}, writer.i)
-        chain(m, writer.o, {}, transmitter.i)
-        m.d.comb += [
-            receiver.line.eq(self.uart_rx),
-            self.uart_tx.eq(transmitter.line),
-            reader.byte.eq(receiver.byte),
-            reader.valid.eq(receiver.valid),
-            reader.overflow.eq(session.overflow),
-            writer.last.eq(session.reply_last),
-            *(
-                getattr(session, name).eq(getattr(reader, name))
-                for name in ("pixel", "pixel_valid", "image_ok", "hello_tag")
-            ),
-        ]
-        m.d.sync += [self.led_pass.eq(session.passed), self.led_fail.eq(session.tested & ~session.passed)]
+        m.submodules.transceiver = transceiver = self.link.transceiver(self.clock_hz)
+        m.submodules.reader = reader = RequestReader(wire_format.image_bytes)
+        m.submodules.session = ResetInserter(restart)(session)
+        m.submodules.writer = ResetInserter(restart)(writer)
+        wiring.connect(m, transceiver.received, reader.i)
+        wiring.connect(m, reader.requests, session.requests)
+        wiring.connect(m, session.replies, writer.i)
+        wiring.connect(m, writer.o, transceiver.to_send)
+        for name, member in self.link.pins.items():
+            outer, inner = getattr(self, name), getattr(transceiver, name)
+            m.d.comb += inner.eq(outer) if member.flow == In else outer.eq(inner)
+        m.d.sync += self.led_pass.eq(session.passed)
+        m.d.sync += self.led_fail.eq(session.tested & ~session.passed)
 
-        running = Signal()
-        ports = {"aclk": self.clock, "aresetn": running, "m_axis_tlast": session.last_score}
-        for prefix, stream in (("s_axis", session.to_core), ("m_axis", session.from_core)):
-            ports |= {
-                f"{prefix}_tdata": stream.payload,
-                f"{prefix}_tvalid": stream.valid,
-                f"{prefix}_tready": stream.ready,
-            }
-        holds = reader.hello
-        if words := plan.load_words:
-            m.submodules.loader = loader = FlashLoader(words // SPRAMS, plan.resources.sprams)
-            m.d.comb += [self.flash_cs.eq(loader.selected), self.flash_clk.eq(loader.clock)]
-            m.d.comb += [self.flash_copi.eq(loader.copi), loader.cipo.eq(self.flash_cipo)]
-            ports |= {"load_write": loader.write, "load_address": loader.address, "load_data": loader.word}
-            holds |= ~loader.done
-        m.d.sync += [restart.eq(holds), running.eq(~holds)]
-        directions = {name: "i" if member.flow == In else "o" for name, member in core_signature(plan).items()}
-        m.submodules.core = Instance(self.core_name, *((directions[name], name, port) for name, port in ports.items()))
+        # The session and the core start afresh at each hello, and not before the weights are loaded.
+        in_reset = reader.hello
+        core_ports = self._stream_ports(m, session)
+        if self.plan.load_words:
+            loader = self._loader(m)
+            core_ports |= {"load_write": loader.write, "load_address": loader.address, "load_data": loader.word}
+            in_reset |= ~loader.done
+        core_runs = Signal()
+        m.d.sync += [restart.eq(in_reset), core_runs.eq(~in_reset)]
+        core_ports |= {"aclk": self.clock, "aresetn": core_runs}
+        m.submodules.core = Instance(
+            self.core_name,
+            *(
+                ("i" if port.flow == In else "o", name, core_ports[name])
+                for name, port in axis_ports(self.plan).items()
+            ),
+        )
         return m
 
+    def _stream_ports(self, m: Module, session: Session) -> dict[str, Value]:
+        value_bits = 8 * session.format.value_bytes
+        return {
+            "s_axis_tdata": Cat(wire(m, value, value_bits) for value in session.to_core.payload),
+            "s_axis_tvalid": session.to_core.valid,
+            "s_axis_tready": session.to_core.ready,
+            "m_axis_tdata": session.from_core.payload,
+            "m_axis_tvalid": session.from_core.valid,
+            "m_axis_tready": session.from_core.ready,
+            "m_axis_tlast": session.last_score,
+        }
+
+    def _loader(self, m: Module) -> FlashLoader:
+        m.submodules.loader = loader = FlashLoader(self.plan.load_words // LOAD_BLOCKS, self.plan.resources.sprams)
+        m.d.comb += [
+            self.flash_cs.eq(loader.selected),
+            self.flash_clk.eq(loader.clock),
+            self.flash_copi.eq(loader.copi),
+            loader.cipo.eq(self.flash_cipo),
+        ]
+        return loader
+
     def _start_up(self, m: Module) -> None:
+        """The domain `start` is reset by the PLL, and counts out the reset of all the rest."""
         m.domains.start = start = ClockDomain(local=True)
         m.domains.sync = sync = ClockDomain(local=True)
+        m.d.comb += [start.clk.eq(self.clock), sync.clk.eq(self.clock)]
         m.submodules.lock = cdc.FFSynchronizer(~self.locked, start.rst, o_domain="start", init=1)
-        waited, waiting = Signal(range(_START_UP_CYCLES + 1)), Signal(init=1)
-        m.d.start += [waited.eq(waited + ~waited[-1]), waiting.eq(~waited[-1])]
-        m.d.comb += [start.clk.eq(self.clock), sync.clk.eq(self.clock), sync.rst.eq(waiting)]
+        waited = Signal(range(_START_UP_CYCLES + 1))
+        waiting = Signal(init=1)
+        m.d.start += waited.eq(waited + ~waited[-1])
+        m.d.start += waiting.eq(~waited[-1])
+        m.d.comb += sync.rst.eq(waiting)

@@ -1,22 +1,21 @@
-"""The host's side of the link."""
+"""The host's side of the protocol."""
 
 import time
 from collections import deque
-from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
-import serial
 from numpy.typing import NDArray
 
 from ..core.encoding import Codes
 from ..core.errors import BadInput, CheckFailed, LinkFailed
 from ..core.network import Network
 from ..core.system.progress import Progress, silent
-from .protocol import END, HELLO, IDENTITY, MEASUREMENT, TAGS, VERSION, Hello, WireFormat, decode, encode
+from .links import Uart
+from .protocol import END, HELLO, IDENTITY, MEASUREMENT, TAGS, VERSION, Frame, Hello, WireFormat, decode, encode
 
-_BYTES_AHEAD = 16_384  # three times what the line carries while a USB bridge sits on a reply, 16 ms by default
+_TIMEOUTS_TO_CONNECT = 5  # A port that has never answered gets less patience than one that has.
 
 
 class _Lost(Exception):
@@ -33,16 +32,18 @@ class Device:
     def __init__(
         self, port: str, network: Network, *, baud: int = 3_000_000, timeout: float = 1, patience: float = 30
     ) -> None:
-        self.layout, self.timeout, self.patience = WireFormat(network), timeout, patience
+        self.network = network
+        self.timeout = timeout
+        self.patience = patience
         self.retries = 0
         """How often the link has had to start afresh."""
-        self._received, self._hellos = bytearray(), 0
+        self._format = WireFormat(network, Uart(baud))
+        self._received = bytearray()
+        self._hellos_sent = 0
+        self._next_tag = 0
+        self._port = self._format.link.open(port, write_timeout_s=patience)
         try:
-            self._line = serial.serial_for_url(port, baud, timeout=0.02, write_timeout=patience)
-        except (OSError, ValueError) as error:
-            raise BadInput(f"cannot open the port {port}: {error}; is the board plugged in?") from error
-        try:
-            self.hello = self._connect(time.monotonic() + min(patience, 5 * timeout))
+            self.hello = self._connect(time.monotonic() + min(patience, _TIMEOUTS_TO_CONNECT * timeout))
         except BaseException:
             self.close()
             raise
@@ -54,15 +55,15 @@ class Device:
         self.close()
 
     def close(self) -> None:
-        self._line.close()
+        self._port.close()
 
     def scores(self, values: NDArray[Any], progress: Progress = silent) -> NDArray[np.int32]:
         """One row of scores for each sample of the user's own values, which pass through the network's encoding."""
-        return self.run(self.layout.network.encode(values), progress)
+        return self.run(self.network.encode(values), progress)
 
     def run(self, images: Codes, progress: Progress = silent) -> NDArray[np.int32]:
         """One row of scores for each input that is already encoded."""
-        self.layout.network.require_codes(images)
+        self.network.require_codes(images)
         rows: list[list[int]] = []
         deadline = time.monotonic() + self.patience
         while True:
@@ -72,31 +73,28 @@ class Device:
                 return np.array(rows, np.int32)
             except (_Lost, OSError):
                 self.retries += 1
-                deadline = time.monotonic() + self.patience if len(rows) > answered else deadline
+                if len(rows) > answered:
+                    deadline = time.monotonic() + self.patience
                 self.hello = self._connect(deadline)
 
     def _stream(self, images: Codes, rows: list[list[int]], progress: Progress) -> None:
-        period, size = self.layout.request_period(self.hello.images_per_s, self._line.baudrate), self.layout.score_bytes
-        window, waiting = min(max(2, _BYTES_AHEAD // period), TAGS - 8), deque[int]()
+        """Appends to `rows` the scores of the images that it does not have yet."""
+        core_rate = self.hello.images_per_s
+        period = self._format.request_period(core_rate)
+        most_in_flight = self._format.most_in_flight(core_rate)
+        in_flight = deque[int]()
         while len(rows) < len(images):
-            while len(waiting) < window and len(rows) + len(waiting) < len(images):
-                request = encode(self._tag, images[len(rows) + len(waiting)].tobytes())
-                self._line.write(request.ljust(period, bytes([END])))
-                waiting.append(self._tag)
-                self._tag = (self._tag + 1) % TAGS
-            reply = decode(self._read_frame(self.timeout + 2 / self.hello.images_per_s))
-            if not reply or (reply[0], len(reply[1])) != (
-                waiting.popleft(),
-                size * self.layout.network.graph.score_count,
-            ):
+            while len(in_flight) < most_in_flight and len(rows) + len(in_flight) < len(images):
+                request = encode(self._next_tag, self._format.pack_image(images[len(rows) + len(in_flight)]))
+                self._port.write(request.ljust(period, bytes([END])))
+                in_flight.append(self._next_tag)
+                self._next_tag = (self._next_tag + 1) % TAGS
+            reply = self._read_frame(time.monotonic() + self.timeout + 2 / core_rate)
+            scores = self._format.unpack_scores(reply.payload) if reply and reply.tag == in_flight.popleft() else None
+            if scores is None:
                 raise _Lost
-            rows.append(
-                [
-                    int.from_bytes(reply[1][at : at + size], "little", signed=True)
-                    for at in range(0, len(reply[1]), size)
-                ]
-            )
-            progress("Classifying on the board", len(rows) / len(images))
+            rows.append(scores)
+            progress("Running on the board", len(rows) / len(images))
 
     def _connect(self, deadline: float) -> Hello:
         wait = self.timeout
@@ -104,32 +102,35 @@ class Device:
             try:
                 return self._greet(wait)
             except _Lost:
-                wait *= 2  # each hello restarts the self-test, which takes a slow core long
+                wait *= 2  # Each hello restarts the self-test, which takes a slow core long.
             except OSError:
-                with suppress(Exception):  # pyserial lets the terminal driver's own errors through here
-                    self._line.close()
-                    time.sleep(0.2)
-                    self._line.open()
+                self._port.reopen()
         raise LinkFailed(
-            f"no answer from {self._line.port}; check the cable, and that the board has an evo-export bitstream"
+            f"no answer from {self._port.name}; check the cable, and that the board has an evo-export bitstream"
         )
 
     def _greet(self, wait: float) -> Hello:
         # A tag of its own tells this reply from earlier ones, which may still be on their way.
-        self._hellos += 1
-        tag, self._tag = HELLO | self._hellos % (TAGS - 1) + 1, 0
-        self._line.write(bytes([END]) + encode(tag))
+        # The bare HELLO is left to the report that a board sends by itself at power-on.
+        self._hellos_sent += 1
+        tag = HELLO | (self._hellos_sent % (TAGS - 1) + 1)
+        self._next_tag = 0
+        self._port.write(bytes([END]) + encode(tag))
         deadline = time.monotonic() + wait
-        while not (reply := decode(self._read_frame(deadline - time.monotonic()))) or reply[0] != tag:
-            pass
-        if reply[1][:1] != bytes([VERSION]):
+        while True:
+            reply = self._read_frame(deadline)
+            if reply and reply.tag == tag:
+                return self._checked_hello(reply.payload)
+
+    def _checked_hello(self, payload: bytes) -> Hello:
+        if payload[:1] != bytes([VERSION]):
             raise BadInput("the board's bitstream is from another release of evo-export; build it again")
-        if len(reply[1]) != IDENTITY.size + MEASUREMENT.size:
+        if len(payload) != IDENTITY.size + MEASUREMENT.size:
             raise _Lost
-        hello = Hello.parse(reply[1])
-        if hello.model_hash != self.layout.model_hash:
+        hello = Hello.parse(payload)
+        if hello.model_hash != self._format.model_hash:
             raise BadInput(
-                f"the board runs the model {hello.model_hash.hex()}, not {self.layout.model_hash.hex()}; "
+                f"the board runs the model {hello.model_hash.hex()}, not {self._format.model_hash.hex()}; "
                 "load this model's bitstream, or pass the --model and --mac that it was built with"
             )
         if not hello.passed:
@@ -138,13 +139,13 @@ class Device:
             raise _Lost
         return hello
 
-    def _read_frame(self, wait: float) -> bytes:
-        deadline = time.monotonic() + wait
+    def _read_frame(self, deadline: float) -> Frame | None:
+        """The next frame, or None if it is damaged."""
         while True:
             frame, ended, rest = self._received.lstrip(bytes([END])).partition(bytes([END]))
             if ended:
                 self._received = rest
-                return bytes(frame)
+                return decode(bytes(frame))
             if time.monotonic() > deadline:
                 raise _Lost
-            self._received += self._line.read(max(1, self._line.in_waiting))
+            self._received += self._port.read()

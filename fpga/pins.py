@@ -5,16 +5,20 @@ from importlib import import_module
 from typing import Any
 
 from amaranth.build import ResourceError
+from amaranth.lib.wiring import In
 
 from ..core.errors import BadInput
 from ..targets.boards import Board
+from .links import Link
 
 
 @dataclass(frozen=True)
 class Pin:
     port: str
+    """The name in `top.v`."""
     is_input: bool
     site: str
+    """The name on the chip's package."""
     inverted: bool
     attributes: dict[str, Any]
 
@@ -25,12 +29,11 @@ class Pinout:
     pins: list[Pin]
 
 
-def pinout(board: Board, with_flash: bool) -> Pinout:
+def pinout(board: Board, link: Link, with_flash: bool) -> Pinout:
     module, _, name = board.platform.rpartition(".")
     platform = getattr(import_module(f"amaranth_boards.{module}"), name)()
     try:
-        uart = platform.request("uart", dir="-")
-        ports = {"oscillator": platform.request(platform.default_clk, dir="-"), "uart_rx": uart.rx, "uart_tx": uart.tx}
+        ports = {"oscillator": platform.request(platform.default_clk, dir="-"), **link.request_pins(platform)}
         # The iCEBreaker's first LED is red and its second green.
         ports |= {"led_fail": platform.request("led", 0, dir="-"), "led_pass": platform.request("led", 1, dir="-")}
         if with_flash:
@@ -38,9 +41,11 @@ def pinout(board: Board, with_flash: bool) -> Pinout:
             ports |= {f"flash_{line}": getattr(flash, line) for line in ("cs", "clk", "copi", "cipo", "wp", "hold")}
     except ResourceError as error:
         raise BadInput(f"{board.name} lacks a pin that the design needs: {error}") from error
+    inputs = {"oscillator", "flash_cipo", *(name for name, member in link.pins.items() if member.flow == In)}
     pins = []
     for port_name, port in ports.items():
-        (pin,), is_input = port.io.metadata, port_name in ("oscillator", "uart_rx", "flash_cipo")
-        pins.append(Pin(port_name, is_input, pin.name, port.invert[0], dict(pin.attrs)))
-    pins += [Pin(f"high_{site}", False, site, False, {"IO_TYPE": "LVCMOS33"}) for site in board.held_high]
+        (pin,) = port.io.metadata
+        pins.append(Pin(port_name, port_name in inputs, pin.name, port.invert[0], dict(pin.attrs)))
+    for site in board.held_high:
+        pins.append(Pin(f"high_{site}", is_input=False, site=site, inverted=False, attributes={"IO_TYPE": "LVCMOS33"}))
     return Pinout(platform.default_clk_frequency / 1e6, pins)

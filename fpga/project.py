@@ -7,17 +7,18 @@ from typing import Any
 
 from ..core.system.templates import render
 from ..core.system.tools import WHEELS
-from ..rtl.blocks.loaded import SPRAMS
 from ..rtl.plan.core_plan import Plan
+from ..rtl.plan.spram import LOAD_BLOCKS
 from ..rtl.verilog import DEFAULT_NAME, to_verilog
 from ..targets.family import Toolchain
 from ..targets.pll import Band, PllSetting
 from .flash import WEIGHTS_OFFSET
-from .gateware import Link
+from .gateware import Gateware
+from .links import Link, Uart
 from .pins import Pinout, pinout
+from .protocol import WireFormat
 
 SOURCES = ("top.v", "pll.v", "evo_link.v", f"{DEFAULT_NAME}.v")
-_FEWEST_CYCLES_PER_BIT = 5  # for the UART to find a bit's middle
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,20 +26,29 @@ class Project:
     plan: Plan
     core_verilog: str
     limit_mhz: float
+    """The project's clock is the fastest that the PLL makes up to this."""
     seed: int = 0
+
+    @property
+    def link(self) -> Link:
+        return Uart(self.plan.board.baud)
+
+    @property
+    def wire_format(self) -> WireFormat:
+        return WireFormat(self.plan.network, self.link)
 
     @cached_property
     def weights(self) -> bytes:
         """What the flash holds behind the bitstream: the load image, less the blocks that are not used."""
-        return self.plan.load_image().reshape(-1, SPRAMS)[:, : self.plan.resources.sprams].astype(">u2").tobytes()
+        return self.plan.load_image().reshape(-1, LOAD_BLOCKS)[:, : self.plan.resources.sprams].astype(">u2").tobytes()
 
     @cached_property
     def pinout(self) -> Pinout:
-        return pinout(self.plan.board, with_flash=bool(self.weights))
+        return pinout(self.plan.board, self.link, with_flash=bool(self.weights))
 
     @cached_property
     def pll(self) -> PllSetting:
-        wanted = Band(_FEWEST_CYCLES_PER_BIT * self.plan.board.baud / 1e6, self.limit_mhz)
+        wanted = Band(self.link.slowest_clock_mhz, self.limit_mhz)
         return self.plan.board.family.fastest_clock(self.pinout.oscillator_mhz, wanted)
 
     @property
@@ -63,6 +73,7 @@ class Project:
             "toolchain": self.toolchain,
             "wheels": dict.fromkeys(WHEELS[tool] for tool in self.toolchain.tools),
             "input_map": self.plan.network.encoding.kind == "numbers",
+            "link": self.link,
             "pins": self.pinout.pins,
             "pll": self.pll,
             "sources": SOURCES,
@@ -73,8 +84,8 @@ class Project:
         }
 
     @cached_property
-    def link_verilog(self) -> str:
-        return to_verilog(Link(self.plan, DEFAULT_NAME, round(self.pll.mhz * 1e6)), "evo_link")
+    def gateware_verilog(self) -> str:
+        return to_verilog(Gateware(self.plan, self.link, DEFAULT_NAME, round(self.pll.mhz * 1e6)), "evo_link")
 
     def write(self, folder: Path) -> None:
         for name in ("top.v", "README.md"):
@@ -82,7 +93,7 @@ class Project:
         for name in ("pll.v", *self.toolchain.project_files):
             (folder / name).write_text(self.render_for_family(name))
         (folder / "Makefile").write_text(self.render("Makefile", rules=self.render_for_family("rules.mk")))
-        (folder / "evo_link.v").write_text(self.link_verilog)
+        (folder / "evo_link.v").write_text(self.gateware_verilog)
         (folder / f"{DEFAULT_NAME}.v").write_text(self.core_verilog)
         if self.weights:
             (folder / "weights.bin").write_bytes(self.weights)

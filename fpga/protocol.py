@@ -7,20 +7,35 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from ..core.encoding import Codes
 from ..core.network import Interval, Network
 from ..core.stored import network_hash
+from ..rtl.plan.core_plan import input_value_bytes
+from .links import Link
 
 VERSION = 1
 END, ESCAPE, ESCAPED_END, ESCAPED_ESCAPE = 0xC0, 0xDB, 0xDC, 0xDD
 HELLO = 0x80
 """A tag with this bit asks for a restart and a self-test. Any other numbers an image, counting from that."""
 TAGS = 0x80
-BITS_PER_BYTE = 10
+"""Images are numbered modulo this."""
 TIMED_IMAGES = 8
 """The self-test runs one image more, and counts the cycles from the first one's last score to the final one's."""
+HASH_BYTES = 8
+CRC_BYTES = 2
+OVERHEAD_BYTES = 1 + CRC_BYTES
+"""A frame's tag and CRC."""
 
-IDENTITY = struct.Struct("<B8sI")
+IDENTITY = struct.Struct(f"<B{HASH_BYTES}sI")
 MEASUREMENT = struct.Struct("<I?")
+
+_SPARE_TAGS = 8  # These are never in flight, so that a stale reply cannot pass for a new one.
+_PACING_MARGIN = 1.03  # The two ends' clocks may differ by a few percent.
+
+
+class Frame(NamedTuple):
+    tag: int
+    payload: bytes
 
 
 class Hello(NamedTuple):
@@ -30,6 +45,7 @@ class Hello(NamedTuple):
     model_hash: bytes
     clock_hz: int
     cycles: int
+    """The cycles that `TIMED_IMAGES` took."""
     passed: bool
 
     @classmethod
@@ -47,21 +63,26 @@ class Hello(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class WireFormat:
-    """The frames of one network."""
+    """The frames of one network, and their pace on one link."""
 
     network: Network
+    link: Link
 
     @cached_property
     def model_hash(self) -> bytes:
-        return bytes.fromhex(network_hash(self.network))[:8]
+        return bytes.fromhex(network_hash(self.network))[:HASH_BYTES]
+
+    @property
+    def value_bytes(self) -> int:
+        return input_value_bytes(self.network)
 
     @property
     def image_bytes(self) -> int:
-        return self.network.graph.input_shape.size
+        return self.network.graph.input_shape.size * self.value_bytes
 
     @cached_property
     def score_bytes(self) -> int:
-        """Signed and little-endian; as few as hold any score."""
+        """A score is signed and little-endian, in as few bytes as hold any score."""
         network = self.network
         *_, last = network.graph.weighted()
         low, high = (
@@ -70,33 +91,54 @@ class WireFormat:
         )
         return math.ceil(Interval(min(int(low.min()), -1), int(high.max())).bits / 8)
 
-    def request_period(self, core_images_per_s: float, baud: int) -> int:
+    @property
+    def longest_reply(self) -> int:
+        """The bytes of a reply in which every byte is escaped, with an END on each side."""
+        return 2 * (self.network.graph.score_count * self.score_bytes + OVERHEAD_BYTES) + 2
+
+    def pack_image(self, image: Codes) -> bytes:
+        return image.astype(f"<u{self.value_bytes}").tobytes()
+
+    def unpack_scores(self, payload: bytes) -> list[int] | None:
+        """None if the payload has the wrong length."""
+        size = self.score_bytes
+        if len(payload) != size * self.network.graph.score_count:
+            return None
+        return [int.from_bytes(payload[at : at + size], "little", signed=True) for at in range(0, len(payload), size)]
+
+    def request_period(self, core_images_per_s: float) -> int:
         """The fewest bytes from one request to the next, for neither the core nor the replies to fall behind.
 
         The host pads a shorter request with END bytes. That paces it by the line's own clock, so the board needs
         no flow control however long the host takes to read.
         """
-        longest_reply = 2 * (self.network.graph.score_count * self.score_bytes + 3) + 2
-        core = baud / BITS_PER_BYTE / core_images_per_s
-        return max(self.image_bytes + 4, math.ceil(1.03 * max(longest_reply, core)))
+        plain_request = self.image_bytes + OVERHEAD_BYTES + 1
+        core_period = self.link.bytes_per_s / core_images_per_s
+        return max(plain_request, math.ceil(_PACING_MARGIN * max(self.longest_reply, core_period)))
 
-    def images_per_s(self, core_images_per_s: float, baud: int) -> float:
-        """Over the link, for images with no byte that needs escaping."""
-        return baud / BITS_PER_BYTE / self.request_period(core_images_per_s, baud)
+    def most_in_flight(self, core_images_per_s: float) -> int:
+        """How many images may be unanswered: enough to keep the wire busy, but no more than the replies have room."""
+        to_keep_busy = max(2, self.link.request_bytes_ahead // self.request_period(core_images_per_s))
+        with_room = max(1, self.link.reply_buffer_bytes // self.longest_reply)
+        return min(to_keep_busy, with_room, TAGS - _SPARE_TAGS)
+
+    def images_per_s(self, core_images_per_s: float) -> float:
+        """The most that the link carries, for images with no byte that needs escaping."""
+        return self.link.bytes_per_s / self.request_period(core_images_per_s)
 
 
 def encode(tag: int, payload: bytes = b"") -> bytes:
     body = bytes([tag]) + payload
-    body += _crc(body).to_bytes(2)
+    body += _crc(body).to_bytes(CRC_BYTES)
     escaped = body.replace(bytes([ESCAPE]), bytes([ESCAPE, ESCAPED_ESCAPE]))
     return escaped.replace(bytes([END]), bytes([ESCAPE, ESCAPED_END])) + bytes([END])
 
 
-def decode(frame: bytes) -> tuple[int, bytes] | None:
-    """The tag and payload of what lay between two END bytes; None if it is damaged."""
+def decode(frame: bytes) -> Frame | None:
+    """Reads what lay between two END bytes. It gives None if that is damaged."""
     body = frame.replace(bytes([ESCAPE, ESCAPED_END]), bytes([END]))
     body = body.replace(bytes([ESCAPE, ESCAPED_ESCAPE]), bytes([ESCAPE]))
-    return (body[0], body[1:-2]) if len(body) >= 3 and _crc(body) == 0 else None
+    return Frame(body[0], body[1:-CRC_BYTES]) if len(body) >= OVERHEAD_BYTES and _crc(body) == 0 else None
 
 
 def _crc(body: bytes) -> int:

@@ -3,107 +3,158 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import stream
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..core import golden
 from ..core.graph import INPUT
-from ..core.network import SCORE_BITS
-from ..core.vectors import synthetic_images
+from ..core.network import SCORE_BITS, Interval
+from ..core.vectors import synthetic_codes
 from ..rtl.blocks.logic import Block, Counter, Credits, beats, delay, fires, lookup, pick
-from ..rtl.blocks.storage import Memories, to_bits
-from ..rtl.blocks.streams import Queue, Regroup, Regrouping, chain
-from ..rtl.plan.core_plan import Plan
-from .protocol import BITS_PER_BYTE, IDENTITY, TAGS, TIMED_IMAGES, VERSION, WireFormat
+from ..rtl.blocks.memories import build_rom
+from ..rtl.blocks.streams import Queue, WidthConverter
+from ..rtl.plan import Plan
+from ..rtl.plan.memories import Memories, to_bits
+from ..rtl.plan.stages import WidthConversion
+from .framing import REPLIES, REQUESTS
+from .protocol import IDENTITY, TAGS, TIMED_IMAGES, VERSION, WireFormat
+
+_BYTE = Interval(0, 255)
+_LUTS_PER_BLOCK = 60  # The planner leaves block RAM for the test image and the queue, and few LUTs.
+_SHORT_QUEUE = 8  # These beats cover the test image's ROM latency, and a core's brief stalls.
+_CYCLE_COUNT_BYTES = 4
 
 
 class Session(Block):
-    def __init__(self, plan: Plan, clock_hz: int) -> None:
-        self.plan, self.clock_hz, self.layout = plan, clock_hz, WireFormat(plan.network)
-        self.memories = Memories(plan.board.family, luts_per_block=60)
-        self.vector = synthetic_images(plan.network.graph.input_shape, 1)
-        inputs = {"pixel": 8, "pixel_valid": 1, "image_ok": 1, "hello_tag": 8, "last_score": 1}
+    """It is held in reset by each hello, and so starts with the self-test.
+
+    Ports:
+        requests: The host's images, as `REQUESTS`. They may come only after the self-test's report has left.
+        replies: That report, and then each image's scores, as `REPLIES`.
+        to_core: The core's input.
+        from_core, last_score: The core's scores, and its `tlast`.
+        tested: High from the end of the self-test on.
+        passed: High with `tested` if every score was right.
+    """
+
+    def __init__(self, plan: Plan, wire_format: WireFormat, clock_hz: int) -> None:
+        self.plan = plan
+        self.format = wire_format
+        self.clock_hz = clock_hz
+        self.memories = Memories(plan.board.family, _LUTS_PER_BLOCK)
+        self.test_image = synthetic_codes(plan.network, 1)
         super().__init__(
-            {name: In(width) for name, width in inputs.items()}
-            | dict.fromkeys(("overflow", "reply_last", "tested", "passed"), Out(1))
-            | {"to_core": Out(beats(plan.network.ranges[INPUT], plan.lanes[INPUT]))}
-            | {"from_core": In(stream.Signature(SCORE_BITS)), "reply": Out(stream.Signature(8))}
+            {
+                "requests": In(REQUESTS),
+                "replies": Out(REPLIES),
+                "to_core": Out(beats(plan.network.ranges[INPUT], plan.lanes[INPUT])),
+                "from_core": In(stream.Signature(SCORE_BITS)),
+                "last_score": In(1),
+                "tested": Out(1),
+                "passed": Out(1),
+            }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         self._feed(m)
-        self._answer(m, self._self_test(m))
+        cycles = self._self_test(m)
+        self._answer(m, cycles)
         return m
 
     def _feed(self, m: Module) -> None:
-        """The stored image, as fast as the core takes it; after the self-test, the host's pixels."""
-        plan, values, lanes = self.plan, self.plan.network.ranges[INPUT], self.plan.lanes[INPUT]
-        line_cycles = self.layout.image_bytes * BITS_PER_BYTE * self.clock_hz / plan.board.baud
-        # A core that is slower than the line falls behind within each image, and catches up before the next.
-        depth = plan.beats(INPUT) + 8 if 2 * plan.cycles_per_image > line_cycles else 8
+        """Gives the core the test image as fast as it takes it, and after the self-test the host's images."""
+        plan = self.plan
+        # A core that is slower than the link falls behind within each image, and catches up before the next.
+        link_cycles = self.format.image_bytes * self.clock_hz / self.format.link.bytes_per_s
+        depth = _SHORT_QUEUE + (plan.beats(INPUT) if 2 * plan.cycles_per_image > link_cycles else 0)
         m.submodules.queue = queue = Queue(self.to_core.signature, depth, self.memories)
-        m.submodules.gather = gather = Regroup(values, Regrouping(lanes, 1, lanes))
-        chain(m, queue.o, {}, self.to_core)
-        m.d.comb += [gather.i.valid.eq(self.pixel_valid), gather.i.payload.eq(self.pixel), gather.o.ready.eq(1)]
-        m.d.sync += self.overflow.eq(gather.o.valid & ~(queue.has_room & self.tested))
+        wiring.connect(m, queue.o, wiring.flipped(self.to_core))
 
-        contents = to_bits(self.vector.reshape(-1, lanes), 8)
-        feeding = Signal(init=1)
-        reads = feeding & queue.has_room
-        beat = Counter(m, len(contents), reads, "test_beat")
-        with m.If(Counter(m, TIMED_IMAGES + 1, beat.wraps, "test_image").wraps):
-            m.d.sync += feeding.eq(0)
-        stored = self.memories.build_rom(m, contents, beat.value)
-        from_host = gather.o.valid & queue.has_room & self.tested
+        host_beat, host_beat_arrives = self._beats_from_host(m)
+        accepts = queue.room.available & self.tested
+        takes_host_beat = host_beat_arrives & accepts
+        m.d.sync += self.requests.overflow.eq(host_beat_arrives & ~accepts)
+
+        contents = to_bits(self.test_image.reshape(-1, plan.lanes[INPUT]), plan.network.ranges[INPUT].bits)
+        feeding_test = Signal(init=1)
+        reads_test_beat = feeding_test & queue.room.available
+        test_beat = Counter(m, len(contents), reads_test_beat, "test_beat")
+        with m.If(Counter(m, TIMED_IMAGES + 1, test_beat.wraps, "test_image").wraps):
+            m.d.sync += feeding_test.eq(0)
+        stored_beat = build_rom(m, self.memories, contents, test_beat.value)
+        stored_beat_arrives = delay(m, reads_test_beat, self.memories.rom_latency(*contents.shape), reset=True)
+
         m.d.comb += [
-            queue.reserve.eq(reads | from_host),
-            queue.write.eq(from_host | delay(m, reads, self.memories.rom_latency(*contents.shape), reset=True)),
-            queue.payload.eq(Mux(self.tested, gather.o.payload.as_value(), stored)),
+            queue.room.take.eq(reads_test_beat | takes_host_beat),
+            queue.write.eq(takes_host_beat | stored_beat_arrives),
+            queue.payload.eq(Mux(self.tested, host_beat, stored_beat)),
         ]
 
+    def _beats_from_host(self, m: Module) -> tuple[Value, Value]:
+        """Gathers the host's bytes into the core's input beats. Each is there only for the cycle of its pulse."""
+        lanes = self.plan.lanes[INPUT]
+        beat_bytes = lanes * self.format.value_bytes
+        m.submodules.gather = gather = WidthConverter(_BYTE, WidthConversion(beat_bytes, 1, beat_bytes))
+        source = self.requests.image_bytes
+        m.d.comb += [gather.i.valid.eq(source.valid), gather.i.payload.eq(source.payload), gather.o.ready.eq(1)]
+        values = (gather.o.payload.as_value().word_select(lane, 8 * self.format.value_bytes) for lane in range(lanes))
+        return Cat(value[: self.plan.network.ranges[INPUT].bits] for value in values), gather.o.valid
+
     def _self_test(self, m: Module) -> Value:
-        """Compares every score with the golden model's, and returns the cycle counter."""
-        expected, bits = golden.run(self.plan.network, self.vector)[0], 8 * self.layout.score_bytes
-        arrives = delay(m, self.from_core.valid & ~self.tested, reset=True)
-        index = Counter(m, len(expected), arrives, "test_score")
-        wanted = lookup([score % (1 << bits) for score in expected.tolist()], index.value)
-        wrong, timing = Signal(), Signal()
-        with m.If(delay(m, arrives, reset=True) & (delay(m, wanted) != delay(m, self.from_core.payload[:bits], 2))):
-            m.d.sync += wrong.eq(1)
-        finished = Counter(m, TIMED_IMAGES + 1, index.wraps, "test_result").wraps
-        with m.If(index.wraps):
-            m.d.sync += timing.eq(~finished)
+        """Compares every score with the golden model's, and returns the cycles that `TIMED_IMAGES` took."""
+        bits = 8 * self.format.score_bytes
+        expected = [score % (1 << bits) for score in golden.run(self.plan.network, self.test_image)[0].tolist()]
+        score_arrived = delay(m, self.from_core.valid & ~self.tested, reset=True)
+        score = Counter(m, len(expected), score_arrived, "test_score")
+        # The comparison is made two cycles after the score left the core.
+        differs = delay(m, lookup(expected, score.value)) != delay(m, self.from_core.payload[:bits], 2)
+        failed = Signal()
+        with m.If(delay(m, score_arrived, reset=True) & differs):
+            m.d.sync += failed.eq(1)
+
+        finished = Counter(m, TIMED_IMAGES + 1, score.wraps, "test_result").wraps
         with m.If(delay(m, finished, reset=True)):
             m.d.sync += self.tested.eq(1)
-        m.d.comb += self.passed.eq(self.tested & ~wrong)
+        m.d.comb += self.passed.eq(self.tested & ~failed)
+
+        timing = Signal()
         cycles = Signal(range(2 * TIMED_IMAGES * self.plan.cycles_per_image))
+        with m.If(score.wraps):
+            m.d.sync += timing.eq(~finished)
         m.d.sync += cycles.eq(cycles + timing)
         return cycles
 
     def _answer(self, m: Module, cycles: Value) -> None:
-        """The report once, then each image's scores, but only after its checksum has proved good."""
-        identity = IDENTITY.pack(VERSION, self.layout.model_hash, self.clock_hz)
-        counted = Cat(cycles, Const(0, 32))
-        report = [
-            self.hello_tag,
-            *map(Value.cast, identity),
-            *(counted.word_select(n, 8) for n in range(4)),
-            self.passed,
-        ]
-        reported, tagged, taken = Signal(), Signal(), fires(self.reply)
-        position = Counter(m, len(report), taken & ~reported, "report_byte")
-        byte = Counter(m, self.layout.score_bytes, taken & tagged, "score_byte")
-        ends = byte.wraps & self.last_score
-        tag = Counter(m, TAGS, ends, "reply_tag")
-        vouched = Credits(m, most=TAGS - 1, start=0, name="vouched")
-        m.d.comb += [vouched.give.eq(self.image_ok), vouched.take.eq(ends)]
-        with m.If(taken):
-            m.d.sync += [reported.eq(reported | position.last), tagged.eq(reported & ~ends)]
-        score = pick([self.from_core.payload.word_select(n, 8) for n in range(self.layout.score_bytes)], byte.value)
+        """Sends the report once. Then it sends each image's tag and scores, once its checksum has proved good."""
+        reported = Signal()  # This is low while the report is sent.
+        tagged = Signal()  # After the report, this is low while a tag is sent and high while scores are.
+        byte_taken = fires(self.replies)
+
+        report = self._report(cycles)
+        in_report = Counter(m, len(report), byte_taken & ~reported, "report_byte")
+        report_byte = delay(m, pick(report, in_report.value))
+
+        in_score = Counter(m, self.format.score_bytes, byte_taken & tagged, "score_byte")
+        score_byte = pick([self.from_core.payload.word_select(n, 8) for n in range(in_score.count)], in_score.value)
+        ends_reply = in_score.wraps & self.last_score
+        tag = Counter(m, TAGS, ends_reply, "reply_tag")
+        good_images = Credits(m, most=TAGS - 1, start=0, name="good_images")
+        m.d.comb += [good_images.give.eq(self.requests.image_ok), good_images.take.eq(ends_reply)]
+
+        with m.If(byte_taken):
+            m.d.sync += reported.eq(reported | in_report.last)
+            m.d.sync += tagged.eq(reported & ~ends_reply)
         m.d.comb += [
-            self.reply.valid.eq(Mux(reported, vouched.available & self.from_core.valid, self.tested)),
-            self.reply.payload.eq(Mux(reported, Mux(tagged, score, tag.value), delay(m, pick(report, position.value)))),
-            self.reply_last.eq(Mux(reported, tagged & byte.last & self.last_score, position.last)),
-            self.from_core.ready.eq(~self.tested | byte.wraps),
+            self.replies.valid.eq(Mux(reported, good_images.available & self.from_core.valid, self.tested)),
+            self.replies.payload.byte.eq(Mux(reported, Mux(tagged, score_byte, tag.value), report_byte)),
+            self.replies.payload.last.eq(Mux(reported, tagged & in_score.last & self.last_score, in_report.last)),
+            self.from_core.ready.eq(~self.tested | in_score.wraps),
         ]
+
+    def _report(self, cycles: Value) -> list[Value]:
+        """The bytes of the reply to a hello: its tag, and then a `Hello`."""
+        identity = IDENTITY.pack(VERSION, self.format.model_hash, self.clock_hz)
+        padded_cycles = Cat(cycles, Const(0, 8 * _CYCLE_COUNT_BYTES))
+        cycle_bytes = [padded_cycles.word_select(n, 8) for n in range(_CYCLE_COUNT_BYTES)]
+        return [self.requests.hello_tag, *map(Const, identity), *cycle_bytes, self.passed]

@@ -14,10 +14,14 @@ from ..rtl.verilog import primitive_models
 from ..sim.bench import build_simulation
 from .flash import WEIGHTS_OFFSET
 from .host import Device
+from .links.uart import BITS_PER_BYTE
 from .project import SOURCES, Project
-from .protocol import BITS_PER_BYTE, TIMED_IMAGES
+from .protocol import TIMED_IMAGES
 
-_SLOWEST_CYCLES_PER_S = 2000
+_SLOWEST_CYCLES_PER_S = 2000  # Verilator is faster than this even on a large netlist and a busy machine.
+_START_UP_S = 60
+_LOAD_CYCLES_PER_BYTE = 40  # The flash loader takes 32.
+_SPARE_IDLE_CYCLES = 10_000
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,9 @@ class SimulatedBoard:
     def connect(self) -> Device:
         """With time limits to suit a board that runs a hundred times slower, or more."""
         plan = self.project.plan
-        cycles = 200 * len(self.project.weights) + plan.longest_wait + 2 * TIMED_IMAGES * plan.cycles_per_image
-        cycles += 2 * plan.network.graph.input_shape.size * BITS_PER_BYTE * self.cycles_per_bit
-        wait = 60 + cycles / _SLOWEST_CYCLES_PER_S
+        cycles = 5 * _busy_cycles(self.project)
+        cycles += 2 * self.project.wire_format.image_bytes * BITS_PER_BYTE * self.cycles_per_bit
+        wait = _START_UP_S + cycles / _SLOWEST_CYCLES_PER_S
         return Device(self.port, plan.network, baud=plan.board.baud, timeout=wait, patience=wait)
 
     @property
@@ -67,13 +71,19 @@ def simulated_board(
         cleanup.callback(os.close, ours)
         cleanup.callback(os.close, theirs)
         tty.setraw(theirs)
-        board, plan = SimulatedBoard(project, os.ttyname(theirs), folder / "board.log"), project.plan
-        busy = 40 * len(project.weights) + plan.longest_wait + (TIMED_IMAGES + 1) * plan.cycles_per_image + 10_000
-        arguments = [ours, board.cycles_per_bit, round(reply_delay_s * project.pll.mhz * 1e6), busy]
+        board = SimulatedBoard(project, os.ttyname(theirs), folder / "board.log")
+        reply_delay_cycles = round(reply_delay_s * project.pll.mhz * 1e6)
+        arguments = [ours, board.cycles_per_bit, reply_delay_cycles, _busy_cycles(project) + _SPARE_IDLE_CYCLES]
         start_program(
             Job("The simulated board", [executable, *map(str, arguments)], folder, board.log), cleanup, [ours]
         )
         yield board
+
+
+def _busy_cycles(project: Project) -> int:
+    """The longest that a board can work in silence: loading its weights, and then its self-test."""
+    self_test = project.plan.longest_wait + (TIMED_IMAGES + 1) * project.plan.cycles_per_image
+    return _LOAD_CYCLES_PER_BYTE * len(project.weights) + self_test
 
 
 def _netlist(project: Project, built: Path, folder: Path) -> str:

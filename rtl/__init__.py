@@ -1,6 +1,5 @@
 """The core in Amaranth: `plan/` decides its sizes, `blocks/` builds it, and `buses/` gives it outer ports."""
 
-from . import plan  # noqa: F401 (the blocks need it loaded first)
 from .verilog import DEFAULT_NAME, core_verilog
 
 __all__ = ["DEFAULT_NAME", "core_verilog"]

@@ -10,8 +10,8 @@ from ..core.system.files import scratch_folder
 from ..core.system.programs import Job, run_programs
 from ..core.system.tools import tool_path
 from ..targets.boards import FAMILIES
-from .buses.axis import Core
-from .plan.core_plan import Plan
+from .buses.axis import AxisCore
+from .plan import Plan
 
 DEFAULT_NAME = "evo_core"
 _TAKEN_NAMES = {"harness"}.union(*(family.cells for family in FAMILIES.values()))
@@ -21,10 +21,10 @@ _LINT_WAIVERS = ("WIDTH",)
 
 
 def core_verilog(plan: Plan, name: str = DEFAULT_NAME) -> str:
-    """One self-contained file; every module in it starts with `name`."""
+    """One self-contained file, in which every module's name starts with `name`."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise BadInput(f"cannot name a module {name!r}; use up to 64 letters, digits and underscores, a letter first")
-    text = to_verilog(Core(plan), name)
+    text = to_verilog(AxisCore(plan), name)
     # Yosys knows the keywords, and escapes a module that is named after one.
     if f"\nmodule {name}(" not in text or name in _TAKEN_NAMES:
         raise BadInput(f"cannot name a module {name!r}, which Verilog or the bench reserves; choose another --name")

@@ -1,66 +1,136 @@
-"""A UART: eight data bits, no parity, one stop bit."""
+"""A UART behind a USB bridge: eight data bits, no parity, one stop bit."""
 
+import errno
+import time
+from contextlib import suppress
+from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, ClassVar
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
-from amaranth.lib import cdc, stream
+import serial
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import cdc, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...rtl.blocks.logic import Block, Counter
-from ..protocol import BITS_PER_BYTE
+from ...core.errors import BadInput
+from ...rtl.blocks.logic import Counter
+from .link import Link, Port, Transceiver
+
+BITS_PER_BYTE = 10
+"""A byte takes this many bit times on the line, with its start and stop bits."""
+_FEWEST_CYCLES_PER_BIT = 5  # With fewer, the receiver cannot find a bit's middle.
+_PHASE_STEPS = 250  # A fraction with this denominator gives the bit rate to well within a UART's tolerance.
+_START_LATENCY = 1.5  # Seeing a start bit and registering a tick take about this many cycles.
+_READ_WAIT_S = 0.02
+_REPLUG_WAIT_S = 0.2
 
 
-def _bit_ticks(m: Module, bits_per_cycle: float, running: Value, start: float) -> Signal:
-    """A pulse for each bit, at a rate that need not divide the clock. The phase waits at `start` of a bit."""
-    rate = Fraction(bits_per_cycle).limit_denominator(max(250, round(2 / bits_per_cycle)))
-    first = int(start * rate.denominator)
-    phase, tick = Signal(range(rate.denominator), init=first), Signal()
-    wraps = phase >= rate.denominator - rate.numerator
-    m.d.sync += [phase.eq(phase + Mux(wraps, rate.numerator - rate.denominator, rate.numerator)), tick.eq(wraps)]
-    with m.If(~running):
-        m.d.sync += [phase.eq(first), tick.eq(0)]
-    return tick
+@dataclass(frozen=True)
+class Uart(Link):
+    baud: int
+
+    pins: ClassVar[dict[str, wiring.Member]] = {"uart_rx": In(1, init=1), "uart_tx": Out(1, init=1)}
+    # A USB bridge sits on a reply for 16 ms by default. At 3 Mbaud the line carries a third of this meanwhile.
+    request_bytes_ahead: ClassVar[int] = 16_384
+    # Linux's terminal buffer holds 4,096 bytes, and throttles 128 short of that. A bridge's own few are a margin.
+    reply_buffer_bytes: ClassVar[int] = 3_968
+
+    @property
+    def bytes_per_s(self) -> float:
+        return self.baud / BITS_PER_BYTE
+
+    @property
+    def slowest_clock_mhz(self) -> float:
+        return _FEWEST_CYCLES_PER_BIT * self.baud / 1e6
+
+    def describe(self) -> str:
+        return f"a UART at {self.baud:,} baud"
+
+    def request_pins(self, platform: Any) -> dict[str, Any]:
+        uart = platform.request("uart", dir="-")
+        return {"uart_rx": uart.rx, "uart_tx": uart.tx}
+
+    def transceiver(self, clock_hz: int) -> Transceiver:
+        return UartTransceiver(self, clock_hz)
+
+    def open(self, name: str, write_timeout_s: float) -> Port:
+        try:
+            line = serial.serial_for_url(name, self.baud, timeout=_READ_WAIT_S, write_timeout=write_timeout_s)
+        except (OSError, ValueError) as error:
+            if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EPERM):
+                raise BadInput(
+                    f"you have no permission to open {name}; join the group that owns it, usually with "
+                    "`sudo usermod -aG dialout $USER` and a new login, or add a udev rule for the board"
+                ) from error
+            raise BadInput(f"cannot open the port {name}: {error}; is the board plugged in?") from error
+        return SerialPort(name, line)
 
 
-class UartReceiver(Block):
-    """`byte` is good for the one cycle of `valid`."""
+@dataclass
+class SerialPort(Port):
+    name: str
+    line: serial.Serial
 
-    line: In(1, init=1)
-    byte: Out(8)
-    valid: Out(1)
+    def write(self, data: bytes) -> None:
+        self.line.write(data)
 
-    def __init__(self, bits_per_cycle: float) -> None:
-        self.bits_per_cycle = bits_per_cycle
-        super().__init__()
+    def read(self) -> bytes:
+        return self.line.read(max(1, self.line.in_waiting))
+
+    def reopen(self) -> None:
+        with suppress(Exception):  # pyserial lets the terminal driver's own errors through here.
+            self.line.close()
+            time.sleep(_REPLUG_WAIT_S)
+            self.line.open()
+
+    def close(self) -> None:
+        self.line.close()
+
+
+class UartTransceiver(Transceiver):
+    """A byte is `received` in the middle of its stop bit. One `to_send` is taken at most every ten bit times."""
+
+    def __init__(self, link: Uart, clock_hz: int) -> None:
+        self.bits_per_cycle = link.baud / clock_hz
+        super().__init__(link)
 
     def elaborate(self, platform: Any) -> Module:
-        m, level, running = Module(), Signal(init=1), Signal()
-        m.submodules.synchroniser = cdc.FFSynchronizer(self.line, level, init=1)
-        # Seeing the start bit and registering the tick take about two cycles.
-        tick = _bit_ticks(m, self.bits_per_cycle, running, start=0.5 + 1.5 * self.bits_per_cycle)
-        bit = Counter(m, BITS_PER_BYTE, tick, "bit")
-        m.d.sync += [running.eq(Mux(running, ~bit.wraps, ~level)), self.valid.eq(bit.wraps & level)]
-        with m.If(tick & ~bit.last):
-            m.d.sync += self.byte.eq(Cat(self.byte[1:], level))
+        m = Module()
+        self._receive(m)
+        self._transmit(m)
         return m
 
+    def _receive(self, m: Module) -> None:
+        level = Signal(init=1)
+        m.submodules.synchroniser = cdc.FFSynchronizer(self.uart_rx, level, init=1)
+        in_byte = Signal()
+        mid_bit = self._bit_ticks(m, in_byte, start=0.5 + _START_LATENCY * self.bits_per_cycle)
+        bit = Counter(m, BITS_PER_BYTE, mid_bit, "received_bit")
+        m.d.sync += in_byte.eq(Mux(in_byte, ~bit.wraps, ~level))
+        m.d.sync += self.received.valid.eq(bit.wraps & level)
+        with m.If(mid_bit & ~bit.last):
+            m.d.sync += self.received.payload.eq(Cat(self.received.payload[1:], level))
 
-class UartTransmitter(Block):
-    i: In(stream.Signature(8))
-    line: Out(1, init=1)
+    def _transmit(self, m: Module) -> None:
+        # The start bit and the data leave from the low end, and ones follow them as the stop bit and the idle line.
+        shifter = Signal(BITS_PER_BYTE - 1, init=(1 << BITS_PER_BYTE - 1) - 1)
+        next_bit = self._bit_ticks(m, Const(1), start=0)
+        bit = Counter(m, BITS_PER_BYTE, next_bit, "sent_bit")
+        m.d.comb += [self.to_send.ready.eq(bit.wraps), self.uart_tx.eq(shifter[0])]
+        with m.If(self.to_send.ready & self.to_send.valid):
+            m.d.sync += shifter.eq(Cat(0, self.to_send.payload))
+        with m.Elif(next_bit):
+            m.d.sync += shifter.eq(Cat(shifter[1:], 1))
 
-    def __init__(self, bits_per_cycle: float) -> None:
-        self.bits_per_cycle = bits_per_cycle
-        super().__init__()
-
-    def elaborate(self, platform: Any) -> Module:
-        m, pending = Module(), Signal(9, init=0x1FF)
-        tick = _bit_ticks(m, self.bits_per_cycle, Value.cast(1), start=0)
-        bit = Counter(m, BITS_PER_BYTE, tick, "bit")
-        m.d.comb += [self.i.ready.eq(bit.wraps), self.line.eq(pending[0])]
-        with m.If(self.i.ready & self.i.valid):
-            m.d.sync += pending.eq(Cat(0, self.i.payload))
-        with m.Elif(tick):
-            m.d.sync += pending.eq(Cat(pending[1:], 1))
-        return m
+    def _bit_ticks(self, m: Module, running: Value, start: float) -> Signal:
+        """A pulse for each bit, at a rate that need not divide the clock. The phase waits at `start` of a bit."""
+        rate = Fraction(self.bits_per_cycle).limit_denominator(max(_PHASE_STEPS, round(2 / self.bits_per_cycle)))
+        first_phase = int(start * rate.denominator)
+        phase = Signal(range(rate.denominator), init=first_phase)
+        tick = Signal()
+        wraps = phase >= rate.denominator - rate.numerator
+        m.d.sync += phase.eq(phase + Mux(wraps, rate.numerator - rate.denominator, rate.numerator))
+        m.d.sync += tick.eq(wraps)
+        with m.If(~running):
+            m.d.sync += [phase.eq(first_phase), tick.eq(0)]
+        return tick

@@ -2,75 +2,111 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import wiring
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..plan.folding import Fold
-from .logic import Block, Counter, Credits, beats, delay, delay_control, index_shape, select, select_latency
-from .requantiser import Requantiser
+from ..plan.memories import select_latency
+from ..plan.roms import RequantiserRom
+from .logic import Block, Counter, Credits, beats, delay, delay_control, index_shape, lanes_of, select
+from .mac_array import slot_port
+from .memories import build_rom
+from .requantiser import channel_layout, requantise
 from .streams import Queue
 
 
 class Drain(Block):
-    """A beat starts only once the queue has room for it, so the pipeline in between never stalls."""
+    """A slot holds some channels of every pixel lane, but the output is one whole pixel after another.
 
-    def __init__(self, fold: Fold, sums: Any) -> None:
+    So the drain goes through a block's slots once for each pixel lane. The first lane waits for each slot to fill,
+    and the last one frees it. A beat starts only once the queue has room for it, so the pipeline never stalls.
+
+    Ports:
+        slot_filled: A pulse once the array has written all of the next slot.
+        slot_freed: A pulse in the cycle after a slot's last beat has started.
+        results: The array's `slot_port`.
+        o: The layer's output.
+    """
+
+    def __init__(self, fold: Fold) -> None:
         self.fold = fold
         super().__init__(
             {
                 "slot_filled": In(1),
                 "slot_freed": Out(1),
-                "read_slot": Out(index_shape(fold.slots)),
-                "sums": In(sums),
-                "o": Out(beats(fold.work.outputs, fold.lanes)),
+                "results": Out(slot_port(fold)),
+                "o": Out(beats(fold.work.output_range, fold.output_lanes)),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
-        m, fold = Module(), self.fold
+        m = Module()
+        fold = self.fold
         m.submodules.queue = queue = Queue(self.o.signature, fold.queue_depth, fold.memories)
         wiring.connect(m, queue.o, wiring.flipped(self.o))
+
+        starts_beat = Signal()
+        in_pixel = Counter(m, fold.beats_per_pixel, starts_beat, "beat")
+        in_slot = Counter(m, fold.beats_per_slot, starts_beat, "part", restart=in_pixel.last)
+        lane = Counter(m, fold.pixel_lanes, in_pixel.wraps, "lane")
+        leaves_slot = in_slot.last | in_pixel.last
+
         filled = Credits(m, most=fold.slots, start=0, name="filled_slots")
-        m.d.comb += filled.give.eq(self.slot_filled)
+        needs_slot = Signal(init=1)  # This is high if the next beat is the first to read its slot.
+        at_first_lane = Signal(init=1)
+        m.d.comb += [
+            filled.give.eq(self.slot_filled),
+            starts_beat.eq(queue.room.available & (filled.available | ~needs_slot)),
+            filled.take.eq(starts_beat & needs_slot),
+            queue.room.take.eq(starts_beat),
+        ]
+        with m.If(in_pixel.wraps):
+            m.d.sync += at_first_lane.eq(lane.last)
+        with m.If(starts_beat):
+            m.d.sync += needs_slot.eq(Mux(in_pixel.last, lane.last, leaves_slot & at_first_lane))
+        m.d.sync += self.slot_freed.eq(starts_beat & leaves_slot & lane.last)
 
-        # The first pixel lane waits for each slot of a block; the last one frees it.
-        go, waits, first_lane = Signal(), Signal(init=1), Signal(init=1)
-        m.d.comb += go.eq(queue.has_room & (filled.available | ~waits))
-        m.d.comb += [queue.reserve.eq(go), filled.take.eq(go & waits)]
-        beat = Counter(m, fold.beats_per_pixel, go, "beat")
-        part = Counter(m, fold.beats_per_slot, go, "part", restart=beat.last)
-        lane = Counter(m, fold.pixels, beat.wraps, "lane")
-        slot_ends = part.last | beat.last
-        with m.If(beat.wraps):
-            m.d.sync += first_lane.eq(lane.last)
-        with m.If(go):
-            m.d.sync += waits.eq(Mux(beat.last, lane.last, slot_ends & first_lane))
-        m.d.sync += self.slot_freed.eq(go & slot_ends & lane.last)
+        self._address_slots(m, starts_beat & leaves_slot, in_pixel, lane)
+        sums, sums_latency = self._choose_sums(m, in_slot, lane)
+        values, latency = self._requantise(m, sums, sums_latency, in_pixel)
+        m.d.comb += [queue.write.eq(delay_control(m, starts_beat, latency)), queue.payload.eq(values)]
+        return m
 
-        slot, block_start = Signal(index_shape(fold.slots)), Signal(index_shape(fold.slots))
-        following = Mux(slot == fold.slots - 1, 0, slot + 1)
-        with m.If(go & slot_ends):
-            m.d.sync += slot.eq(Mux(beat.last & ~lane.last, block_start, following))
+    def _address_slots(self, m: Module, moves_on: Value, in_pixel: Counter, lane: Counter) -> None:
+        """Slots are used in a ring. After each pixel but a block's last, reading goes back to the block's first."""
+        slot = Signal(index_shape(self.fold.slots))
+        block_start = Signal(index_shape(self.fold.slots))
+        following = Mux(slot == self.fold.slots - 1, 0, slot + 1)
+        with m.If(moves_on):
+            m.d.sync += slot.eq(Mux(in_pixel.last & ~lane.last, block_start, following))
         with m.If(lane.wraps):
             m.d.sync += block_start.eq(following)
-        m.d.comb += self.read_slot.eq(delay(m, slot))
+        m.d.comb += self.results.slot.eq(delay(m, slot))
 
-        time = 1 + fold.slot_latency  # from `go` to the sums
-        width = fold.lanes * fold.work.accumulator.bits
-        part_index, time = delay(m, part.value, time), time + select_latency(fold.beats_per_slot)
-        parts = [
-            [row.as_value().word_select(index, width) for index in range(fold.beats_per_slot)] for row in self.sums
-        ]
-        chosen = select(m, [select(m, row, part_index) for row in parts], delay(m, lane.value, time))
-        time += select_latency(fold.pixels)
+    def _choose_sums(self, m: Module, in_slot: Counter, lane: Counter) -> tuple[Value, int]:
+        """One beat's sums out of the whole slot's, and the cycles from the start of the beat until they appear."""
+        fold = self.fold
+        beat_bits = fold.output_lanes * fold.work.accumulator.bits
+        latency = 1 + fold.slot_latency
+        beat_number = delay(m, in_slot.value, latency)
+        by_lane = []
+        for sums in self.results.sums:
+            slot_beats = [sums.as_value().word_select(index, beat_bits) for index in range(fold.beats_per_slot)]
+            by_lane.append(select(m, slot_beats, beat_number))
+        latency += select_latency(fold.beats_per_slot)
+        return select(m, by_lane, delay(m, lane.value, latency)), latency + select_latency(fold.pixel_lanes)
 
-        requantiser = Requantiser(fold)
-        table, sums = requantiser.table, Signal(beats(fold.work.accumulator, fold.lanes).members["payload"].shape)
-        table_latency = fold.memories.rom_latency(*table.shape)
-        word = fold.memories.build_rom(m, table, delay(m, beat.value, max(0, time - table_latency)))
-        m.d.comb += sums.eq(delay(m, chosen, max(0, table_latency - time)))
-        values, latency = requantiser.build(m, list(sums), word)
-        m.d.comb += queue.write.eq(delay_control(m, go, max(time, table_latency) + latency))
-        m.d.comb += queue.payload.eq(Cat(values))
-        return m
+    def _requantise(self, m: Module, sums: Value, sums_latency: int, in_pixel: Counter) -> tuple[Value, int]:
+        """One beat's activations, and the cycles from the start of the beat until they appear."""
+        fold = self.fold
+        rom = RequantiserRom(fold)
+        contents = rom.contents
+        # Whichever of the sums and their numbers would come first is held back.
+        rom_latency = fold.memories.rom_latency(*contents.shape)
+        latency = max(sums_latency, rom_latency)
+        word = build_rom(m, fold.memories, contents, delay(m, in_pixel.value, latency - rom_latency))
+        numbers = data.ArrayLayout(channel_layout(rom), fold.output_lanes)(word)
+        accumulators = lanes_of(fold.work.accumulator, fold.output_lanes)(delay(m, sums, latency - sums_latency))
+        results = [requantise(m, rom, accumulators[lane], numbers[lane]) for lane in range(fold.output_lanes)]
+        return Cat(result.value for result in results), latency + results[0].latency

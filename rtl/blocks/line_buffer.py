@@ -4,76 +4,127 @@ from typing import Any
 
 import numpy as np
 from amaranth.hdl import Const, Module, Mux, Signal, Value
-from amaranth.lib import data
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...targets.cells import Write
 from ..plan.folding import Fold
-from .logic import Block, Counter, Credits, beats, delay, fires, index_shape, lookup, shape_of, wire
+from .logic import CREDIT, Block, Counter, Credits, beats, delay, fires, index_shape, lanes_of, lookup, wire
+from .memories import build_buffer
+
+_MOST_COUNTED_ROWS = 60  # A ring may have room for far more rows than it needs; this keeps their counters short.
+
+
+def read_request(fold: Fold) -> wiring.Signature:
+    """What the sequencer asks of the line buffer in each cycle.
+
+    Members:
+        address: Where the first pixel lane's word lies in the ring.
+        outside: A bit for each pixel lane whose tap lies outside the map, and which so gets the padding.
+        word: The word's number within its pixel, which says whose channels' padding that is.
+    """
+    return wiring.Signature(
+        {
+            "address": Out(range(fold.line_buffer_depth)),
+            "outside": Out(fold.pixel_lanes),
+            "word": Out(index_shape(fold.words_per_pixel)),
+        }
+    )
 
 
 class LineBuffer(Block):
-    """Pixel lane `n` reads `n` strides to the right, `n` cycles later, from its own copy of the ring.
+    """Each pixel lane has its own copy of the ring. Lane `n` reads `n` strides to the right, and `n` cycles later.
 
-    `row_ready` says that the rows for one more row of output are in; `row_done` hands them back.
+    Ports:
+        i: The input map, in words. It is taken a row at a time, whenever the ring has room for a row.
+        rows: A credit for each output row whose input rows have all arrived.
+        row_done: A pulse after the last read for an output row. It frees the rows that no later one needs.
+        read: A `read_request`.
+        words: Each pixel lane's word. Lane `n` has it `fold.line_latency + n` cycles after `read`.
     """
 
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
-        word = data.ArrayLayout(shape_of(fold.work.inputs), fold.word_lanes)
         super().__init__(
             {
-                "i": In(beats(fold.work.inputs, fold.word_lanes)),
-                "row_ready": Out(1),
-                "takes_row": In(1),
+                "i": In(beats(fold.work.input_range, fold.word_lanes)),
+                "rows": Out(CREDIT),
                 "row_done": In(1),
-                "address": In(range(fold.line_buffer_depth)),
-                "outside": In(fold.pixels),
-                "word": In(index_shape(fold.words_per_pixel)),
-                "words": Out(data.ArrayLayout(word, fold.pixels)),
+                "read": In(read_request(fold)),
+                "words": Out(data.ArrayLayout(lanes_of(fold.work.input_range, fold.word_lanes), fold.pixel_lanes)),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
-        m, fold, grid, depth = Module(), self.fold, self.fold.grid, self.fold.line_buffer_depth
-        window, rows_out = fold.work.window, fold.work.result.height
-        capacity = min(depth // (grid.width * grid.channels), max(60, fold.work.buffered_rows))
-        first, last = fold.work.rows_read
-        completed_by, freed_by = np.bincount(last).tolist(), np.diff(first, append=grid.height).tolist()
-
-        # Rows that a stride skips are handed back before they are written.
-        free = Credits(m, most=capacity + window.stride[0] - 1, start=capacity, name="free_rows")
-        most_ready = capacity if rows_out <= grid.height else (capacity // grid.height + 2) * rows_out
-        ready = Credits(m, most=most_ready + window.padding[2], start=0, name="ready_rows")
-        column = Counter(m, grid.width * grid.channels, fires(self.i), "column")
-        # A row is claimed ahead of time, so that `ready` is a plain register.
-        m.d.comb += free.take.eq(free.available & (~self.i.ready | column.wraps))
-        with m.If(~self.i.ready | column.wraps):
-            m.d.sync += self.i.ready.eq(free.available)
-        for credits, row_ends, gifts in ((ready, column.wraps, completed_by), (free, self.row_done, freed_by)):
-            ended = delay(m, row_ends, reset=True)
-            row = Counter(m, len(gifts), ended, "row")
-            m.d.sync += credits.give.eq(Mux(ended, lookup(gifts, row.value), 0))
-        m.d.comb += [self.row_ready.eq(ready.available), ready.take.eq(self.takes_row)]
-
-        enable, word = delay(m, fires(self.i), reset=True), delay(m, self.i.payload.as_value())
-        write_address, read_address = Signal(range(depth)), self.address
-        pad = self._pad()
-        m.d.sync += write_address.eq(write_address + enable)
-        for lane in range(fold.pixels):
-            stored = fold.memories.build_buffer(m, depth, Write(enable, write_address, word), read_address)
-            outside = delay(m, self.outside[lane], lane + fold.line_latency - 1)
-            pad = pad if isinstance(pad, Const) else delay(m, pad, 1 if lane else fold.line_latency - 1)
-            m.d.comb += self.words[lane].eq(delay(m, Mux(outside, pad, stored)))
-            if lane + 1 < fold.pixels:
-                enable, write_address, word = (delay(m, signal) for signal in (enable, write_address, word))
-                read_address = delay(m, wire(m, read_address + window.stride[1] * grid.channels, range(depth)))
+        m = Module()
+        self._count_rows(m)
+        self._store_and_read(m)
         return m
 
-    def _pad(self) -> Value:
-        """The word that stands in for `word` outside the map."""
-        pad, lanes, bits = self.fold.work.numbers.pad, self.fold.word_lanes, self.fold.work.inputs.bits
-        if pad is None or not any(self.fold.work.window.padding):
+    def _count_rows(self, m: Module) -> None:
+        work = self.fold.work
+        ring = self.fold.ring
+        capacity = min(self.fold.line_buffer_depth // ring.words_per_row, max(_MOST_COUNTED_ROWS, work.buffered_rows))
+        column = Counter(m, ring.words_per_row, fires(self.i), "column")
+
+        # Rows that a stride skips are handed back before they are written, so more than `capacity` can be free.
+        free = Credits(m, most=capacity + work.window.stride[0] - 1, start=capacity, name="free_rows")
+        freed_by_output_row = np.diff(work.rows_read.first, append=ring.height).tolist()
+        _give_after_each_row(m, free, self.row_done, freed_by_output_row)
+        # A row is claimed ahead of time, so that `i.ready` is a plain register.
+        between_rows = ~self.i.ready | column.wraps
+        m.d.comb += free.take.eq(free.available & between_rows)
+        with m.If(between_rows):
+            m.d.sync += self.i.ready.eq(free.available)
+
+        # With padding, a map can give more output rows than it has rows, and its last row completes several.
+        rows_out = work.result.height
+        most_ready = capacity if rows_out <= ring.height else (capacity // ring.height + 2) * rows_out
+        ready = Credits(m, most=most_ready + work.window.padding[2], start=0, name="ready_rows")
+        completed_by_input_row = np.bincount(work.rows_read.last).tolist()
+        _give_after_each_row(m, ready, column.wraps, completed_by_input_row)
+        ready.offer(m, self.rows)
+
+    def _store_and_read(self, m: Module) -> None:
+        fold = self.fold
+        depth = fold.line_buffer_depth
+        write = Write(
+            enable=delay(m, fires(self.i), reset=True),
+            address=Signal(range(depth), name="write_address"),
+            word=delay(m, self.i.payload.as_value()),
+        )
+        m.d.sync += write.address.eq(write.address + write.enable)
+        read_address = self.read.address
+        ram_latency = fold.line_latency - 1
+        padding = _later(m, self._padding(), ram_latency)
+        to_next_lane = fold.work.window.stride[1] * fold.words_per_pixel
+        for lane in range(fold.pixel_lanes):
+            if lane:
+                write = Write(*(delay(m, signal) for signal in write))
+                read_address = delay(m, wire(m, read_address + to_next_lane, range(depth)))
+                padding = _later(m, padding, 1)
+            stored = build_buffer(m, fold.memories, depth, write, read_address)
+            outside = delay(m, self.read.outside[lane], lane + ram_latency)
+            m.d.comb += self.words[lane].eq(delay(m, Mux(outside, padding, stored)))
+
+    def _padding(self) -> Value:
+        """The word that stands in for `read.word` outside the map."""
+        work = self.fold.work
+        if work.numbers.pad is None or not any(work.window.padding):
             return Const(0)
-        rows = np.pad(pad % (1 << bits), (0, -len(pad) % lanes), mode="edge").reshape(-1, lanes).tolist()
-        return lookup([sum(value << lane * bits for lane, value in enumerate(row)) for row in rows], self.word)
+        lanes = self.fold.word_lanes
+        bits = work.input_range.bits
+        channels = np.pad(work.numbers.pad % (1 << bits), (0, -len(work.numbers.pad) % lanes), mode="edge")
+        words = channels.reshape(-1, lanes).tolist()
+        return lookup([sum(value << lane * bits for lane, value in enumerate(word)) for word in words], self.read.word)
+
+
+def _give_after_each_row(m: Module, credits: Credits, row_ends: Value, amounts: list[int]) -> None:
+    """Gives `amounts[n]` credits when row `n` of an image ends."""
+    ended = delay(m, row_ends, reset=True)
+    row = Counter(m, len(amounts), ended, "row")
+    m.d.sync += credits.give.eq(Mux(ended, lookup(amounts, row.value), 0))
+
+
+def _later(m: Module, value: Value, cycles: int) -> Value:
+    return value if isinstance(value, Const) else delay(m, value, cycles)

@@ -5,8 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from amaranth.hdl import Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
 
 from ...core.network import Interval
+from ..plan.memories import SELECT_BITS
+
+CREDIT = wiring.Signature({"available": Out(1), "take": In(1)})
+"""The taker's end of `Credits`. `take` uses one credit up, and may be high only while `available` is."""
 
 
 class Block(wiring.Component):
@@ -23,26 +28,32 @@ def shape_of(values: Interval) -> range:
 
 
 def index_shape(count: int) -> range:
-    return range(max(count, 2))
+    return shape_of(Interval(0, count - 1))
+
+
+def lanes_of(values: Interval, lanes: int) -> data.ArrayLayout:
+    return data.ArrayLayout(shape_of(values), lanes)
 
 
 def beats(values: Interval, lanes: int) -> stream.Signature:
     """A stream of `lanes` neighbouring channels. Lanes past a pixel's last channel carry no meaning."""
-    return stream.Signature(data.ArrayLayout(shape_of(values), lanes))
+    return stream.Signature(lanes_of(values, lanes))
 
 
 def fires(port: Any) -> Value:
+    """High in each cycle in which a beat moves through this stream."""
     return port.valid & port.ready
 
 
 def wire(m: Module, value: Value, shape: Any = None) -> Signal:
+    """A signal that follows `value`, cut or extended to `shape`."""
     signal = Signal(value.shape() if shape is None else shape, name="w")
     m.d.comb += signal.eq(value)
     return signal
 
 
 def delay(m: Module, value: Any, cycles: int = 1, *, reset: bool = False) -> Any:
-    """Only control signals need `reset`; data without it places and routes more easily."""
+    """`value`, some cycles later. Only control signals need `reset`; data without it places and routes more easily."""
     for _ in range(cycles):
         register = Signal(value.shape(), reset_less=not reset, name="r")
         m.d.sync += register.eq(value)
@@ -56,53 +67,59 @@ def delay_control(m: Module, value: Any, cycles: int) -> Any:
 
 
 def lookup(table: Sequence[int], index: Value) -> Value:
-    """A small constant table, in logic."""
-    if len(set(table)) == 1:
-        return Const(table[0], shape_of(Interval(table[0], table[0])))
+    """`table[index]` in the same cycle, for a small constant table."""
     shape = shape_of(Interval(min(table), max(table)))
+    if len(set(table)) == 1:
+        return Const(table[0], shape)
     return pick([Const(entry, shape) for entry in table], index)
 
 
 def pick(values: Sequence[Value], index: Value) -> Value:
-    """`values[index]`; an index past the end gives any of them, which keeps the multiplexer small."""
+    """`values[index]` in the same cycle. An index past the end gives any of them, which keeps the multiplexer small."""
     if len(values) == 1:
         return values[0]
-    bit = (len(values) - 1).bit_length() - 1
-    return Mux(index[bit], pick(values[1 << bit :], index), pick(values[: 1 << bit], index))
+    top_bit = (len(values) - 1).bit_length() - 1
+    half = 1 << top_bit
+    return Mux(index[top_bit], pick(values[half:], index), pick(values[:half], index))
 
 
 def select(m: Module, values: Sequence[Value], index: Value) -> Value:
-    """`values[index]`, `select_latency` cycles later."""
+    """`values[index]`, `select_latency(len(values))` cycles later."""
+    fan_in = 1 << SELECT_BITS
     while len(values) > 1:
-        groups = [values[start : start + 8] for start in range(0, len(values), 8)]
-        values = [delay(m, pick(group, index)) for group in groups]
-        index = delay(m, index[3:]) if len(values) > 1 else index
+        values = [delay(m, pick(values[start : start + fan_in], index)) for start in range(0, len(values), fan_in)]
+        if len(values) > 1:
+            index = delay(m, index[SELECT_BITS:])
     return values[0]
 
 
-def select_latency(count: int) -> int:
-    return ((count - 1).bit_length() + 2) // 3
-
-
 class Counter:
-    """Counts from 0 to `count - 1` and round again. `last` comes from a register, so counters nest cheaply."""
+    """Counts each `step`, from 0 to `count - 1` and round again. A step while `restart` is set goes to 0 early.
+
+    To nest two loops, step the outer counter with the inner one's `wraps`.
+    """
 
     def __init__(self, m: Module, count: int, step: Value | int, name: str, restart: Value | int = 0) -> None:
-        """A step while `restart` is set goes back to 0 early."""
         self.count = count
         self.value: Value = Const(0, 1)
         self.last: Value = Const(1)
+        """High while `value` is `count - 1`. It comes from a register, so counters nest cheaply."""
         if count > 1:
-            self.value, self.last = Signal(range(count), name=name), Signal(name=f"{name}_last")
+            self.value = Signal(range(count), name=name)
+            self.last = Signal(name=f"{name}_last")
             with m.If(step):
                 m.d.sync += [self.value.eq(self.value + 1), self.last.eq(self.value == count - 2)]
                 with m.If(self.last | restart):
                     m.d.sync += [self.value.eq(0), self.last.eq(0)]
         self.wraps = self.last & step
+        """High in the cycle of the last step."""
 
 
 class Credits:
-    """A count of things that one side gives and the other takes, one at a time and only while `available`."""
+    """A semaphore. One side adds `give` to it each cycle, and the other takes one at a time while it is `available`.
+
+    `available` comes from a register, and is high from the cycle after a credit was given.
+    """
 
     def __init__(self, m: Module, *, most: int, start: int, name: str) -> None:
         self.give = Signal(index_shape(most + 1), name=f"{name}_give")
@@ -111,3 +128,7 @@ class Credits:
         count = Signal(index_shape(most + 1), init=start, name=name)
         m.d.sync += count.eq(count + self.give - self.take)
         m.d.sync += self.available.eq(self.give.any() | count[1:].any() | (count[0] & ~self.take))
+
+    def offer(self, m: Module, port: Any) -> None:
+        """Lets a `CREDIT` port do the taking."""
+        m.d.comb += [port.available.eq(self.available), self.take.eq(port.take)]

@@ -5,120 +5,162 @@ from dataclasses import replace
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal, Value
-from amaranth.lib import data
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...targets.cells import Write
-from ..plan.folding import CELL_OUTPUTS, Fold
-from .logic import Block, Counter, delay, index_shape, shape_of, wire
+from ..plan.folding import PES_PER_CELL, Fold, Unit
+from .logic import Block, Counter, delay, index_shape, lanes_of, shape_of, wire
+from .memories import build_buffer
+from .multipliers import circuit_of
+from .sequencer import step_layout
 from .sums import Term, add_up
 
 
-class MacArray(Block):
-    """Weights move on one pixel lane each cycle, activations one cell of output lanes, and the sums stay put.
+def slot_port(fold: Fold) -> wiring.Signature:
+    """How the drain reads the array's finished sums.
 
-    Pixel lane `n` takes its activations `n` cycles after the weights and the step. A finished sum goes into the
-    current slot; `sums` holds the slot at `read_slot`, `fold.slot_latency` cycles later.
+    Members:
+        slot: The slot to read.
+        sums: Its sums, `fold.slot_latency` cycles later: by pixel lane, then by output channel.
+    """
+    channels = lanes_of(fold.work.accumulator, fold.pe * fold.passes_per_slot)
+    return wiring.Signature(
+        {"slot": Out(index_shape(fold.slots)), "sums": In(data.ArrayLayout(channels, fold.pixel_lanes))}
+    )
+
+
+class MacArray(Block):
+    """Each cycle, weights move on by one pixel lane and activations by one cell of PEs. The sums stay in their PEs.
+
+    A finished sum goes into the current slot, at most `fold.array_latency` cycles after the step that ended its pass.
+
+    Ports:
+        step: The sequencer's step, as `step_layout`.
+        weights: That step's weights in the same cycle: by PE, then by SIMD lane.
+        activations: A word for each pixel lane. Lane `n` takes its word `n` cycles after `step`.
+        results: A `slot_port`.
     """
 
-    def __init__(self, fold: Fold, step: Any) -> None:
-        self.fold, work = fold, fold.work
-
-        def table(rows: int, columns: int, values: Any) -> data.ArrayLayout:
-            return data.ArrayLayout(data.ArrayLayout(shape_of(values), columns), rows)
-
+    def __init__(self, fold: Fold) -> None:
+        self.fold = fold
+        work = fold.work
         super().__init__(
             {
-                "step": In(step),
-                "weights": In(table(fold.outputs, fold.inputs, work.weights)),
-                "activations": In(table(fold.pixels, fold.word_lanes, work.inputs)),
-                "read_slot": In(index_shape(fold.slots)),
-                "sums": Out(table(fold.pixels, fold.outputs * fold.passes_per_slot, work.accumulator)),
+                "step": In(step_layout(fold)),
+                "weights": In(data.ArrayLayout(lanes_of(work.weight_range, fold.simd), fold.pe)),
+                "activations": In(data.ArrayLayout(lanes_of(work.input_range, fold.word_lanes), fold.pixel_lanes)),
+                "results": In(slot_port(fold)),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
-        m, fold = Module(), self.fold
-        # A reset sends the end of a pass down the array, which clears the sums: nothing in it needs a reset of its own.
-        clears, first = Signal(init=1), Signal(self.step.shape())
-        m.d.sync += clears.eq(0)
-        m.d.comb += [first.eq(self.step), first.ends_pass.eq(self.step.ends_pass | clears)]
-        steps, slots = [first], [Counter(m, fold.slots, self.step.ends_slot, "slot").value]
-        for _ in range(fold.array_latency - 1):
-            steps.append(delay(m, steps[-1]))
-            slots.append(delay(m, slots[-1]))
-
-        cells = [unit.products[0][0] // CELL_OUTPUTS for unit in fold.units]
-        codes = [
-            delay(m, unit.multiplier.encode_weights(m, [self.weights[p][s] for p, s in unit.products]), cell)
-            for unit, cell in zip(fold.units, cells, strict=True)
-        ]
-        for pixel in range(fold.pixels):
+        m = Module()
+        fold = self.fold
+        steps, slots = self._delay_lines(m)
+        # Each unit's weights are encoded once, and wait until the activations will have reached its cell.
+        codes = [delay(m, self._encode_weights(m, unit), _cell_of(unit)) for unit in fold.units]
+        for lane in range(fold.pixel_lanes):
             codes = [delay(m, code) for code in codes]
-            activations = [[fold.work.logic.encode_activation(m, value) for value in self.activations[pixel]]]
-            for _ in range(max(cells) + 1):
-                activations.append([delay(m, value) for value in activations[-1]])
-            terms: dict[int, list[Term]] = defaultdict(list)
-            for unit, cell, code in zip(fold.units, cells, codes, strict=True):
-                operands = [activations[cell + 1][p if fold.work.depthwise else s] for p, s in unit.products]
-                for (output, _), product in zip(unit.products, unit.multiplier.terms(m, operands, code), strict=True):
-                    terms[output] += product
-            for output, term in self._offset_terms(m, activations[1]).items():
-                terms[output].append(term)
-            for output in range(fold.outputs):
-                total = add_up(m, terms[output])
-                time = 1 + pixel + output // CELL_OUTPUTS + total.time
-                finished = self._accumulate(m, total.value, steps[time])
+            terms = self._multiply(m, lane, codes)
+            for pe in range(fold.pe):
+                products = add_up(m, terms[pe])
+                age = 1 + lane + pe // PES_PER_CELL + products.latency  # The cycles since the step came in.
+                total = self._accumulate(m, products.value, steps[age])
                 if fold.work.pool:
-                    time, finished = time + 1, self._keep_largest(m, delay(m, finished), steps[time + 1])
-                self._store(m, finished, steps[time], slots[time], pixel, output)
+                    age += 1
+                    total = self._keep_largest(m, delay(m, total), steps[age])
+                self._store(m, total, steps[age], slots[age], lane, pe)
         return m
 
+    def _delay_lines(self, m: Module) -> tuple[list[Any], list[Value]]:
+        """The step and the slot that it writes to, as they were 0, 1, 2 and more cycles ago."""
+        # A reset sends the end of a pass down the array, which clears the sums. So they need no reset of their own.
+        in_reset = Signal(init=1)
+        m.d.sync += in_reset.eq(0)
+        step: Any = Signal(self.step.shape(), name="clearing_step")
+        m.d.comb += [step.eq(self.step), step.ends_pass.eq(self.step.ends_pass | in_reset)]
+        steps = [step]
+        slots = [Counter(m, self.fold.slots, self.step.ends_slot, "slot").value]
+        for _ in range(self.fold.array_latency - 1):
+            steps.append(delay(m, steps[-1]))
+            slots.append(delay(m, slots[-1]))
+        return steps, slots
+
+    def _encode_weights(self, m: Module, unit: Unit) -> Any:
+        return circuit_of(unit.multiplier).encode_weights(m, [self.weights[pe][simd] for pe, simd in unit.products])
+
+    def _multiply(self, m: Module, lane: int, codes: list[Any]) -> dict[int, list[Term]]:
+        """For each PE of one pixel lane, the terms of its products. Their latency counts from the PE's own cell."""
+        fold = self.fold
+        word = [circuit_of(fold.work.logic).encode_activation(m, value) for value in self.activations[lane]]
+        word_at_cell = []
+        for _ in range(0, fold.pe, PES_PER_CELL):
+            word = [delay(m, value) for value in word]
+            word_at_cell.append(word)
+
+        terms: dict[int, list[Term]] = defaultdict(list)
+        for unit, code in zip(fold.units, codes, strict=True):
+            word = word_at_cell[_cell_of(unit)]
+            operands = [word[product.pe if fold.work.depthwise else product.simd] for product in unit.products]
+            made = circuit_of(unit.multiplier).terms(m, operands, code)
+            for product, product_terms in zip(unit.products, made, strict=True):
+                terms[product.pe] += product_terms
+        for pe, term in self._offset_terms(m, word_at_cell[0]).items():
+            terms[pe].append(term)
+        return terms
+
     def _offset_terms(self, m: Module, activations: list[Value]) -> dict[int, Term]:
-        """What the offset multipliers leave out: the same multiple of the activations' sum for every output lane."""
-        logic, terms = self.fold.work.offset_logic, {}
-        if logic and self.fold.offset_outputs:
-            total = add_up(m, [Term(value, logic.activations) for value in activations])
-            total = add_up(m, [replace(total, shift=2 * place) for place in range(len(logic.digits) - 1)])
-            for output in self.fold.offset_outputs:
-                cell = output // CELL_OUTPUTS
-                while total.time < cell:
-                    total = replace(total, value=delay(m, total.value), time=total.time + 1)
-                terms[output] = replace(total, time=total.time - cell)
+        """What the offset multipliers leave out: the offset times the activations' sum, the same in each PE."""
+        logic = self.fold.work.offset_logic
+        if not logic or not self.fold.offset_pes:
+            return {}
+        total = add_up(m, [Term(value, logic.activations) for value in activations])
+        total = add_up(m, [replace(total, shift=2 * place) for place in range(len(logic.digits) - 1)])
+        terms = {}
+        for pe in self.fold.offset_pes:
+            cell = pe // PES_PER_CELL
+            while total.latency < cell:
+                total = total.delayed(m)
+            terms[pe] = replace(total, latency=total.latency - cell)
         return terms
 
     def _accumulate(self, m: Module, addend: Value, step: Any) -> Value:
+        """The sum with this step's addend, in the same cycle. It is the pass's result when `step.ends_pass`."""
         work = self.fold.work
-        start = work.inputs.low if work.takes_maximum else 0
         accumulator = Signal(shape_of(work.accumulator), reset_less=True)
-        total = wire(
-            m, _larger(accumulator, addend) if work.takes_maximum else accumulator + addend, accumulator.shape()
-        )
+        combined = _larger(accumulator, addend) if work.takes_maximum else accumulator + addend
+        total = wire(m, combined, accumulator.shape())
         with m.If(step.ends_pass):
-            m.d.sync += accumulator.eq(start)
+            m.d.sync += accumulator.eq(work.input_range.low if work.takes_maximum else 0)
         with m.Elif(step.valid):
             m.d.sync += accumulator.eq(total)
         return total
 
     def _keep_largest(self, m: Module, total: Value, step: Any) -> Value:
+        """The fused pool. Requantising never reorders two sums, so the largest sum gives the largest activation."""
         best = Signal(total.shape(), reset_less=True)
         largest = wire(m, _larger(best, total))
         with m.If(step.ends_pass):
-            m.d.sync += best.eq(Mux(step.again, largest, self.fold.work.accumulator.low))
+            m.d.sync += best.eq(Mux(step.replays, largest, self.fold.work.accumulator.low))
         return largest
 
-    def _store(self, m: Module, total: Value, step: Any, slot: Value, pixel: int, output: int) -> None:
-        fold, memories = self.fold, self.fold.memories
-        ends = step.ends_pass & ~step.again if fold.work.pool else step.ends_pass
+    def _store(self, m: Module, total: Value, step: Any, slot: Value, lane: int, pe: int) -> None:
+        fold = self.fold
+        finished = step.ends_pass & ~step.replays if fold.work.pool else step.ends_pass
         for bank in range(fold.passes_per_slot):
-            writes = ends & (step.bank == bank) if fold.passes_per_slot > 1 else ends
+            writes = finished & (step.bank == bank) if fold.passes_per_slot > 1 else finished
             if fold.slots == 1:
                 stored = Signal(total.shape(), reset_less=True, name="result")
                 with m.If(writes):
                     m.d.sync += stored.eq(total)
             else:
-                stored = memories.build_buffer(m, fold.slots, Write(writes, slot, total), self.read_slot)
-            m.d.comb += self.sums[pixel][bank * fold.outputs + output].eq(stored)
+                stored = build_buffer(m, fold.memories, fold.slots, Write(writes, slot, total), self.results.slot)
+            m.d.comb += self.results.sums[lane][bank * fold.pe + pe].eq(stored)
+
+
+def _cell_of(unit: Unit) -> int:
+    return unit.products[0].pe // PES_PER_CELL
 
 
 def _larger(one: Value, other: Value) -> Value:

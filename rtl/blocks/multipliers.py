@@ -1,146 +1,148 @@
-"""The ways to multiply a weight and an activation in logic."""
+"""The circuits of the multipliers in `plan/multipliers.py`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
 from ...core.mac import Mac
-from ...core.network import Integers, Interval
-from .logic import delay, shape_of, wire
+from ...core.network import Interval
+from ..plan.multipliers import DspMultiplier, Logarithmic, Multiplier, Radix4
+from .logic import shape_of, wire
 from .sums import Term
 
 
-@dataclass(frozen=True)
-class Multiplier(ABC):
-    """Makes one product, or two. What it precomputes of an operand is shared along a row or column of the array."""
-
-    activations: Interval
-    weights: Interval
+class MultiplierCircuit(ABC):
+    """Makes one product, or two. Operands are encoded first, so that a row or column of the array shares that work."""
 
     def encode_activation(self, m: Module, activation: Value) -> Any:
         return activation
 
     @abstractmethod
-    def encode_weights(self, m: Module, weights: Sequence[Value]) -> Any: ...
+    def encode_weights(self, m: Module, weights: Sequence[Value]) -> Any:
+        """One code for the weights of all its products, in the same cycle."""
 
     @abstractmethod
     def terms(self, m: Module, activations: Sequence[Any], code: Any) -> list[list[Term]]:
-        """For each product, terms that add up to it, less its `shortfall`."""
+        """For each product, terms that add up to it, less the multiplier's `shortfall`."""
 
-    def shortfall(self, weights: Integers) -> Integers:
-        """Inverting bits negates a number but for 1. What that leaves out depends on the weight alone,
-        so it is added to the bias instead of in hardware."""
-        return np.zeros_like(weights)
+
+def circuit_of(multiplier: Multiplier) -> MultiplierCircuit:
+    match multiplier:
+        case Radix4():
+            return Radix4Circuit(multiplier)
+        case Logarithmic():
+            return LogarithmicCircuit(multiplier)
+        case DspMultiplier():
+            return DspCircuit(multiplier)
+        case _:
+            assert_never(multiplier)
 
 
 @dataclass(frozen=True)
-class Radix4(Multiplier):
-    """Writes the weight with the digits -1, 0, 1 and 2, so that each bit of a partial product is one LUT."""
-
-    less_offset: bool = False
-    """Multiplies by the weight less `offset`, whose digits are the weight's own bits, and leaves the rest to the array.
-    The top digit then has four values, not five, and needs half the LUTs."""
-
-    @cached_property
-    def digits(self) -> list[Interval]:
-        """The values of each digit, lowest first; the top one takes what remains, from -2 to 2."""
-        digits, top, carry = [], self.weights, not self.less_offset
-        while top.low < -2 or top.high > 2:
-            digits.append(Interval(-1, 2))
-            top = Interval((top.low + carry) >> 2, (top.high + carry) >> 2)
-        return [*digits, top]
-
-    @property
-    def offset(self) -> int:
-        """Adding this makes each pair of bits its digit plus one."""
-        return sum(4**place for place in range(len(self.digits) - 1))
-
-    @property
-    def code_range(self) -> Interval:
-        return Interval(self.weights.low + self.offset, self.weights.high + self.offset)
+class DspCircuit(MultiplierCircuit):
+    multiplier: DspMultiplier
 
     def encode_weights(self, m: Module, weights: Sequence[Value]) -> Value:
-        return weights[0] if self.less_offset else wire(m, weights[0] + self.offset, shape_of(self.code_range))
+        return self.multiplier.block.encode_weights(weights)
 
     def terms(self, m: Module, activations: Sequence[Value], code: Value) -> list[list[Term]]:
-        terms = []
-        for place, digits in enumerate(self.digits):
-            is_top = place == len(self.digits) - 1
-            field = code.shift_right(2 * place) if is_top else code[2 * place : 2 * place + 2]
-            choices = range(digits.low, digits.high + 1)
-            ends = [digit * end - (digit < 0) for digit in choices for end in self.activations]
-            bounds = Interval(min(ends), max(ends))
-            partial = Signal(shape_of(bounds), name="partial")
-            operand = wire(m, activations[0], partial.shape())
-            with m.Switch(field):
-                for digit in filter(None, choices):
-                    with m.Case(digit if is_top else digit + 1):
-                        multiple = operand.shift_left(abs(digit) - 1)
-                        m.d.comb += partial.eq(~multiple if digit < 0 else multiple)
-            terms.append(Term(partial, bounds, 2 * place))
-        return [terms]
-
-    def shortfall(self, weights: Integers) -> Integers:
-        code, top = weights + self.offset * (not self.less_offset), len(self.digits) - 1
-        lower = sum((code >> 2 * place & 3 == 0) * 4**place for place in range(top))
-        return lower + (code >> 2 * top < 0) * 4**top
+        ends = [activation * weight for activation in self.multiplier.activations for weight in self.multiplier.weights]
+        bounds = Interval(min(ends), max(ends))
+        values, latency = self.multiplier.block.multiply(m, activations, code)
+        # DSPs lie far from the logic, so a register of ours follows the trip back.
+        return [[Term(wire(m, value, shape_of(bounds)), bounds, latency=latency).delayed(m)] for value in values]
 
 
 @dataclass(frozen=True)
-class Logarithmic(Multiplier):
-    """Each ILM stage adds `a * lead(w) + lead(a) * rest(w)`, two shifts, and hands both rests to the next."""
+class Radix4Circuit(MultiplierCircuit):
+    multiplier: Radix4
 
-    mac: Mac
+    def encode_weights(self, m: Module, weights: Sequence[Value]) -> Value:
+        if self.multiplier.less_offset:
+            return weights[0]
+        return wire(m, weights[0] + self.multiplier.offset, shape_of(self.multiplier.code_range))
+
+    def terms(self, m: Module, activations: Sequence[Value], code: Value) -> list[list[Term]]:
+        return [[self._partial(m, activations[0], code, place) for place in range(len(self.multiplier.digits))]]
+
+    def _partial(self, m: Module, activation: Value, code: Value, place: int) -> Term:
+        """The activation times one digit. For a negative digit the bits are only inverted, which gives 1 too little."""
+        digits = self.multiplier.digits
+        choices = range(digits[place].low, digits[place].high + 1)
+        ends = [digit * end - (digit < 0) for digit in choices for end in self.multiplier.activations]
+        bounds = Interval(min(ends), max(ends))
+        partial = Signal(shape_of(bounds), name="partial")
+        operand = wire(m, activation, partial.shape())
+        is_top = place == len(digits) - 1
+        with m.Switch(code.shift_right(2 * place) if is_top else code.word_select(place, 2)):
+            for digit in filter(None, choices):
+                with m.Case(digit if is_top else digit + 1):
+                    multiple = operand.shift_left(abs(digit) - 1)
+                    m.d.comb += partial.eq(~multiple if digit < 0 else multiple)
+        return Term(partial, bounds, shift=2 * place)
+
+
+@dataclass(frozen=True)
+class LogarithmicCircuit(MultiplierCircuit):
+    """An encoded operand has its sign as `negative`, and three fields for each stage N.
+
+    `restN` is what the earlier stages have left of it, with its sign. `anyN` says whether that is not zero,
+    and `leadN` is the place of its leading one.
+    """
+
+    multiplier: Logarithmic
 
     def encode_activation(self, m: Module, activation: Value) -> Any:
-        return self._decompose(m, activation, self.activations)
+        return self._decompose(m, activation, self.multiplier.activations)
 
     def encode_weights(self, m: Module, weights: Sequence[Value]) -> Any:
-        return self._decompose(m, weights[0], self.weights)
+        return self._decompose(m, weights[0], self.multiplier.weights)
 
     def terms(self, m: Module, activations: Sequence[Any], code: Any) -> list[list[Term]]:
-        (activation,), terms = activations, []
-        for stage in range(self.stages):
-            bounds = _shifted(_rests(self.activations, stage), self.weights, stage)
-            shifted = Mux(code[f"any{stage}"], activation[f"rest{stage}"] << code[f"lead{stage}"], 0)
-            bounds = Interval(min(bounds.low, ~bounds.high), max(bounds.high, ~bounds.low))
-            shifted = wire(m, shifted, shape_of(bounds))
-            terms.append(Term(delay(m, Mux(code.negative, ~shifted, shifted)), bounds, time=1))
-
-            rests = _rests(self.weights, stage + 1)
-            if rests != (0, 0):
-                rest, bounds = code[f"rest{stage + 1}"], _shifted(rests, self.activations, stage)
-                rest = Mux(activation.negative, -rest, rest) if self.activations.signed else rest
-                shifted = Mux(activation[f"any{stage}"], rest << activation[f"lead{stage}"], 0)
-                terms.append(Term(delay(m, wire(m, shifted, shape_of(bounds))), bounds, time=1))
+        terms = []
+        for stage in range(self.multiplier.stages):
+            terms.append(self._times_weights_lead(m, activations[0], code, stage))
+            if _rests(self.multiplier.weights, stage + 1) != (0, 0):
+                terms.append(self._times_activations_lead(m, activations[0], code, stage))
         return [terms]
 
-    def shortfall(self, weights: Integers) -> Integers:
-        return (weights < 0) * self.stages
+    def _times_weights_lead(self, m: Module, activation: Any, weight: Any, stage: int) -> Term:
+        """`a * lead(w)`. For a negative weight the bits are only inverted, which gives 1 too little."""
+        low, high = _shifted(_rests(self.multiplier.activations, stage), self.multiplier.weights, stage)
+        bounds = Interval(min(low, ~high), max(high, ~low))
+        shifted = Mux(weight[f"any{stage}"], activation[f"rest{stage}"] << weight[f"lead{stage}"], 0)
+        shifted = wire(m, shifted, shape_of(bounds))
+        return Term(Mux(weight.negative, ~shifted, shifted), bounds).delayed(m)
 
-    @property
-    def stages(self) -> int:
-        """Stages past the last one that either operand can have would add nothing."""
-        return min(self.mac.stages, _most_ones(self.activations), _most_ones(self.weights))
+    def _times_activations_lead(self, m: Module, activation: Any, weight: Any, stage: int) -> Term:
+        """`lead(a) * rest(w)`."""
+        bounds = _shifted(_rests(self.multiplier.weights, stage + 1), self.multiplier.activations, stage)
+        rest = weight[f"rest{stage + 1}"]
+        if self.multiplier.activations.signed:
+            rest = Mux(activation.negative, -rest, rest)
+        shifted = Mux(activation[f"any{stage}"], rest << activation[f"lead{stage}"], 0)
+        return Term(wire(m, shifted, shape_of(bounds)), bounds).delayed(m)
 
     def _decompose(self, m: Module, value: Value, values: Interval) -> Any:
+        stages = range(self.multiplier.stages + 1)
         fields: dict[str, Any] = {"negative": 1}
-        for stage in range(self.stages + 1):
+        for stage in stages:
             rests = _rests(values, stage)
             fields[f"rest{stage}"] = shape_of(rests)
-            fields |= {f"any{stage}": 1, f"lead{stage}": shape_of(Interval(0, _top_bit(rests)))}
+            fields[f"any{stage}"] = 1
+            fields[f"lead{stage}"] = shape_of(Interval(0, _top_bit(rests)))
         code: Any = Signal(data.StructLayout(fields), name="decomposed")
         m.d.comb += code.negative.eq(value[-1] & values.signed)
         magnitude = abs(value) if values.signed else value
-        for stage in range(self.stages + 1):
+        for stage in stages:
             m.d.comb += code[f"rest{stage}"].eq(Mux(code.negative, -magnitude, magnitude))
             m.d.comb += code[f"any{stage}"].eq(magnitude.any())
+            # The last assignment wins, and that is the highest set bit's.
             for bit in range(len(magnitude)):
                 with m.If(magnitude[bit]):
                     m.d.comb += code[f"lead{stage}"].eq(bit)
@@ -150,6 +152,7 @@ class Logarithmic(Multiplier):
 
 
 def _rests(values: Interval, stages: int) -> Interval:
+    """The range of what this many stages leave of these values."""
     if not stages:
         return values
     rests = Mac(stages).residue(np.arange(values.low, values.high + 1))
@@ -158,10 +161,6 @@ def _rests(values: Interval, stages: int) -> Interval:
 
 def _top_bit(values: Interval) -> int:
     return max(-values.low, values.high, 1).bit_length() - 1
-
-
-def _most_ones(values: Interval) -> int:
-    return values.high.bit_length()
 
 
 def _shifted(rests: Interval, other: Interval, stage: int) -> Interval:

@@ -1,101 +1,81 @@
 """Max pooling on a stream: along each row, then down the columns."""
 
-import math
-from dataclasses import dataclass
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ...core.layers import Kernel, Shape
-from ...core.network import Interval
+from ..plan.stages import LONGEST_SHIFT_REGISTER, PoolStage, Sweep
 from .logic import Block, Counter, beats, fires
-from .storage import Memories
+from .memories import build_ram
 from .streams import chain
 
-LONGEST_SHIFT_REGISTER = 4
 
+class StreamingPool(Block):
+    """Takes up to a beat of `i` each cycle, and gives each window's maximum on `o` as its last pixel passes."""
 
-@dataclass(frozen=True)
-class Sweep:
-    """Along one axis: `extent` runs of `run` beats each, with a maximum over every `window` runs."""
-
-    run: int
-    window: int
-    extent: int
-
-
-@dataclass(frozen=True)
-class Pooling:
-    name: str
-    source: Shape
-    size: Kernel
-    values: Interval
-    lanes: int
-    memories: Memories
-
-    @property
-    def sweeps(self) -> list[Sweep]:
-        per_pixel = math.ceil(self.source.channels / self.lanes)
-        across = Sweep(per_pixel, self.size[1], self.source.width)
-        down = Sweep(per_pixel * (self.source.width // self.size[1]), self.size[0], self.source.height)
-        return [sweep for sweep in (across, down) if sweep.window > 1]
-
-
-class MaxPoolStage(Block):
-    def __init__(self, pooling: Pooling) -> None:
-        self.pooling = pooling
-        signature = beats(pooling.values, pooling.lanes)
+    def __init__(self, stage: PoolStage) -> None:
+        self.stage = stage
+        signature = beats(stage.values, stage.lanes)
         super().__init__({"i": In(signature), "o": Out(signature)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        sweeps = {f"sweep{index}": _RunningMax(self.pooling, sweep) for index, sweep in enumerate(self.pooling.sweeps)}
-        chain(m, self.i, sweeps, self.o)
+        sweeps = {f"sweep{index}": _RunningMax(self.stage, sweep) for index, sweep in enumerate(self.stage.sweeps)}
+        chain(m, wiring.flipped(self.i), sweeps, wiring.flipped(self.o))
         return m
 
 
 class _RunningMax(Block):
-    def __init__(self, pooling: Pooling, sweep: Sweep) -> None:
-        self.memories, self.sweep = pooling.memories, sweep
-        signature = beats(pooling.values, pooling.lanes)
+    """Compares each beat with the best so far at its place in the run. Only a window's last run is passed on."""
+
+    def __init__(self, stage: PoolStage, sweep: Sweep) -> None:
+        self.memories = stage.memories
+        self.sweep = sweep
+        signature = beats(stage.values, stage.lanes)
         super().__init__({"i": In(signature), "o": Out(signature)})
 
     def elaborate(self, platform: Any) -> Module:
-        m, sweep = Module(), self.sweep
-        moves = Signal()
-        m.d.comb += moves.eq(fires(self.i))
-        beat = Counter(m, sweep.run, moves, "beat")
-        run = Counter(m, sweep.extent, beat.wraps, "run")
-        place = Counter(m, sweep.window, beat.wraps, "place", restart=run.last)
+        m = Module()
+        moves = fires(self.i)
+        beat = Counter(m, self.sweep.run, moves, "beat")
+        run = Counter(m, self.sweep.extent, beat.wraps, "run")
+        # The restart drops runs at the end of the axis that do not fill a window.
+        in_window = Counter(m, self.sweep.window, beat.wraps, "place", restart=run.last)
 
         best: Any = Signal(self.i.payload.shape(), reset_less=True)
         earlier: Any = Signal(self.i.payload.shape())
         m.d.comb += earlier.eq(self._delayed(m, best.as_value(), moves))
-        starts = place.value == 0
+        starts_window = in_window.value == 0
         with m.If(moves):
             pairs = zip(self.i.payload, earlier, strict=True)
-            m.d.sync += best.eq(Cat(Mux(starts | (new > old), new, old) for new, old in pairs))
+            m.d.sync += best.eq(Cat(Mux(starts_window | (new > old), new, old) for new, old in pairs))
         m.d.comb += [self.o.payload.eq(best), self.i.ready.eq(~self.o.valid | self.o.ready)]
         with m.If(self.i.ready):
-            m.d.sync += self.o.valid.eq(self.i.valid & place.last)
+            m.d.sync += self.o.valid.eq(self.i.valid & in_window.last)
         return m
 
     def _delayed(self, m: Module, value: Value, moves: Value) -> Value:
-        """What `value` was one run, less one beat, ago."""
-        beats_left = self.sweep.run - 1
-        if beats_left > LONGEST_SHIFT_REGISTER:
-            write, read = self.memories.build_ram(m, beats_left - 1, len(value))
-            address = Counter(m, beats_left - 1, moves, "address")
-            m.d.comb += [write.en.eq(moves), write.data.eq(value), read.en.eq(moves), read.addr.eq(address.value)]
-            previous = Signal.like(write.addr, init=beats_left - 2)
-            with m.If(moves):
-                m.d.sync += previous.eq(address.value)
-            m.d.comb += write.addr.eq(previous)
-            value, beats_left = read.data, 1
-        for _ in range(beats_left):
+        """What `value` was `run - 1` beats ago. It is a register itself, so that is its place in the last run."""
+        registers = self.sweep.run - 1
+        if registers > LONGEST_SHIFT_REGISTER:
+            value = self._through_ram(m, value, moves, depth=registers - 1)
+            registers = 1
+        for _ in range(registers):
             register = Signal(len(value), reset_less=True, name="earlier")
             with m.If(moves):
                 m.d.sync += register.eq(value)
             value = register
         return value
+
+    def _through_ram(self, m: Module, value: Value, moves: Value, depth: int) -> Value:
+        """What `value` was `depth` beats ago. Each beat overwrites the word that the beat before it has read."""
+        writer, reader = build_ram(m, self.memories, depth, len(value))
+        address = Counter(m, depth, moves, "address")
+        previous_address = Signal.like(writer.addr, init=depth - 1)
+        with m.If(moves):
+            m.d.sync += previous_address.eq(address.value)
+        m.d.comb += [writer.en.eq(moves), writer.addr.eq(previous_address), writer.data.eq(value)]
+        m.d.comb += [reader.en.eq(moves), reader.addr.eq(address.value)]
+        return reader.data

@@ -1,149 +1,255 @@
-"""Walks a fold's schedule: one step a cycle, while there are rows to read and slots to fill."""
+"""Walks the nested loops of `plan/folding.py`: one step a cycle, while there are rows to read and slots to fill.
+
+It has no states, only counters. A step passes three stages:
+
+1. Counted: the loop counters stand at the step, and what follows from them is looked up.
+2. Held: those values wait in registers, until the step has the credits that it needs.
+3. Issued: the step's flags go to the array, and its addresses to the weights' ROM and the line buffer.
+
+The first two move together, whenever `advance` is high. From the third on, nothing can stall.
+"""
 
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
+from numpy.typing import NDArray
 
 from ..plan.folding import Fold
-from .logic import Block, Counter, delay, index_shape, lookup, wire
+from .line_buffer import read_request
+from .logic import CREDIT, Block, Counter, delay, index_shape, lookup, wire
 
 READ_LATENCY = 1
-"""From a step to its `address`, `outside` and `word`."""
+"""The cycles from an issued step to its `read`."""
+
+
+def step_layout(fold: Fold) -> data.StructLayout:
+    """What the array must know of a step. All flags are low in a cycle without one.
+
+    Fields:
+        valid: There is a step, whose products are to be added.
+        ends_pass: It is the last of its pass, so the sums are complete and start afresh.
+        replays: Its pass will run again, for another position in a fused pool's window.
+        ends_slot: It completes the last sums of a slot.
+        ends_row: It is the last step of an output row.
+        bank: The part of the slot that its pass's sums go to.
+    """
+    flags = dict.fromkeys(("valid", "ends_pass", "replays", "ends_slot", "ends_row"), 1)
+    return data.StructLayout(flags | {"bank": index_shape(fold.passes_per_slot)})
 
 
 class Sequencer(Block):
-    """Nothing after this block stalls: a step goes out only once its row and its slot are certain."""
+    """A step is issued only once its input rows and a slot for its sums are certain.
+
+    Ports:
+        rows: The line buffer's credits. The first step of each output row takes one.
+        slots: A credit for each empty slot. The step that will write a slot's first sums takes one.
+        step: The issued step, as `step_layout`. It appears in the cycle after it took its credits.
+        weight_address: Where that step's weights lie, in the same cycle as `step`.
+        read: That step's `read_request`, `READ_LATENCY` cycles after `step`.
+    """
 
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
-        flags = dict.fromkeys(("valid", "ends_pass", "again", "ends_slot", "ends_row"), 1)
         super().__init__(
             {
-                "row_ready": In(1),
-                "takes_row": Out(1),
-                "slot_ready": In(1),
-                "takes_slot": Out(1),
-                "step": Out(data.StructLayout(flags | {"bank": index_shape(fold.passes_per_slot)})),
+                "rows": In(CREDIT),
+                "slots": In(CREDIT),
+                "step": Out(step_layout(fold)),
                 "weight_address": Out(index_shape(fold.weight_rom_shape[0])),
-                "address": Out(range(fold.line_buffer_depth)),
-                "outside": Out(fold.pixels),
-                "word": Out(index_shape(fold.words_per_pixel)),
+                "read": Out(read_request(fold)),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
-        m, fold, grid = Module(), self.fold, self.fold.grid
-        pass_taps, result = fold.work.pass_taps(fold.outputs)[: fold.listed_passes], fold.work.result
-        (row_step, column_step), (top, left, _, _) = fold.work.window.stride, fold.work.window.padding
-        passes, rows, columns = np.nonzero(pass_taps)
-        down, across = rows - top, columns - left
-        ends_pass = np.diff(passes, append=len(pass_taps)) > 0
-        bank = passes % fold.passes_per_slot
-        ends_slot = ends_pass & ((bank == fold.passes_per_slot - 1) | (passes == passes[-1]))
-
-        # The counters run one step ahead of `held`, which waits for its credits.
-        advance = Signal()
-        word = Counter(m, fold.words_per_tap, advance, "word")
-        # Behind a fused pool, each pass runs again for every position in the pooling window.
-        passed, position = Signal(), []
-        for count in reversed(fold.work.positions):
-            position.insert(0, Counter(m, count, position[0].wraps if position else passed & word.wraps, "position"))
-        again = ~(position[0].last & position[1].last)
-        tap = _counter(m, len(passes), word.wraps, passed, again, fold.work.replays > 1)
-        m.d.comb += passed.eq(lookup(ends_pass.astype(int).tolist(), tap.value))
-        down_by, across_by = (_times(*each) for each in zip(position, fold.work.position_step, strict=True))
-        repeat = Counter(m, len(fold.pass_cycles) // fold.listed_passes, tap.wraps, "repeat")
-        block = Counter(m, result.width // fold.pixels, repeat.wraps, "block")
-        row = Counter(m, result.height, block.wraps, "row")
-        origin = Signal(range(fold.line_buffer_depth))
-        with m.If(repeat.wraps):
-            m.d.sync += origin.eq(origin + lookup(self._origin_steps(), Cat(row.last, block.last)))
-
-        def held(value: Value, *, init: int = 0, reset: bool = False) -> Signal:
-            register = Signal(value.shape(), init=init, reset_less=not reset, name="held")
-            with m.If(advance):
-                m.d.sync += register.eq(value)
-            return register
-
-        def of_tap(table: Any) -> Value:
-            return lookup(table.astype(int).tolist(), tap.value)
-
-        row_ends = word.last & tap.last & ~again & repeat.last & block.last
-        needs_row = held(held(row_ends, init=1, reset=True), reset=True)
-        needs_slot = held(word.last & ~again & of_tap(ends_pass & (bank == 0)), reset=True)
-        m.d.comb += advance.eq((self.row_ready | ~needs_row) & (self.slot_ready | ~needs_slot))
-        m.d.comb += [self.takes_row.eq(advance & needs_row), self.takes_slot.eq(advance & needs_slot)]
-        issued = wire(m, advance & held(Value.cast(1), reset=True))
-
-        m.d.sync += [
-            self.step.valid.eq(issued),
-            self.step.ends_pass.eq(issued & held(word.last & passed)),
-            self.step.again.eq(issued & held(again)),
-            self.step.ends_slot.eq(issued & held(word.last & ~again & of_tap(ends_slot))),
-            self.step.ends_row.eq(issued & held(row_ends)),
-            self.step.bank.eq(held(of_tap(bank))),
-        ]
-        step = self.step
-        cycle = _counter(m, fold.weight_rom_shape[0], step.valid, step.ends_pass, step.again, fold.work.replays > 1)
-        m.d.comb += self.weight_address.eq(cycle.value)
-
-        offset = (down * grid.width + across) * grid.channels
-        in_pixel = held(word.value)
-        if fold.work.depthwise:
-            in_pixel = held(_times(repeat, fold.listed_passes)) + held(of_tap(passes))
-        in_pixel = delay(m, in_pixel)
-        start, y, x = held(origin), held(_times(row, row_step)), held(_times(block, fold.pixels * column_step))
-        if fold.work.pool:
-            rows_on, columns_on = (step * grid.channels for step in fold.work.position_step)
-            start = held(origin + _times(position[0], rows_on * grid.width) + _times(position[1], columns_on))
-            y, x = held(_times(row, row_step) + down_by), held(_times(block, fold.pixels * column_step) + across_by)
-        address = delay(m, start + held(of_tap(offset))) + in_pixel
-        m.d.comb += [self.address.eq(delay(m, address, READ_LATENCY)), self.word.eq(delay(m, in_pixel, READ_LATENCY))]
-
-        y = delay(m, y + held(of_tap(down)))
-        x = delay(m, x + held(of_tap(across)))
-        leaves_rows = top or (result.height - 1) * row_step + fold.work.window.size[0] > grid.height
-        off_rows = (y < 0) | (y >= grid.height) if leaves_rows else 0
-        furthest = (result.width - fold.pixels) * column_step + fold.work.window.size[1] - 1 - left
-        outside = [
-            off_rows
-            | (x < -shift if shift < left else 0)
-            | (x >= grid.width - shift if furthest + shift >= grid.width else 0)
-            for shift in range(0, fold.pixels * column_step, column_step)
-        ]
-        m.d.comb += self.outside.eq(delay(m, Cat(Value.cast(flag)[0] for flag in outside), READ_LATENCY))
+        m = Module()
+        loops = _Loops(m, self.fold)
+        self._take_credits(m, loops)
+        self._issue(m, loops)
+        self._address_weights(m)
+        self._address_activations(m, loops)
+        self._find_padding(m, loops)
         return m
 
-    def _origin_steps(self) -> list[int]:
-        """In words: twice to the next block, then to the next row, and to the next image."""
-        grid, result, stride = self.fold.grid, self.fold.work.result, self.fold.work.window.stride
-        to_block = self.fold.pixels * stride[1]
-        to_row = to_block + stride[0] * grid.width - result.width * stride[1]
-        to_image = to_row + (grid.height - result.height * stride[0]) * grid.width
-        return [step * grid.channels % self.fold.line_buffer_depth for step in (to_block, to_block, to_row, to_image)]
+    def _take_credits(self, m: Module, loops: "_Loops") -> None:
+        """Advances unless the held step needs a credit that is not there."""
+        # A step starts a row if the step before it ended one. A reset counts as the end of a row.
+        follows_row_end = loops.held(loops.ends_row, init=1, reset=True)
+        needs_row = loops.held(follows_row_end, reset=True)
+        needs_slot = loops.held(loops.finishes_tap & loops.of_tap(loops.taps.opens_slot), reset=True)
+        m.d.comb += [
+            loops.advance.eq((self.rows.available | ~needs_row) & (self.slots.available | ~needs_slot)),
+            self.rows.take.eq(loops.advance & needs_row),
+            self.slots.take.eq(loops.advance & needs_slot),
+        ]
+
+    def _issue(self, m: Module, loops: "_Loops") -> None:
+        holds_a_step = loops.held(Const(1), reset=True)  # This is low only in the first cycle after a reset.
+        issues = wire(m, loops.advance & holds_a_step)
+        m.d.sync += [
+            self.step.valid.eq(issues),
+            self.step.ends_pass.eq(issues & loops.held(loops.word.last & loops.at_last_tap_of_pass)),
+            self.step.replays.eq(issues & loops.held(loops.replays)),
+            self.step.ends_slot.eq(issues & loops.held(loops.finishes_tap & loops.of_tap(loops.taps.ends_slot))),
+            self.step.ends_row.eq(issues & loops.held(loops.ends_row)),
+            self.step.bank.eq(loops.held(loops.of_tap(loops.taps.bank))),
+        ]
+
+    def _address_weights(self, m: Module) -> None:
+        """The weights lie in the order of use, so their address only counts the issued steps of a block."""
+        depth = self.fold.weight_rom_shape[0]
+        step = self.step
+        address = _pass_counter(m, self.fold, depth, step.valid, ends_pass=step.ends_pass, replays=step.replays)
+        m.d.comb += self.weight_address.eq(address.value)
+
+    def _address_activations(self, m: Module, loops: "_Loops") -> None:
+        """The address is the block's origin, plus the pool position's, the tap's and the word's offsets."""
+        work = self.fold.work
+        ring = self.fold.ring
+        origin = self._block_origin(m, loops)
+        if work.pool:
+            origin += _times(loops.pool_row, work.own_stride[0] * ring.words_per_row)
+            origin += _times(loops.pool_column, work.own_stride[1] * ring.words_per_pixel)
+        tap_offset = loops.of_tap(loops.taps.down * ring.words_per_row + loops.taps.across * ring.words_per_pixel)
+        pixel = delay(m, loops.held(origin) + loops.held(tap_offset))
+
+        if work.depthwise:
+            # Pass `n` of a block reads word `n` of each pixel, which holds its own channels.
+            first_listed_pass = _times(loops.repeat, self.fold.listed_passes)
+            word = delay(m, loops.held(first_listed_pass) + loops.held(loops.of_tap(loops.taps.pass_number)))
+        else:
+            word = delay(m, loops.held(loops.word.value))
+        m.d.comb += self.read.address.eq(delay(m, pixel + word, READ_LATENCY))
+        m.d.comb += self.read.word.eq(delay(m, word, READ_LATENCY))
+
+    def _block_origin(self, m: Module, loops: "_Loops") -> Value:
+        """The address of the counted block's first input pixel, before padding. It wraps with the ring."""
+        fold = self.fold
+        ring = fold.ring
+        result = fold.work.result
+        stride_down, stride_across = fold.work.window.stride
+        # These are the input pixels from one block to the next: within a row, at its end, and at the image's end.
+        to_block = fold.pixel_lanes * stride_across
+        to_row = to_block + stride_down * ring.width - result.width * stride_across
+        to_image = to_row + (ring.height - result.height * stride_down) * ring.width
+        by_last_row_and_block = to_block, to_block, to_row, to_image
+        jumps = [pixels * ring.words_per_pixel % fold.line_buffer_depth for pixels in by_last_row_and_block]
+        origin = Signal(range(fold.line_buffer_depth))
+        with m.If(loops.repeat.wraps):
+            m.d.sync += origin.eq(origin + lookup(jumps, Cat(loops.row.last, loops.block.last)))
+        return origin
+
+    def _find_padding(self, m: Module, loops: "_Loops") -> None:
+        """Works out the first lane's place in the map, and compares it only with edges that a lane can cross."""
+        fold = self.fold
+        work = fold.work
+        stride_down, stride_across = work.window.stride
+        top, left, _, _ = work.window.padding
+        y = _times(loops.row, stride_down)
+        x = _times(loops.block, fold.pixel_lanes * stride_across)
+        if work.pool:
+            y += _times(loops.pool_row, work.own_stride[0])
+            x += _times(loops.pool_column, work.own_stride[1])
+        y = delay(m, loops.held(y) + loops.held(loops.of_tap(loops.taps.down)))
+        x = delay(m, loops.held(x) + loops.held(loops.of_tap(loops.taps.across)))
+
+        never = Const(0)
+        can_leave_rows = top or (work.result.height - 1) * stride_down + work.window.size[0] > work.map.height
+        above_or_below = (y < 0) | (y >= work.map.height) if can_leave_rows else never
+        largest_x = (work.result.width - fold.pixel_lanes) * stride_across + work.window.size[1] - 1 - left
+        outside = []
+        for lane in range(fold.pixel_lanes):
+            shift = lane * stride_across
+            off_left = x < -shift if shift < left else never
+            off_right = x >= work.map.width - shift if largest_x + shift >= work.map.width else never
+            outside.append(above_or_below | off_left | off_right)
+        m.d.comb += self.read.outside.eq(delay(m, Cat(outside), READ_LATENCY))
 
 
-class _Replaying:
-    """A counter that goes back to the start of its run whenever that `ends` and is wanted `again`."""
+class _TapTable:
+    """Columns with an entry for each tap that a listed pass has, in running order."""
 
-    def __init__(self, m: Module, count: int, step: Value, ends: Value, again: Value) -> None:
-        self.value, start = Signal(index_shape(count), name="replaying"), Signal(index_shape(count), name="run_start")
+    def __init__(self, fold: Fold) -> None:
+        top, left, _, _ = fold.work.window.padding
+        passes, rows, columns = np.nonzero(fold.work.pass_taps(fold.pe)[: fold.listed_passes])
+        self.pass_number = passes
+        self.down = rows - top
+        """The tap's row in the map, counted from the block's origin. It is negative in the top padding."""
+        self.across = columns - left
+        self.bank = passes % fold.passes_per_slot
+        self.ends_pass = np.diff(passes, append=fold.listed_passes) > 0
+        self.opens_slot = self.ends_pass & (self.bank == 0)
+        self.ends_slot = self.ends_pass & ((self.bank == fold.passes_per_slot - 1) | (passes == passes[-1]))
+
+
+class _Loops:
+    """The counted stage: the loop counters from the innermost outwards, and what they say of the step that they are at.
+
+    The loops over passes and taps are flattened into `tap`, which goes through a `_TapTable`. Where all passes have
+    the same taps that table lists only a few passes, and `repeat` counts how often it has been gone through.
+    """
+
+    def __init__(self, m: Module, fold: Fold) -> None:
+        self._m = m
+        self.taps = _TapTable(fold)
+        self.advance = Signal()
+        """High in each cycle in which the held step is issued, and the counted one takes its place."""
+        self.at_last_tap_of_pass = Signal()
+
+        self.word = Counter(m, fold.words_per_tap, self.advance, "word")
+        pool_height, pool_width = fold.work.pool_size
+        self.pool_column = Counter(m, pool_width, self.at_last_tap_of_pass & self.word.wraps, "pool_column")
+        self.pool_row = Counter(m, pool_height, self.pool_column.wraps, "pool_row")
+        self.replays = ~(self.pool_row.last & self.pool_column.last)
+        """High if this pass will run again for another position of a fused pool, and so never without one."""
+        self.tap = _pass_counter(
+            m, fold, len(self.taps.bank), self.word.wraps, ends_pass=self.at_last_tap_of_pass, replays=self.replays
+        )
+        m.d.comb += self.at_last_tap_of_pass.eq(self.of_tap(self.taps.ends_pass))
+        self.repeat = Counter(m, fold.table_repeats, self.tap.wraps, "repeat")
+        self.block = Counter(m, fold.work.result.width // fold.pixel_lanes, self.repeat.wraps, "block")
+        self.row = Counter(m, fold.work.result.height, self.block.wraps, "row")
+
+        self.finishes_tap = self.word.last & ~self.replays
+        """High at a tap's last word, in its pass's last run."""
+        self.ends_row = self.finishes_tap & self.tap.last & self.repeat.last & self.block.last
+
+    def of_tap(self, column: NDArray[Any]) -> Value:
+        """The counted tap's entry in a column of `taps`."""
+        return lookup(column.astype(int).tolist(), self.tap.value)
+
+    def held(self, value: Value, *, init: int = 0, reset: bool = False) -> Signal:
+        """A register of the held stage, which takes `value` whenever the sequencer advances."""
+        register = Signal(value.shape(), init=init, reset_less=not reset, name="held")
+        with self._m.If(self.advance):
+            self._m.d.sync += register.eq(value)
+        return register
+
+
+class _ReplayingCounter:
+    """Like `Counter`, but at the end of a pass that `replays` it goes back to where that pass began."""
+
+    def __init__(self, m: Module, count: int, step: Value, ends_pass: Value, replays: Value) -> None:
+        self.value = Signal(index_shape(count), name="replaying")
         self.last = self.value == count - 1
-        self.wraps = step & self.last & ~again
-        following = Mux(ends & again, start, Mux(self.last, 0, self.value + 1))
+        self.wraps = step & self.last & ~replays
+        pass_start = Signal(index_shape(count))
+        following = Mux(ends_pass & replays, pass_start, Mux(self.last, 0, self.value + 1))
         with m.If(step):
             m.d.sync += self.value.eq(following)
-        with m.If(step & ends):
-            m.d.sync += start.eq(following)
+        with m.If(step & ends_pass):
+            m.d.sync += pass_start.eq(following)
 
 
-def _counter(m: Module, count: int, step: Value, ends: Value, again: Value, replays: bool) -> Counter | _Replaying:
-    return _Replaying(m, count, step, ends, again) if replays else Counter(m, count, step, "step")
+def _pass_counter(
+    m: Module, fold: Fold, count: int, step: Value, *, ends_pass: Value, replays: Value
+) -> Counter | _ReplayingCounter:
+    """A counter that runs through one pass after another. Only a fused pool needs it to go back."""
+    return _ReplayingCounter(m, count, step, ends_pass, replays) if fold.work.pool else Counter(m, count, step, "index")
 
 
 def _times(counter: Counter, factor: int) -> Value:
-    """A table, because synthesis would spend a DSP on a product."""
+    """The counter's value times a constant. It is a table, because synthesis would spend a DSP on a product."""
     return counter.value if factor == 1 else lookup(range(0, counter.count * factor, factor), counter.value)

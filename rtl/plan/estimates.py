@@ -1,166 +1,239 @@
-"""What a stage will take of the chip, without synthesis. DSPs and block RAM are counted; LUTs are estimated."""
+"""What a stage will take of the chip, without synthesis. DSPs and block RAM are counted; LUTs are estimated.
+
+The LUTs follow the circuits in `blocks/`. Constants that no circuit explains are fitted to Yosys's results, which
+`bench/planner.py` compares them with.
+"""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, lru_cache
-from typing import TypeVar
+from typing import assert_never
 
+from ...targets.cells import Bits
 from ...targets.family import Family
 from ...targets.resources import Resources
-from ..blocks.branches import Branch
-from ..blocks.lookup import Table
-from ..blocks.multipliers import Logarithmic, Radix4
-from ..blocks.pooling import LONGEST_SHIFT_REGISTER, Pooling
-from ..blocks.requantiser import Requantiser
-from ..blocks.storage import Memories, mux_luts
-from ..blocks.streams import Regrouping
-from .folding import CELL_OUTPUTS, Fold
-from .weight_words import weight_rom
+from .folding import PES_PER_CELL, Fold
+from .memories import Memories, mux_luts
+from .multipliers import Logarithmic, Radix4
+from .roms import RequantiserRom, weight_rom
+from .stages import LONGEST_SHIFT_REGISTER, ArrayStage, Branch, FusedPool, PoolStage, Stage, TableStage, WidthConversion
 
-Result = TypeVar("Result")
+per_fold = lru_cache(maxsize=4096)
+"""The planner asks about the same few thousand folds many times."""
 
-_ADDER_ENDS = 3  # a carry chain spends cells on getting in and out
+_CARRY_ENDS = 3  # A carry chain spends this many cells on getting in and out.
+_SMALL_CONTROL_LUTS = 20  # The handshake and counters of a width converter, a join or an SPRAM's port.
+_SKID_CONTROL_LUTS = 4
+_STAGE_CONTROL_LUTS = 130
+_STAGE_CONTROL_REGISTERS = 30
+_LANE_CONTROL_REGISTERS = 6
+_REPLAY_CONTROL_LUTS = 90  # The sequencer's extra counters for a fused pool.
+_LUTS_PER_LISTED_TAP = 0.6
+_SEQUENCER_ADDERS = 6  # These and its registers are as wide as the line buffer's address.
+_SEQUENCER_REGISTERS = 4
+_STEP_FLAGS = 4  # They travel down the array in registers.
+_COUNTERS_PER_QUEUE = 5
+_LUTS_PER_COUNTER_BIT = 1.5
+_LUTS_PER_POOLED_BIT = 2.6  # A comparison and a multiplexer.
+_LUTS_PER_ILM_BIT = 7.0  # For each stage, and each bit of either operand.
+_USUAL_MULTIPLIER_BITS = 4  # The requantiser's multiplier, where the numbers are not looked at.
+_USUAL_WEIGHT_BITS = 8  # A DSP's product is registered at the width of its activation and this.
 
 
-def per_fold(function: Callable[..., Result]) -> Callable[..., Result]:
-    """The planner asks about the same few thousand folds many times."""
-    return lru_cache(maxsize=4096)(function)
-
-
-@per_fold
-def stage_resources(fold: Fold, lanes_in: int) -> Resources:
+def stage_resources(stage: Stage) -> Resources:
     """Looks at the ROMs' contents, which makes the block RAM exact."""
-    table, memories = Requantiser(fold).table, fold.memories
-    weights = _weight_store(fold)
-    if weights.brams:
-        weights = replace(weights, brams=memories.rom_blocks(weight_rom(fold)))
-    roms = weights + replace(memories.rom(*table.shape).cost, brams=memories.rom_blocks(table))
-    regrouping = Regrouping(fold.work.source.channels, lanes_in, fold.word_lanes)
-    regroup = Resources(_regroup_luts(regrouping, fold.work.inputs.bits, memories.family))
-    regroup += Resources((lanes_in * fold.work.inputs.bits + 4) * memories.registered)
-    return _scaled(_without_roms(fold) + roms + regroup, memories.family)
+    match stage:
+        case ArrayStage():
+            branches = (_branch(branch, stage.fold.memories) for branch in stage.branches)
+            return sum(branches, _array_stage(stage.fold, stage.conversion))
+        case PoolStage():
+            return _pool_stage(stage)
+        case TableStage():
+            return _table_stage(stage)
+        case FusedPool():
+            return Resources()
+        case _:
+            assert_never(stage)
 
 
 @per_fold
 def rough_resources(fold: Fold) -> Resources:
-    """Quick enough to rank many folds."""
-    table = fold.memories.rom(fold.beats_per_pixel, fold.lanes * (fold.work.accumulator.bits + 4))
-    return _scaled(_without_roms(fold) + _weight_store(fold) + table.cost, fold.memories.family)
-
-
-def _scaled(cost: Resources, family: Family) -> Resources:
-    return replace(cost, luts=round(cost.luts * family.lut_scale))
-
-
-def _weight_store(fold: Fold) -> Resources:
-    if rom := fold.loaded_rom:
-        return Resources(round(rom.width * (rom.words_per_row + mux_luts(rom.words_per_row))) + 20, sprams=rom.blocks)
-    return fold.memories.rom(*fold.weight_rom_shape).cost
-
-
-def pool_resources(pooling: Pooling) -> Resources:
-    total, width = Resources(), pooling.lanes * pooling.values.bits
-    for sweep in pooling.sweeps:
-        registers = sweep.run - 1
-        if registers > LONGEST_SHIFT_REGISTER:
-            total, registers = total + pooling.memories.ram(sweep.run - 2, width).cost + _counter(sweep.run), 1
-        total += _counter(sweep.run) + _counter(sweep.extent) + _counter(sweep.window)
-        total += Resources(round(width * (2.6 + registers * pooling.memories.family.luts_per_flip_flop)))
-    return _scaled(total, pooling.memories.family)
-
-
-def table_resources(table: Table) -> Resources:
-    memories, contents = table.memories, table.contents
-    rom = replace(memories.rom(*contents.shape).cost, brams=memories.rom_blocks(contents))
-    queue = _queue(table.queue_depth, table.lanes * table.outputs.bits, memories)
-    return _scaled(rom * table.lanes + queue, memories.family)
-
-
-def branch_resources(branch: Branch, memories: Memories) -> Resources:
-    bits, regrouping = branch.values.bits, branch.regrouping
-    joining = Resources(_regroup_luts(regrouping, bits, memories.family) + regrouping.lanes_out * bits + 20)
-    return _scaled(_queue(branch.depth, regrouping.lanes_out * bits, memories) + joining, memories.family)
-
-
-def _queue(depth: int, width: int, memories: Memories) -> Resources:
-    return memories.ram(depth, width).cost + _counter(depth) * 5
+    """Lays out no ROM, and so is quick enough to rank many folds."""
+    requantiser_bits = fold.output_lanes * (fold.work.accumulator.bits + _USUAL_MULTIPLIER_BITS)
+    requantiser_rom = fold.memories.rom(fold.beats_per_pixel, requantiser_bits).cost
+    return _scaled(_without_roms(fold) + _weight_store(fold) + requantiser_rom, fold.memories.family)
 
 
 def logic_product_luts(fold: Fold) -> float:
-    """One multiplier in logic, with the adders that join it to the sum."""
-    logic, activation_bits = fold.work.logic, fold.work.inputs.bits
-    if isinstance(logic, Logarithmic):
-        return logic.stages * (activation_bits + fold.work.weights.bits) * 7.0
-    assert isinstance(logic, Radix4)
-    return _radix4_luts(logic, activation_bits)
-
-
-def _offset_saving(fold: Fold) -> float:
-    """In one pixel lane: what the offset multipliers save, less their shared sum and its adders."""
-    logic, bits = fold.work.offset_logic, fold.work.inputs.bits
-    if not logic or not fold.offset_outputs:
-        return 0
-    each = fold.inputs * (logic_product_luts(fold) - _radix4_luts(logic, bits)) - dsp_product_luts(fold)
-    return len(fold.offset_outputs) * each - (fold.inputs + 2 * len(logic.digits) - 5) * (bits + 2 + _ADDER_ENDS)
+    """The LUTs of one multiplier in logic, with the adders that join it to the sum."""
+    match logic := fold.work.logic:
+        case Logarithmic():
+            return logic.stages * (logic.activations.bits + logic.weights.bits) * _LUTS_PER_ILM_BIT
+        case Radix4():
+            return _radix4_luts(logic)
+        case _:
+            assert_never(logic)
 
 
 def dsp_product_luts(fold: Fold) -> float:
-    return fold.work.inputs.bits + fold.work.weights.bits + _ADDER_ENDS + 2
+    """The LUTs of the adder that joins a DSP's product to the sum."""
+    return fold.work.input_range.bits + fold.work.weight_range.bits + 2 + _CARRY_ENDS
 
 
-@cache
-def _radix4_luts(multiplier: Radix4, operand_bits: int) -> float:
-    selects = sum(1 + (digits.high - digits.low > 3) for digits in multiplier.digits)
-    return selects * (operand_bits + 1.5) + len(multiplier.digits) * (operand_bits + 3 + _ADDER_ENDS)
+@per_fold
+def _array_stage(fold: Fold, conversion: WidthConversion) -> Resources:
+    memories = fold.memories
+    weights = _weight_store(fold)
+    if weights.brams:
+        weights = _exact_rom(weight_rom(fold), memories)
+    intake_luts = _converter_luts(conversion, fold.work.input_range.bits, memories.family)
+    if memories.registered:
+        intake_luts += conversion.lanes_in * fold.work.input_range.bits + _SKID_CONTROL_LUTS
+    roms = weights + _exact_rom(RequantiserRom(fold).contents, memories)
+    return _scaled(_without_roms(fold) + roms + Resources(intake_luts), memories.family)
+
+
+def _pool_stage(stage: PoolStage) -> Resources:
+    family = stage.memories.family
+    width = stage.lanes * stage.values.bits
+    total = Resources()
+    for sweep in stage.sweeps:
+        registers = sweep.run - 1
+        if registers > LONGEST_SHIFT_REGISTER:
+            total += stage.memories.ram(sweep.run - 2, width).cost + _counter(sweep.run)
+            registers = 1
+        total += _counter(sweep.run) + _counter(sweep.extent) + _counter(sweep.window)
+        total += Resources(round(width * (_LUTS_PER_POOLED_BIT + registers * family.luts_per_flip_flop)))
+    return _scaled(total, family)
+
+
+def _table_stage(stage: TableStage) -> Resources:
+    queue = _queue(stage.queue_depth, stage.lanes * stage.output_range.bits, stage.memories)
+    return _scaled(_exact_rom(stage.contents, stage.memories) * stage.lanes + queue, stage.memories.family)
+
+
+def _branch(branch: Branch, memories: Memories) -> Resources:
+    width = branch.conversion.lanes_out * branch.values.bits
+    luts = _converter_luts(branch.conversion, branch.values.bits, memories.family) + width + _SMALL_CONTROL_LUTS
+    return _scaled(_queue(branch.fifo_depth, width, memories) + Resources(luts), memories.family)
 
 
 @per_fold
 def _without_roms(fold: Fold) -> Resources:
-    work, memories = fold.work, fold.memories
-    input_bits, sum_bits, address_bits = work.inputs.bits, work.accumulator.bits, fold.line_buffer_depth.bit_length()
+    """The line buffer, sequencer, array and drain of a stage."""
+    memories = fold.memories
+    sum_bits = fold.work.accumulator.bits
     on_dsps = sum(map(len, fold.dsp_groups[: fold.dsp_units]))
-    in_logic = fold.outputs * fold.inputs - on_dsps
-    columns = fold.outputs * fold.passes_per_slot
+    lane_luts, lane_registers = _pixel_lane_logic(fold, on_dsps)
+    luts, registers = _shared_logic(fold, on_dsps)
+    registers += fold.pixel_lanes * lane_registers
+    luts += fold.pixel_lanes * lane_luts + registers * memories.family.luts_per_flip_flop
 
-    lane_luts = in_logic * logic_product_luts(fold) + on_dsps * dsp_product_luts(fold) - _offset_saving(fold)
-    lane_luts += fold.outputs * (sum_bits - input_bits - work.weights.bits + 2) + address_bits + _ADDER_ENDS
-    lane_registers = fold.word_lanes * input_bits * (2 + math.ceil(fold.outputs / CELL_OUTPUTS)) + address_bits + 6
-    lane_registers += fold.outputs * (fold.inputs * work.weights.bits + sum_bits) + on_dsps * 16
+    line_buffer = memories.buffer(fold.line_buffer_depth, fold.word_bits).cost
+    slots = memories.buffer(fold.slots, sum_bits).cost * (fold.pe * fold.passes_per_slot)
+    lane = line_buffer + slots + Resources(dsps=fold.dsp_units)
+    # The last layer's 32-bit scores are mostly copies of their sign, which synthesis does not store.
+    queued_bits = fold.output_lanes * min(fold.work.output_range.bits, sum_bits + _USUAL_MULTIPLIER_BITS)
+    queue = memories.ram(fold.queue_depth, queued_bits).cost
+    return lane * fold.pixel_lanes + queue + Resources(round(luts) + _stage_counter_luts(fold))
+
+
+def _pixel_lane_logic(fold: Fold, on_dsps: int) -> tuple[float, int]:
+    """The LUTs and the registers of one pixel lane, of whose products `on_dsps` need no multiplier in logic."""
+    work = fold.work
+    sum_bits = work.accumulator.bits
+    address_bits = fold.line_buffer_depth.bit_length()
+    in_logic = fold.pe * fold.simd - on_dsps
+
+    luts = in_logic * logic_product_luts(fold) + on_dsps * dsp_product_luts(fold) - _offset_saving(fold)
+    # Each product has paid for an adder of its own width, so an accumulator costs only its further bits.
+    luts += fold.pe * (sum_bits - work.input_range.bits - work.weight_range.bits + 2)
+    luts += address_bits + _CARRY_ENDS
     if work.pool:
-        lane_luts += fold.outputs * (2 * sum_bits + _ADDER_ENDS)
-    lane = memories.buffer(fold.line_buffer_depth, fold.word_lanes * input_bits).cost
-    lane += memories.buffer(fold.slots, sum_bits).cost * columns
+        luts += fold.pe * (2 * sum_bits + _CARRY_ENDS)
 
-    taps = sum(work.pass_steps(fold.outputs)[: fold.listed_passes])
-    encoded = (in_logic - len(fold.offset_outputs) * fold.inputs) * (work.weights.bits > 2)
-    luts = encoded * (work.weights.bits + _ADDER_ENDS) + taps * 0.6 + 6 * address_bits + 130 + 90 * bool(work.pool)
-    luts += fold.lanes * sum_bits * mux_luts(fold.pixels * fold.beats_per_slot)
-    luts += fold.lanes * (_radix4_luts(work.rescaler, sum_bits) + 3 * sum_bits)
-    registers = fold.lanes * sum_bits * 2 + 4 * address_bits + 4 * fold.array_latency + 30
-    luts += fold.pixels * lane_luts + (registers + fold.pixels * lane_registers) * memories.family.luts_per_flip_flop
+    activation_registers = fold.word_bits * (2 + math.ceil(fold.pe / PES_PER_CELL))
+    pe_registers = fold.pe * (fold.simd * work.weight_range.bits + sum_bits)
+    dsp_registers = on_dsps * (max(work.input_range.bits, 8) + _USUAL_WEIGHT_BITS)
+    return luts, activation_registers + pe_registers + dsp_registers + address_bits + _LANE_CONTROL_REGISTERS
 
-    counted = (
-        fold.words_per_tap,
-        taps,
-        len(fold.pass_cycles) // fold.listed_passes,
-        fold.block_cycles,
-        fold.grid.width * fold.words_per_pixel,
-    )
-    counted += (fold.beats_per_pixel, fold.slots, fold.slots, *[fold.grid.height] * 3, *[fold.queue_depth] * 2)
-    total = sum(map(_counter, counted), lane * fold.pixels + Resources(round(luts), fold.pixels * fold.dsp_units))
-    return total + memories.ram(fold.queue_depth, fold.lanes * min(work.outputs.bits, sum_bits + 4)).cost
+
+def _shared_logic(fold: Fold, on_dsps: int) -> tuple[float, int]:
+    """The LUTs and the registers that a stage has once: its weight encoders, sequencer and drain."""
+    work = fold.work
+    sum_bits = work.accumulator.bits
+    address_bits = fold.line_buffer_depth.bit_length()
+    # A weight of one radix-4 digit is its own code, as is any weight of an offset multiplier.
+    encoders = (fold.pe - len(fold.offset_pes)) * fold.simd - on_dsps if work.weight_range.bits > 2 else 0
+
+    luts = encoders * (work.weight_range.bits + _CARRY_ENDS) + _listed_taps(fold) * _LUTS_PER_LISTED_TAP
+    luts += _SEQUENCER_ADDERS * address_bits + _STAGE_CONTROL_LUTS + (_REPLAY_CONTROL_LUTS if work.pool else 0)
+    luts += fold.output_lanes * sum_bits * mux_luts(fold.pixel_lanes * fold.beats_per_slot)
+    add_shift_and_clip = 3 * sum_bits
+    luts += fold.output_lanes * (_radix4_luts(work.rescaler) + add_shift_and_clip)
+
+    registers = 2 * fold.output_lanes * sum_bits + _SEQUENCER_REGISTERS * address_bits
+    return luts, registers + _STEP_FLAGS * fold.array_latency + _STAGE_CONTROL_REGISTERS
+
+
+def _stage_counter_luts(fold: Fold) -> int:
+    sequencer = fold.words_per_tap, _listed_taps(fold), fold.table_repeats, fold.block_cycles, fold.ring.height
+    line_buffer = fold.ring.words_per_row, fold.ring.height, fold.ring.height
+    drain = fold.beats_per_pixel, fold.slots, fold.slots, fold.queue_depth, fold.queue_depth
+    return sum(_counter(count).luts for count in (*sequencer, *line_buffer, *drain))
+
+
+def _listed_taps(fold: Fold) -> int:
+    return sum(fold.work.pass_tap_counts(fold.pe)[: fold.listed_passes])
+
+
+def _offset_saving(fold: Fold) -> float:
+    """The LUTs that one pixel lane's offset multipliers save, less their shared sum and its adders."""
+    logic = fold.work.offset_logic
+    if not logic or not fold.offset_pes:
+        return 0
+    saved_by_a_pe = fold.simd * (logic_product_luts(fold) - _radix4_luts(logic)) - dsp_product_luts(fold)
+    # Adding the activations takes `simd - 1` adders. Each digit of the offset past its first takes a double-width one.
+    shared_adders = fold.simd - 1 + 2 * (len(logic.digits) - 2)
+    return len(fold.offset_pes) * saved_by_a_pe - shared_adders * (logic.activations.bits + 2 + _CARRY_ENDS)
+
+
+@cache
+def _radix4_luts(multiplier: Radix4) -> float:
+    """Each digit selects a multiple of the operand, and adds it. A digit with five values needs two LUTs a bit."""
+    bits = multiplier.activations.bits
+    selectors = sum(2 if digit.high - digit.low > 3 else 1 for digit in multiplier.digits)
+    return selectors * (bits + 1.5) + len(multiplier.digits) * (bits + 3 + _CARRY_ENDS)
+
+
+def _weight_store(fold: Fold) -> Resources:
+    if rom := fold.spram_rom:
+        luts = round(rom.width * (rom.words_per_row + mux_luts(rom.words_per_row))) + _SMALL_CONTROL_LUTS
+        return Resources(luts, sprams=len(rom.blocks))
+    return fold.memories.rom(*fold.weight_rom_shape).cost
+
+
+def _exact_rom(contents: Bits, memories: Memories) -> Resources:
+    return replace(memories.rom(*contents.shape).cost, brams=memories.rom_blocks(contents))
+
+
+def _queue(depth: int, width: int, memories: Memories) -> Resources:
+    return memories.ram(depth, width).cost + _counter(depth) * _COUNTERS_PER_QUEUE
 
 
 @cache
 def _counter(count: int) -> Resources:
-    return Resources(round(1.5 * (count - 1).bit_length()) + 3 if count > 1 else 0)
+    return Resources(round(_LUTS_PER_COUNTER_BIT * (count - 1).bit_length()) + _CARRY_ENDS if count > 1 else 0)
 
 
-def _regroup_luts(regrouping: Regrouping, bits: int, family: Family) -> int:
+def _converter_luts(conversion: WidthConversion, bits: int, family: Family) -> int:
     luts = 0.0
-    if regrouping.gathered > 1:
-        luts += regrouping.gathered * (1 + regrouping.lanes_in * bits * family.luts_per_flip_flop) + 20
-    if regrouping.scattered > 1:
-        luts += regrouping.scattered * regrouping.lanes_out * bits + 20
+    if conversion.gathered > 1:
+        luts += conversion.gathered * (1 + conversion.lanes_in * bits * family.luts_per_flip_flop) + _SMALL_CONTROL_LUTS
+    if conversion.scattered > 1:
+        luts += conversion.scattered * conversion.lanes_out * bits + _SMALL_CONTROL_LUTS
     return round(luts)
+
+
+def _scaled(cost: Resources, family: Family) -> Resources:
+    return replace(cost, luts=round(cost.luts * family.lut_scale))

@@ -1,4 +1,16 @@
-"""How a layer is folded onto a MAC array: its schedule, sizes and cycles. No hardware here."""
+"""How a layer is folded onto a MAC array: its sizes, its schedule and its cycles.
+
+The array works through these nested loops, one step each cycle:
+
+    for each output row
+      for each block: `pixel_lanes` neighbouring output pixels
+        for each pass: `pe` neighbouring output channels
+          for each position in a fused pool's window (only one without such a pool)
+            for each tap that any of the pass's kernels has
+              for each word: `simd` input channels
+
+A pass's finished sums wait in a slot until the drain has requantised them.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,66 +19,83 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.layers import Shape
 from ...core.network import Integers
-from ..blocks.dsps import DSP_LATENCY, Dsp
-from ..blocks.loaded import LoadedRom
-from ..blocks.logic import select_latency
-from ..blocks.multipliers import Multiplier
-from ..blocks.storage import Memories
+from .memories import Memories, select_latency
+from .multipliers import MAX_PRODUCT_LATENCY, DspMultiplier, Multiplier, Product
+from .spram import SpramRom
 from .workload import Workload
 
-CELL_OUTPUTS = 4
-"""An activation reaches this many multipliers at once, and the next cell a cycle later."""
+CREDIT_LATENCY = 4
+"""The most cycles from emptying a slot, or a place in a queue, to being able to claim it again."""
+PES_PER_CELL = 4
+"""An activation reaches this many PEs at once, and the next cell of PEs a cycle later."""
+
+_MOST_RADIX4_TERMS = 4  # An 8-bit weight has four digits.
+_FETCH_LATENCY = 8  # From claiming a slot to operands at the array, at most: sequencer, ROM and credits.
+_QUEUE_HEADROOM = 1.5  # A queue of flip-flops is sized for this many times its stage's mean output rate.
+
+# Where offset multipliers break even. These follow from `estimates._offset_saving` for 8-bit activations.
+_SHARED_SUM_COST = 1.4  # The shared sum of the activations costs what this many PEs save.
+_EXTRA_ADDER_COST = 1.6  # Adding that sum in one PE costs what this many of its products save.
+_LEAST_SAVING = 4  # The saving must exceed that of this many products.
 
 
 class Unit(NamedTuple):
-    """One multiplier or DSP block in each pixel lane."""
+    """One multiplier or DSP block. Every pixel lane has the same ones."""
 
     multiplier: Multiplier
-    products: tuple[tuple[int, int], ...]
-    """Each as (output lane, input lane)."""
+    products: tuple[Product, ...]
+
+
+class Ring(NamedTuple):
+    """An input map as the line buffer holds it: row after row of words."""
+
+    height: int
+    width: int
+    words_per_pixel: int
+
+    @property
+    def words_per_row(self) -> int:
+        return self.width * self.words_per_pixel
+
+
+class IdleLanes(NamedTuple):
+    """How many PEs, and how many of the last SIMD lanes, have no weight in some steps."""
+
+    pes: int
+    simd: int
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Each cycle multiplies `inputs` channels of one tap for `outputs` kernels at `pixels` neighbouring pixels.
-
-    In a depthwise layer `inputs` is 1, and each output lane has an input channel of its own.
-    """
+    """One layer's array. It makes `pixel_lanes * pe * simd` products each cycle; PE and SIMD are as in FINN."""
 
     work: Workload
     memories: Memories
-    pixels: int
-    outputs: int
-    inputs: int
-    lanes: int
-    """Values in a beat of the output stream; it divides `outputs` or is a multiple of it."""
+    pixel_lanes: int
+    """The neighbouring output pixels that are computed at once. It divides the output's width."""
+    pe: int
+    """The output channels that are computed at once."""
+    simd: int
+    """The input channels that a PE multiplies at once. In a depthwise layer it is 1, and each PE has its own."""
+    output_lanes: int
+    """The values in a beat of the output stream. It divides `pe`, or is a multiple of it."""
     dsp_units: int = 0
+    """How many of `dsp_groups` get a DSP block, in each pixel lane."""
     first_spram: int | None = None
     """Where the weights begin in SPRAM, if that is where they are."""
 
+    # The schedule
+
     @property
     def multipliers(self) -> int:
-        return self.pixels * self.outputs * self.inputs
-
-    @property
-    def word_lanes(self) -> int:
-        """The channels in one of the line buffer's words."""
-        return self.outputs if self.work.depthwise else self.inputs
-
-    @cached_property
-    def words_per_pixel(self) -> int:
-        return self.work.pixels_per_tap * math.ceil(self.work.source.channels / self.word_lanes)
-
-    @property
-    def words_per_tap(self) -> int:
-        return 1 if self.work.depthwise else self.words_per_pixel
+        return self.pixel_lanes * self.pe * self.simd
 
     @cached_property
     def pass_cycles(self) -> list[int]:
-        words = self.words_per_tap * self.work.replays
-        return [steps * words for steps in self.work.pass_steps(self.outputs)]
+        """The cycles of each pass in a block, with its replays."""
+        words_per_tap = self.words_per_tap * self.work.replays
+        return [taps * words_per_tap for taps in self.work.pass_tap_counts(self.pe)]
 
     @cached_property
     def listed_passes(self) -> int:
@@ -74,163 +103,205 @@ class Fold:
         passes = len(self.pass_cycles)
         return self.passes_per_slot if self.work.uniform and passes % self.passes_per_slot == 0 else passes
 
+    @property
+    def table_repeats(self) -> int:
+        """How often the sequencer goes through its table in one block."""
+        return len(self.pass_cycles) // self.listed_passes
+
     @cached_property
     def block_cycles(self) -> int:
-        """A block is all channels of `pixels` output pixels."""
         return sum(self.pass_cycles)
 
     @property
     def cycles(self) -> int:
-        return self.work.result.pixels // self.pixels * self.block_cycles
+        """The cycles that the array needs for one image."""
+        return self.work.result.pixels // self.pixel_lanes * self.block_cycles
 
     @property
     def intake_cycles(self) -> int:
         """With at least this many cycles for an image, the line buffer takes pixels as fast as they come."""
         return self.work.arrivals * math.ceil(self.work.source.channels / self.word_lanes)
 
-    @property
-    def beats_per_pixel(self) -> int:
-        return math.ceil(self.work.result.channels / self.lanes)
+    # The line buffer
 
     @property
-    def grid(self) -> Shape:
-        """The line buffer's rows, pixels in a row, and words in a pixel."""
-        return self.work.map._replace(channels=self.words_per_pixel)
+    def word_lanes(self) -> int:
+        """The channels in one of the line buffer's words."""
+        return self.pe if self.work.depthwise else self.simd
+
+    @property
+    def word_bits(self) -> int:
+        return self.word_lanes * self.work.input_range.bits
+
+    @cached_property
+    def words_per_pixel(self) -> int:
+        return self.work.pixels_per_tap * math.ceil(self.work.source.channels / self.word_lanes)
+
+    @property
+    def words_per_tap(self) -> int:
+        """A depthwise pass reads only the word that holds its own channels."""
+        return 1 if self.work.depthwise else self.words_per_pixel
+
+    @property
+    def ring(self) -> Ring:
+        return Ring(self.work.map.height, self.work.map.width, self.words_per_pixel)
 
     @cached_property
     def line_buffer_depth(self) -> int:
+        """This is a power of two, so that addresses wrap by themselves."""
         words = self.work.buffered_rows * self.work.map.width * self.words_per_pixel
         return 1 << max(words + self.latency - 1, 1).bit_length()
 
     @property
     def line_latency(self) -> int:
-        """From the line buffer's address to the first pixel lane's word."""
-        return 1 + self.memories.buffer_latency(self.line_buffer_depth, self.word_lanes * self.work.inputs.bits)
+        """The cycles from the line buffer's address to the first pixel lane's word."""
+        return 1 + self.memories.buffer_latency(self.line_buffer_depth, self.word_bits)
+
+    # The multipliers
 
     @cached_property
-    def dsp(self) -> Dsp:
-        return Dsp(self.work.inputs, self.work.weights, self.memories.family.dsp)
+    def dsp(self) -> DspMultiplier:
+        return DspMultiplier(self.work.input_range, self.work.weight_range, self.memories.family.dsp)
 
     @cached_property
-    def dsp_groups(self) -> list[tuple[tuple[int, int], ...]]:
-        """The products that a DSP block could take, fullest blocks first."""
+    def dsp_groups(self) -> list[tuple[Product, ...]]:
+        """The products that each DSP block could take, fullest blocks first. No block spans two cells."""
         if self.work.numbers.mac.stages or not self.work.mults:
             return []
-        groups = [
-            tuple((first + output, source) for output, source in group)
-            for first in range(0, self.outputs, CELL_OUTPUTS)
-            for group in self.dsp.groups(min(CELL_OUTPUTS, self.outputs - first), self.inputs, self.work.depthwise)
-        ]
+        cells = [range(self.pe)[first : first + PES_PER_CELL] for first in range(0, self.pe, PES_PER_CELL)]
+        groups = [group for cell in cells for group in self.dsp.groups(cell, self.simd, self.work.depthwise)]
         return sorted(groups, key=len, reverse=True)
 
     @cached_property
-    def offset_outputs(self) -> range:
-        """The output lanes that use `work.offset_logic`: those without a DSP, if they repay the shared sum."""
-        first = max((output + 1 for group in self.dsp_groups[: self.dsp_units] for output, _ in group), default=0)
-        pays = self.work.offset_logic and (self.outputs - first - 1.4) * (self.inputs - 1.6) > 4
-        return range(first if pays and self.inputs > 1 else self.outputs, self.outputs)
+    def offset_pes(self) -> range:
+        """The PEs that use `work.offset_logic`: those without a DSP, if they repay the shared sum."""
+        first = max((product.pe + 1 for group in self.dsp_groups[: self.dsp_units] for product in group), default=0)
+        saving = (self.pe - first - _SHARED_SUM_COST) * (self.simd - _EXTRA_ADDER_COST)
+        pays = self.work.offset_logic and self.simd > 1 and saving > _LEAST_SAVING
+        return range(first, self.pe) if pays else range(0)
 
     @cached_property
     def units(self) -> list[Unit]:
         on_dsps = self.dsp_groups[: self.dsp_units]
         taken = {product for group in on_dsps for product in group}
-        rest = [product for product in np.ndindex(self.outputs, self.inputs) if product not in taken]
-        logic = dict.fromkeys(self.offset_outputs, self.work.offset_logic)
-        in_logic = [Unit(logic.get(product[0]) or self.work.logic, (product,)) for product in rest]
-        return [Unit(self.dsp, group) for group in on_dsps] + in_logic
-
-    @property
-    def binary(self) -> bool:
-        return self.work.weights == (-1, 1)
-
-    @property
-    def idle_lanes(self) -> tuple[int, int]:
-        """How many output lanes, and how many of the last input lanes, sometimes have no weight."""
-        return 0 if self.work.uniform else self.outputs, -self.work.depth % self.inputs
-
-    @property
-    def weight_rom_shape(self) -> tuple[int, int]:
-        count = self.outputs * self.inputs
-        return self.block_cycles // self.work.replays, count + sum(
-            self.idle_lanes
-        ) if self.binary else count * self.work.weights.bits
-
-    @property
-    def loaded_rom(self) -> LoadedRom | None:
-        return None if self.first_spram is None else LoadedRom(*self.weight_rom_shape)
-
-    @cached_property
-    def schedule(self) -> Integers:
-        """The weights in the order of use: cycles of a block, output lanes, input lanes."""
-        work, pass_taps = self.work, self.work.pass_taps(self.outputs)
-        spare_outputs, spare_inputs = -work.result.channels % self.outputs, -work.depth % self.inputs
-        weights = np.pad(work.numbers.weights, [(0, 0), (0, 0), (0, 0), (0, spare_inputs)])
-        weights = np.pad(weights, [(0, spare_outputs), (0, 0), (0, 0), (0, 0)], mode="edge")
-        passes = weights.reshape(len(pass_taps), self.outputs, *pass_taps.shape[1:], -1, self.inputs)
-        return passes.transpose(0, 2, 3, 4, 1, 5)[pass_taps].reshape(-1, self.outputs, self.inputs).astype(np.int64)
+        units = [Unit(self.dsp, group) for group in on_dsps]
+        for pe in range(self.pe):
+            logic = self.work.offset_logic if self.work.offset_logic and pe in self.offset_pes else self.work.logic
+            products = (Product(pe, lane) for lane in range(self.simd))
+            units += [Unit(logic, (product,)) for product in products if product not in taken]
+        return units
 
     @property
     def shortfall(self) -> Integers:
         """For each output channel, what its accumulator lacks of the true sum."""
-        missing = np.zeros_like(self.schedule)
+        missing = np.zeros_like(self.ordered_weights)
         for unit in self.units:
             for product in unit.products:
-                missing[:, *product] = unit.multiplier.shortfall(self.schedule[:, *product])
-        starts = np.cumsum([0, *self.pass_cycles[:-1]]) // self.work.replays
-        return np.add.reduceat(missing.sum(axis=2), starts).ravel()[: self.work.result.channels]
+                missing[:, *product] = unit.multiplier.shortfall(self.ordered_weights[:, *product])
+        pass_starts = np.cumsum([0, *self.pass_cycles[:-1]]) // self.work.replays
+        return np.add.reduceat(missing.sum(axis=2), pass_starts).ravel()[: self.work.result.channels]
+
+    # The weights
+
+    @cached_property
+    def ordered_weights(self) -> Integers:
+        """The weights in the order of use: steps of a block without its replays, PEs, SIMD lanes."""
+        pass_taps = self.work.pass_taps(self.pe)
+        spare_pes = -self.work.result.channels % self.pe
+        spare_lanes = -self.work.depth % self.simd
+        weights = np.pad(self.work.numbers.weights, [(0, 0), (0, 0), (0, 0), (0, spare_lanes)])
+        weights = np.pad(weights, [(0, spare_pes), (0, 0), (0, 0), (0, 0)], mode="edge")
+        # The axes are pass, PE, tap row, tap column, word and SIMD lane.
+        by_pass = weights.reshape(len(pass_taps), self.pe, *pass_taps.shape[1:], -1, self.simd)
+        return np.moveaxis(by_pass, 1, 4)[pass_taps].reshape(-1, self.pe, self.simd).astype(np.int64)
+
+    @property
+    def binary(self) -> bool:
+        """Whether each weight is -1 or 1, and so is stored as its sign."""
+        return self.work.weight_range == (-1, 1)
+
+    @property
+    def idle_lanes(self) -> IdleLanes:
+        return IdleLanes(pes=0 if self.work.uniform else self.pe, simd=-self.work.depth % self.simd)
+
+    @property
+    def weight_rom_shape(self) -> tuple[int, int]:
+        """The depth and width of `roms.weight_rom`."""
+        weights = self.pe * self.simd
+        width = weights + sum(self.idle_lanes) if self.binary else weights * self.work.weight_range.bits
+        return self.block_cycles // self.work.replays, width
+
+    @property
+    def spram_rom(self) -> SpramRom | None:
+        return None if self.first_spram is None else SpramRom(*self.weight_rom_shape, self.first_spram)
+
+    # The slots and the drain
+
+    @property
+    def beats_per_pixel(self) -> int:
+        return math.ceil(self.work.result.channels / self.output_lanes)
 
     @property
     def passes_per_slot(self) -> int:
-        """Finished sums wait in slots, each holding at least one beat for every pixel lane."""
-        return max(1, self.lanes // self.outputs)
+        """A slot holds at least one output beat for each pixel lane, so it has a bank for each of this many passes."""
+        return max(1, self.output_lanes // self.pe)
 
     @property
     def beats_per_slot(self) -> int:
-        return max(1, self.outputs // self.lanes)
+        """The output beats that a slot holds for each pixel lane."""
+        return max(1, self.pe // self.output_lanes)
 
-    @property
-    def slots_per_block(self) -> int:
-        return math.ceil(len(self.pass_cycles) / self.passes_per_slot)
+    @cached_property
+    def slots(self) -> int:
+        """There are enough of them that the array never waits for one."""
+        round_trip = self.latency + CREDIT_LATENCY
+        # With one pixel lane and one pass to a slot, the drain can empty each slot as soon as it is full.
+        if self.pixel_lanes == self.passes_per_slot == 1:
+            cycles_per_beat = max(1, (self.drain_latency + CREDIT_LATENCY) / self.queue_depth)
+            if min(self.pass_cycles) >= round_trip + self.beats_per_slot * cycles_per_beat:
+                return 1
+            if min(self.pass_cycles) == max(self.pass_cycles):
+                return 2 + math.ceil(round_trip / self.pass_cycles[0])
+        # Otherwise one block's slots fill while another's are drained, and more are under way between them.
+        slots_per_block = math.ceil(len(self.pass_cycles) / self.passes_per_slot)
+        return math.ceil((2 + round_trip / self.block_cycles) * slots_per_block)
+
+    @cached_property
+    def queue_depth(self) -> int:
+        """Room for the beats under way. Without LUT RAM each place is dear, so a stage with few beats gets less."""
+        round_trip = self.drain_latency + CREDIT_LATENCY
+        if self.memories.family.has_lut_ram:
+            return 1 << (round_trip - 1).bit_length()
+        busy = min(1, _QUEUE_HEADROOM * self.pixel_lanes * self.beats_per_pixel / self.block_cycles)
+        return math.ceil(round_trip * busy)
+
+    # The latencies
 
     @cached_property
     def array_latency(self) -> int:
-        """From operands at the first cell to sums written by the last, at most."""
-        skew = self.pixels - 1 + (self.outputs - 1) // CELL_OUTPUTS
-        terms = self.inputs * max(4, 2 * self.work.numbers.mac.stages)
-        return skew + 1 + DSP_LATENCY + (terms - 1).bit_length() + 1 + bool(self.work.pool)
+        """The most cycles from operands at the first cell to sums written by the last."""
+        skew = self.pixel_lanes - 1 + (self.pe - 1) // PES_PER_CELL
+        multiply = 1 + MAX_PRODUCT_LATENCY
+        terms = self.simd * max(_MOST_RADIX4_TERMS, 2 * self.work.numbers.mac.stages)
+        adder_tree = (terms - 1).bit_length()
+        accumulate = 2 if self.work.pool else 1
+        return skew + multiply + adder_tree + accumulate
 
     @property
     def slot_latency(self) -> int:
+        """The cycles from a slot's number to its sums."""
         return self.memories.buffer_latency(self.slots, self.work.accumulator.bits) if self.slots > 1 else 1
 
     @cached_property
     def drain_latency(self) -> int:
-        """From reading a slot to having its values in the queue, at most."""
-        muxes = select_latency(self.beats_per_slot) + select_latency(self.pixels)
-        return 2 + self.memories.registered + muxes + len(self.work.rescaler.digits).bit_length() + 3
+        """The most cycles from starting to read a slot to having its values in the queue."""
+        read = 3 if self.memories.registered else 2
+        choose_beat = select_latency(self.beats_per_slot) + select_latency(self.pixel_lanes)
+        rescale = len(self.work.rescaler.digits).bit_length()
+        shift_clip_and_write = 3
+        return read + choose_beat + rescale + shift_clip_and_write
 
     @property
     def latency(self) -> int:
-        """From claiming a slot to being able to read it, at most."""
-        return self.array_latency + 8 + 2 * self.memories.registered
-
-    @cached_property
-    def queue_depth(self) -> int:
-        """Room for the beats under way. A stage that seldom gives one needs little, which counts without LUT RAM."""
-        round_trip = self.drain_latency + 4
-        if self.memories.family.has_lut_ram:
-            return 1 << (round_trip - 1).bit_length()
-        busy = min(1, 1.5 * self.pixels * self.beats_per_pixel / self.block_cycles)
-        return math.ceil(round_trip * busy)
-
-    @cached_property
-    def slots(self) -> int:
-        """Enough that the array never waits for one."""
-        cycles_per_beat = max(1, (self.drain_latency + 4) / self.queue_depth)
-        if self.pixels == self.passes_per_slot == 1:
-            if min(self.pass_cycles) >= self.latency + 4 + self.beats_per_slot * cycles_per_beat:
-                return 1
-            if min(self.pass_cycles) == max(self.pass_cycles):
-                return 2 + math.ceil((self.latency + 4) / self.pass_cycles[0])
-        blocks = 2 + (self.latency + 4) / self.block_cycles
-        return math.ceil(blocks * self.slots_per_block)
+        """The most cycles from claiming a slot to being able to read it."""
+        return self.array_latency + _FETCH_LATENCY + (2 if self.memories.registered else 0)

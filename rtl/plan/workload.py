@@ -3,139 +3,200 @@
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple, TypeGuard, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...core.costs import layer_mults
 from ...core.graph import Graph
-from ...core.layers import AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Shape, Summing, Weighted, Window
+from ...core.layers import Add, AveragePool, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Shape, Summing, Window
 from ...core.network import Integers, Interval, Network, Parameters
-from ..blocks.multipliers import Logarithmic, Multiplier, Radix4
+from .multipliers import Logarithmic, LogicMultiplier, Radix4
 
-_MOST_OUTPUTS = 128
+ArrayLayer = Summing | MaxPool
+_MOST_PES = 128
+_STRIDES_AHEAD = 3  # A line buffer holds this many strides' rows beyond a window, so that no stage waits for another.
+_OFFSET_WEIGHT_BITS = (4, 6, 8)  # Only at these widths does the top radix-4 digit have a fifth value to save.
 
 
-def array_layers(graph: Graph) -> list[Summing | MaxPool]:
-    """Lookups, and max-pools whose windows tile the map, work on the stream as it passes."""
-    streamed = [layer for layer in graph.layers if isinstance(layer, MaxPool) and layer.tiles]
-    return [layer for layer in graph.layers if not isinstance(layer, Lookup) and layer not in streamed]
+def runs_on_array(layer: Layer) -> TypeGuard[ArrayLayer]:
+    """Lookups, and max-pools whose windows tile the map, need no array: they work on the stream as it passes."""
+    match layer:
+        case Conv() | Dense() | AveragePool() | Add():
+            return True
+        case MaxPool():
+            return not layer.tiles
+        case Lookup():
+            return False
+        case _:
+            assert_never(layer)
+
+
+def array_layers(graph: Graph) -> list[ArrayLayer]:
+    return list(filter(runs_on_array, graph.layers))
+
+
+class RowsRead(NamedTuple):
+    """For each output row, the first input row that it needs and the last that it waits for."""
+
+    first: Integers
+    last: Integers
 
 
 class Workload:
-    """A dense layer is a 1x1 convolution over one very deep pixel; pools and adds are depthwise convolutions."""
+    """Every layer as a convolution: a dense layer is 1x1 over one very deep pixel, and pools and adds are depthwise.
 
-    def __init__(self, network: Network, layer: Summing | MaxPool, fuses_pools: bool = False) -> None:
+    With `fuses_pools`, a convolution takes over the max-pool behind it. It then computes each pooling window's pixels
+    in turn and keeps the largest sum, so `window` and `result` are those of both layers together.
+    """
+
+    def __init__(self, network: Network, layer: ArrayLayer, fuses_pools: bool = False) -> None:
         graph = network.graph
-        self.layer, self.name, self.depthwise = layer, layer.name, layer.depthwise
-        self.source, self.result, self.window = graph.source_shape(layer), graph.shapes[layer.name], graph.window(layer)
-        self.inputs, self.outputs = network.operands(layer), network.ranges[layer.name]
+        self.layer = layer
+        self.name = layer.name
+        self.depthwise = layer.depthwise
+        self.is_last = layer.name == graph.output
+        self.source = graph.source_shape(layer)
+        self.result = graph.shapes[layer.name]
+        self.input_range = network.operands(layer)
+        self.output_range = network.ranges[layer.name]
+        self.window = graph.window(layer)
+        self.map = self.source
+        """What the window slides over."""
         self.taps: NDArray[np.bool_] = graph.taps(layer)
-        self.takes_maximum = isinstance(layer, MaxPool)
-        if isinstance(layer, MaxPool):
-            self.numbers, self.sum_range = _passing(self.taps, self.inputs), self.inputs
-        else:
-            self.numbers = network.parameters[layer.name]
-            low, high = (bound - self.numbers.bias for bound in network.sum_bounds(layer))
-            self.sum_range = Interval(int(low.min()), int(high.max()))
-        self.weights = Interval.of_weights(self.numbers.weight_bits)
-        if isinstance(layer, MaxPool | AveragePool):
-            self.weights = Interval(1, 1)
+        """For each output channel, the places in the window that its kernel covers."""
+
+        self.takes_maximum = False
+        self.mults = 0
+        """The multiplications by learnt weights for one image. Only those may go to DSPs."""
+        self.weight_range = Interval(1, 1)
+        match layer:
+            case MaxPool():
+                self.takes_maximum = True
+                self.numbers = _identity(self.taps, self.input_range)
+            case AveragePool():
+                self.numbers = network.parameters[layer.name]
+            case Add():
+                self.numbers = network.parameters[layer.name]
+                self.weight_range = Interval.of_weights(self.numbers.weight_bits)
+            case Conv() | Dense():
+                self.numbers = network.parameters[layer.name]
+                self.weight_range = Interval.of_weights(self.numbers.weight_bits)
+                self.mults = layer_mults(graph, layer)
+            case _:
+                assert_never(layer)
+        self.sum_range = self.input_range if isinstance(layer, MaxPool) else _sum_range_without_bias(network, layer)
         self.depth = self.numbers.weights.shape[3]
         """The input channels that one kernel sees."""
         self.products = int(self.taps.sum()) * self.depth * self.result.pixels
-        self.mults = layer_mults(graph, layer) if isinstance(layer, Weighted) else 0
+        """The cycles that a single multiplier would need for one image."""
+
         self.pixels_per_tap = 1
         if isinstance(layer, Dense):
-            self.taps, self.pixels_per_tap, self.window = self.taps[:, :1, :1], self.source.pixels, Window((1, 1))
-        self.pool = _fused_pool(graph, layer.name) if fuses_pools else None
-        """Each pixel lane then computes a pooling window's pixels in turn, and only their maximum is requantised."""
-        self.positions, self.position_step = self.pool.size if self.pool else (1, 1), self.window.stride
-        if self.pool:
-            axes = list(zip(self.window.size, self.window.stride, self.positions, strict=True))
-            (height, down), (width, across) = ((side + (n - 1) * step, n * step) for side, step, n in axes)
-            self.result, self.window = (
-                graph.shapes[self.pool.name],
-                Window((height, width), (down, across), self.window.padding),
-            )
-        self.replays = math.prod(self.positions)
+            self.pixels_per_tap = self.source.pixels
+            self.map = Shape(1, 1, self.source.channels)
+            self.window = Window((1, 1))
+            self.taps = self.taps[:, :1, :1]
         self.uniform = bool((self.taps == self.taps[0]).all())
-        self.is_last = layer.name == graph.output
+        """Whether all kernels have the same shape."""
+
+        self.pool = _fused_pool(graph, layer.name) if fuses_pools else None
+        self.pool_size: Kernel = self.pool.size if self.pool else (1, 1)
+        self.own_stride = self.window.stride
+        """The layer's stride without the pool, which is the distance between the positions in a pooling window."""
+        self.replays = math.prod(self.pool_size)
+        """How often each pass runs: once for each position in a pooling window."""
+        if self.pool:
+            self.result = graph.shapes[self.pool.name]
+            self.window = _window_with_pool(self.window, self.pool_size)
+
         self.arrivals = layer.arity * max(_arrivals(graph, name, fuses_pools) for name in layer.inputs)
+        """The input pixels for one image, counted at the pace of their fastest burst."""
         self._pass_taps: dict[int, NDArray[np.bool_]] = {}
-        self._pass_steps: dict[int, list[int]] = {}
+        self._pass_tap_counts: dict[int, list[int]] = {}
 
-        self.logic: Multiplier = Radix4(self.inputs, self.weights)
-        if self.numbers.mac.stages:
-            self.logic = Logarithmic(self.inputs, self.weights, self.numbers.mac)
+    def pass_taps(self, pe: int) -> NDArray[np.bool_]:
+        """For each pass over `pe` neighbouring output channels, the taps that any of their kernels has."""
+        if pe not in self._pass_taps:
+            self._pass_taps[pe] = np.logical_or.reduceat(self.taps, np.arange(0, len(self.taps), pe))
+        return self._pass_taps[pe]
 
-    def pass_taps(self, outputs: int) -> NDArray[np.bool_]:
-        """For each pass over `outputs` neighbouring channels, the taps that any of them has."""
-        if outputs not in self._pass_taps:
-            self._pass_taps[outputs] = np.logical_or.reduceat(self.taps, np.arange(0, len(self.taps), outputs))
-        return self._pass_taps[outputs]
-
-    def pass_steps(self, outputs: int) -> list[int]:
-        """How many taps each pass has."""
-        if outputs not in self._pass_steps:
-            self._pass_steps[outputs] = self.pass_taps(outputs).sum(axis=(1, 2)).tolist()
-        return self._pass_steps[outputs]
+    def pass_tap_counts(self, pe: int) -> list[int]:
+        if pe not in self._pass_tap_counts:
+            self._pass_tap_counts[pe] = self.pass_taps(pe).sum(axis=(1, 2)).tolist()
+        return self._pass_tap_counts[pe]
 
     @cached_property
-    def output_counts(self) -> list[int]:
-        """The output lanes worth trying. Where all kernels are alike, only the fewest for each number of passes are."""
-        counts, channels = range(1, min(len(self.taps), _MOST_OUTPUTS) + 1), len(self.taps)
-        return [n for n in counts if not self.uniform or n == math.ceil(channels / math.ceil(channels / n))]
+    def pe_choices(self) -> list[int]:
+        """The numbers of PEs worth trying. With uniform kernels, that is the fewest for each number of passes."""
+        channels = len(self.taps)
+        choices = range(1, min(channels, _MOST_PES) + 1)
+        return [pe for pe in choices if not self.uniform or pe == math.ceil(channels / math.ceil(channels / pe))]
 
     @cached_property
     def block_taps(self) -> Integers:
-        """For each of `output_counts`, the taps in all passes."""
-        return (
-            np.array([sum(self.pass_steps(count)) for count in self.output_counts]) * self.pixels_per_tap * self.replays
-        )
+        """For each of `pe_choices`, the input pixels that a pixel lane visits in one block."""
+        return np.array([sum(self.pass_tap_counts(pe)) for pe in self.pe_choices]) * self.pixels_per_tap * self.replays
 
     @cached_property
-    def map(self) -> Shape:
-        """What the window slides over."""
-        return Shape(1, 1, self.source.channels) if isinstance(self.layer, Dense) else self.source
-
-    @cached_property
-    def rows_read(self) -> tuple[Integers, Integers]:
-        """For each output row, the first input row that it needs and the last that it waits for."""
+    def rows_read(self) -> RowsRead:
         tops = np.arange(self.result.height) * self.window.stride[0] - self.window.padding[0]
         last = np.minimum(tops + self.window.size[0], self.map.height) - 1
-        last[-1] = self.map.height - 1
-        return tops.clip(min=0), last
+        last[-1] = self.map.height - 1  # Rows below the last window must still pass before the next image.
+        return RowsRead(tops.clip(min=0), last)
 
     @cached_property
     def buffered_rows(self) -> int:
-        """A window's rows, and enough ahead of them that neither this stage nor the last one ever waits."""
-        step = self.window.stride[0]
-        between_images = max(0, self.map.height - self.result.height * step)
-        return min(self.window.size[0] + between_images + 3 * step, 2 * self.map.height)
+        stride = self.window.stride[0]
+        between_images = max(0, self.map.height - self.result.height * stride)
+        return min(self.window.size[0] + between_images + _STRIDES_AHEAD * stride, 2 * self.map.height)
+
+    @cached_property
+    def logic(self) -> LogicMultiplier:
+        """The multiplier for every product that gets no DSP."""
+        if self.numbers.mac.stages:
+            return Logarithmic(self.input_range, self.weight_range, self.numbers.mac)
+        return Radix4(self.input_range, self.weight_range)
 
     @cached_property
     def offset_logic(self) -> Radix4 | None:
-        """The smaller multiplier that needs a shared sum of the activations beside it, where there is one."""
-        even = self.numbers.weight_bits in (4, 6, 8) and isinstance(self.logic, Radix4) and not self.depthwise
-        return replace(self.logic, less_offset=True) if even and isinstance(self.logic, Radix4) else None
+        """A smaller multiplier, where there is one. It needs a sum of the activations, which all PEs share."""
+        if isinstance(self.logic, Radix4) and self.numbers.weight_bits in _OFFSET_WEIGHT_BITS and not self.depthwise:
+            return replace(self.logic, less_offset=True)
+        return None
 
     @cached_property
     def accumulator(self) -> Interval:
-        """Without the bias, and whichever share of the multipliers falls short. Spare lanes can double their count."""
-        every_weight = np.arange(self.weights.low, self.weights.high + 1)
-        most = max(int(logic.shortfall(every_weight).max()) for logic in (self.logic, self.offset_logic or self.logic))
+        """The range of a sum without its bias, whichever of its multipliers fall short."""
+        every_weight = np.arange(self.weight_range.low, self.weight_range.high + 1)
+        most = max(int(logic.shortfall(every_weight).max()) for logic in (self.logic, self.offset_logic) if logic)
+        # SIMD lanes past the last channel fall short too, and they can double the number of products.
         return Interval(self.sum_range.low - 2 * most * self.numbers.weights[0].size, self.sum_range.high)
 
     @cached_property
     def rescaler(self) -> Radix4:
+        """The requantiser's multiplier."""
         return Radix4(self.accumulator, Interval(0, max(1, int(self.numbers.multiplier.max()))))
 
 
-def _passing(taps: NDArray[np.bool_], values: Interval) -> Parameters:
+def _identity(taps: NDArray[np.bool_], values: Interval) -> Parameters:
     """Numbers that change no value, with a padding that is never the maximum."""
     ones = np.ones(len(taps), np.int64)
-    return Parameters(taps[..., None].astype(np.int8), 0 * ones, 2 * ones, ones, 1, values.bits, pad=values.low * ones)
+    return Parameters(
+        weights=taps[..., None].astype(np.int8),
+        bias=0 * ones,
+        multiplier=2 * ones,
+        shift=ones,
+        weight_bits=1,
+        output_bits=values.bits,
+        pad=values.low * ones,
+    )
+
+
+def _sum_range_without_bias(network: Network, layer: Summing) -> Interval:
+    low, high = (bound - network.parameters[layer.name].bias for bound in network.sum_bounds(layer))
+    return Interval(int(low.min()), int(high.max()))
 
 
 def _fused_pool(graph: Graph, name: str) -> MaxPool | None:
@@ -143,11 +204,21 @@ def _fused_pool(graph: Graph, name: str) -> MaxPool | None:
     return pool if pool and pool.tiles and pool.size != (1, 1) and isinstance(graph.layer(name), Conv) else None
 
 
+def _window_with_pool(window: Window, pool_size: Kernel) -> Window:
+    """What one pooled pixel sees of the convolution's input."""
+    height, width = (window.size[axis] + (pool_size[axis] - 1) * window.stride[axis] for axis in (0, 1))
+    down, across = (pool_size[axis] * window.stride[axis] for axis in (0, 1))
+    return Window((height, width), (down, across), window.padding)
+
+
 def _arrivals(graph: Graph, name: str, fuses_pools: bool) -> int:
-    """Behind a pool, pixels come only during the last row of each window, and so that much faster."""
-    layer: Layer | None = graph.layer(name)
-    if isinstance(layer, Lookup):
-        return _arrivals(graph, layer.inputs[0], fuses_pools)
-    if isinstance(layer, MaxPool) and layer.tiles and not (fuses_pools and _fused_pool(graph, layer.inputs[0])):
-        return math.ceil(graph.source_shape(layer).pixels / layer.size[1])
-    return graph.shapes[name].pixels
+    """Behind a streamed pool, pixels come only during the last row of each window, and so that much faster."""
+    match layer := graph.layer(name):
+        case Lookup():
+            return _arrivals(graph, layer.inputs[0], fuses_pools)
+        case MaxPool() if layer.tiles and not (fuses_pools and _fused_pool(graph, layer.inputs[0])):
+            return math.ceil(graph.source_shape(layer).pixels / layer.size[1])
+        case None | Conv() | Dense() | AveragePool() | Add() | MaxPool():
+            return graph.shapes[name].pixels
+        case _:
+            assert_never(layer)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from evo_export.core import BadInput, CheckFailed, LinkFailed, golden
 from evo_export.core.vectors import synthetic_images
-from evo_export.fpga import Device, Project, WireFormat, simulated_board
+from evo_export.fpga import Device, Project, simulated_board
 from evo_export.fpga.protocol import END, decode, encode
 from evo_export.rtl import core_verilog
 from evo_export.rtl.plan import plan
@@ -87,7 +87,7 @@ def test_scores_the_self_test_and_the_cycle_counter(board):
 @pytest.mark.parametrize("fault", ["lose byte", "flip bit", "lose frame", "lose end", "lose reply byte"])
 def test_it_recovers(board, fault):
     with board.connect() as device:
-        device.timeout, device._line = 2, Cable(device._line, fault, at=4)
+        device.timeout, device._port.line = 2, Cable(device._port.line, fault, at=4)
         assert (device.scores(IMAGES) == golden.run(NETWORK, IMAGES)).all()
     assert device.retries >= 1
 
@@ -127,7 +127,7 @@ def test_the_line_stays_full_behind_a_slow_usb_bridge():
 def test_a_core_slower_than_the_line_is_paced():
     network = random_network(chain((8, 8, 1), [(5, 5)] * 12, (4, 4), 3))
     project = project_for(network, 10)
-    assert WireFormat(network).request_period(project.plan.images_per_s, 3_000_000) > 100
+    assert project.wire_format.request_period(project.plan.images_per_s) > 100
     with simulated_board(project) as board, board.connect() as device:
         assert (device.scores(IMAGES) == golden.run(network, IMAGES)).all()
     assert device.retries == 0

@@ -5,16 +5,17 @@ from unittest.mock import patch
 
 import numpy as np
 from evo_export.core import EvoExportError
-from evo_export.fpga import Device, WireFormat
-from evo_export.fpga.protocol import END, HELLO, IDENTITY, MEASUREMENT, VERSION, decode, encode
+from evo_export.fpga import Device
+from evo_export.fpga.links import Uart
+from evo_export.fpga.protocol import END, HELLO, IDENTITY, MEASUREMENT, VERSION, WireFormat, decode, encode
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import digits_network
 
 NETWORK = digits_network()
-LAYOUT = WireFormat(NETWORK)
+FORMAT = WireFormat(NETWORK, Uart(3_000_000))
 hellos = st.builds(
-    lambda clock, cycles, passed: IDENTITY.pack(VERSION, LAYOUT.model_hash, clock) + MEASUREMENT.pack(cycles, passed),
+    lambda clock, cycles, passed: IDENTITY.pack(VERSION, FORMAT.model_hash, clock) + MEASUREMENT.pack(cycles, passed),
     st.sampled_from([48_000_000, 0, 2**32 - 1]),
     st.sampled_from([800, 0, 1]),
     st.sampled_from([True, True, False]),

@@ -2,22 +2,25 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from amaranth.hdl import Module, Signal
+from amaranth.hdl import Fragment, Module, Signal
+from amaranth.lib import stream, wiring
 from amaranth.sim import Simulator
 from evo_export.core import Mac, Shape, golden
 from evo_export.core.network import Interval
 from evo_export.core.vectors import synthetic_images
 from evo_export.rtl.blocks.logic import shape_of
-from evo_export.rtl.blocks.multipliers import Logarithmic, Radix4
-from evo_export.rtl.blocks.pooling import MaxPoolStage, Pooling
-from evo_export.rtl.blocks.stage import MacStage
-from evo_export.rtl.blocks.storage import Memories
-from evo_export.rtl.blocks.streams import Regroup, Regrouping
+from evo_export.rtl.blocks.mac_stage import MacStage
+from evo_export.rtl.blocks.multipliers import circuit_of
+from evo_export.rtl.blocks.pooling import StreamingPool
+from evo_export.rtl.blocks.streams import WidthConverter
+from evo_export.rtl.blocks.streams import chain as chain_streams
 from evo_export.rtl.blocks.sums import add_up
 from evo_export.rtl.plan.folding import Fold
+from evo_export.rtl.plan.memories import Memories
+from evo_export.rtl.plan.multipliers import Logarithmic, Radix4
+from evo_export.rtl.plan.stages import ArrayStage, PoolStage, WidthConversion
 from evo_export.rtl.plan.workload import Workload, array_layers
 from evo_export.targets.ecp5 import ECP5
-from evo_export.targets.family import Family
 from evo_export.targets.xc7 import XC7
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -32,7 +35,8 @@ def all_products(multiplier):
     m, weights = Module(), np.arange(multiplier.weights.low, multiplier.weights.high + 1)
     activations = np.arange(multiplier.activations.low, multiplier.activations.high + 1)
     a, w = Signal(shape_of(multiplier.activations)), Signal(shape_of(multiplier.weights))
-    (terms,) = multiplier.terms(m, [multiplier.encode_activation(m, a)], multiplier.encode_weights(m, [w]))
+    circuit = circuit_of(multiplier)
+    (terms,) = circuit.terms(m, [circuit.encode_activation(m, a)], circuit.encode_weights(m, [w]))
     total, found = add_up(m, terms), []
     m.d.sync += Signal().eq(0)
 
@@ -48,7 +52,7 @@ def all_products(multiplier):
     simulator.add_clock(1e-6)
     simulator.add_testbench(bench)
     simulator.run()
-    table = np.array(found[total.time :][: len(activations) * len(weights)]).reshape(-1, len(weights))
+    table = np.array(found[total.latency :][: len(activations) * len(weights)]).reshape(-1, len(weights))
     return activations[:, None], weights, table + multiplier.shortfall(weights)
 
 
@@ -66,11 +70,13 @@ def test_a_multiplier_in_logic_is_right_for_all_pairs(activations, bits, stages)
 
 @settings(max_examples=30)
 @given(st.integers(1, 13), small, small, seeds)
-def test_regrouping_keeps_every_channel(channels, lanes_in, lanes_out, seed):
+def test_a_width_converter_keeps_every_channel(channels, lanes_in, lanes_out, seed):
     if lanes_in == lanes_out or min(lanes_in, lanes_out) >= channels:
         lanes_in, lanes_out, channels = 1, lanes_out + 1, channels + 1  # otherwise it is only wires
     maps = np.random.default_rng(seed).integers(-128, 128, (9, channels))
-    found, _ = run_block(Regroup(SIGNED_BYTES, Regrouping(channels, lanes_in, lanes_out)), maps, maps, seed=seed)
+    found, _ = run_block(
+        WidthConverter(SIGNED_BYTES, WidthConversion(channels, lanes_in, lanes_out)), maps, maps, seed=seed
+    )
     assert (found == maps).all()
 
 
@@ -80,14 +86,23 @@ def test_pooling_takes_each_windows_maximum(rows, columns, channels, lanes, size
     shape = Shape(rows + 2, columns + 1, channels)
     maps = np.random.default_rng(seed).integers(-128, 128, (3, *shape))
     windows = np.lib.stride_tricks.sliding_window_view(maps, size, axis=(1, 2))[:, :: size[0], :: size[1]]
-    pool = MaxPoolStage(Pooling("pool", shape, size, SIGNED_BYTES, lanes, Memories(ECP5, 60)))
+    pool = StreamingPool(PoolStage(shape, size, SIGNED_BYTES, lanes, Memories(ECP5, 60)))
     assert (run_block(pool, maps, windows.max(axis=(4, 5)), seed=seed)[0] == windows.max(axis=(4, 5))).all()
+
+
+def test_streams_of_unequal_width_are_not_joined():
+    m = Module()
+    with pytest.raises(wiring.ConnectionError, match="width"):
+        chain_streams(m, stream.Signature(9).create(), {}, stream.Signature(8).flip().create())
+    Fragment.get(m, None)  # Amaranth warns of a module that is never used.
 
 
 def run_stage(network, fold, lanes_in, **options):
     values = golden.trace(network, synthetic_images(network.graph.input_shape, 3))
     expected = values[(fold.work.pool or fold.work).name]
-    found, cycles = run_block(MacStage(fold, lanes_in), values[fold.work.layer.inputs[0]], expected, **options)
+    found, cycles = run_block(
+        MacStage(ArrayStage(fold, lanes_in)), values[fold.work.layer.inputs[0]], expected, **options
+    )
     assert (found == expected).all()
     return cycles
 
@@ -102,7 +117,7 @@ def test_any_fold_gives_the_golden_values_under_stalls(seed, data):
     pixels = data.draw(st.sampled_from([n for n in (1, 2, 3, 4) if work.result.width % n == 0]))
     outputs, inputs = data.draw(st.integers(1, min(6, work.result.channels))), data.draw(st.integers(1, work.depth))
     lanes = data.draw(st.sampled_from([1, outputs, 2 * outputs]))
-    family = Family(**vars(XC7) | {"has_lut_ram": data.draw(st.booleans())})
+    family = replace(XC7, has_lut_ram=data.draw(st.booleans()))
     memories = Memories(family, data.draw(st.sampled_from([0, 10**9])))
     fold = Fold(work, memories, pixels, outputs, inputs, lanes)
     run_stage(
@@ -116,8 +131,8 @@ def test_any_fold_gives_the_golden_values_under_stalls(seed, data):
 @pytest.mark.parametrize(("bits", "dsps"), [(4, 0), (4, 6), (8, 0)])
 def test_offset_multipliers_and_their_shared_sum_give_the_golden_values(bits, dsps):
     network = random_network(chain((2, 2, 9), [(1, 1)] * 3 + [(1, 3)] * 4, 2), bits=bits)
-    fold = Fold(Workload(network, network.graph.layers[0]), Memories(XC7, 60), 2, 6, 5, lanes=1, dsp_units=dsps)
-    assert len(fold.offset_outputs) == (0 if dsps else 6)
+    fold = Fold(Workload(network, network.graph.layers[0]), Memories(XC7, 60), 2, 6, 5, output_lanes=1, dsp_units=dsps)
+    assert len(fold.offset_pes) == (0 if dsps else 6)
     run_stage(network, fold, 2)
 
 
@@ -132,6 +147,8 @@ def test_a_fused_pool_gives_the_golden_values_in_the_predicted_cycles(pixels, ou
 
 def test_a_stage_spends_a_cycle_only_on_taps_that_exist():
     network = random_network(chain((4, 4, 2), [(5, 1), (1, 1), (1, 3), (3, 3)], 2))
-    fold = Fold(Workload(network, network.graph.layers[0]), Memories(XC7, 60), pixels=2, outputs=1, inputs=2, lanes=1)
+    fold = Fold(
+        Workload(network, network.graph.layers[0]), Memories(XC7, 60), pixel_lanes=2, pe=1, simd=2, output_lanes=1
+    )
     *_, second, third = run_stage(network, fold, 2, stalls=0)[63::64]
     assert third - second == fold.cycles == 16 * (5 + 1 + 3 + 9) // 2

@@ -1,0 +1,87 @@
+"""The circuits of RAMs and ROMs, each in the style that the plan's `Memories` chooses for it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from amaranth.hdl import Cat, Const, Module, Value
+from amaranth.lib.memory import Memory
+
+from ...targets.cells import Bits, RegisteredRam, Write
+from ...targets.family import Family
+from ..plan.memories import Memories, Style, varying_bits
+from .logic import delay, select, wire
+
+
+def build_ram(m: Module, memories: Memories, depth: int, width: int) -> tuple[Any, Any]:
+    """A write port, and a read port with one cycle of latency. Never read the word that is being written."""
+    styles: dict[Style, Mapping[str, str]] = {
+        Style.BLOCK: {"ram_style": "block"},
+        Style.DISTRIBUTED: {"ram_style": "distributed"},
+        Style.LOGIC: memories.family.logic_ram_attributes,
+    }
+    attributes = {**styles[memories.ram(depth, width).style], "no_rw_check": 1}
+    memory = Memory(shape=width, depth=max(depth, 2), init=[], attrs=attributes)
+    m.submodules += memory
+    return memory.write_port(), memory.read_port()
+
+
+def build_buffer(m: Module, memories: Memories, depth: int, write: Write, address: Value) -> Value:
+    """The word at `address`, `memories.buffer_latency` cycles later."""
+    if memories.buffer(depth, len(write.word)).style is Style.REGISTERED_BLOCK:
+        return _registered_ram(memories.family).read(m, depth, address, write)
+    writer, reader = build_ram(m, memories, depth, len(write.word))
+    m.d.comb += [writer.en.eq(write.enable), writer.addr.eq(write.address), writer.data.eq(write.word)]
+    m.d.comb += reader.addr.eq(address)
+    return reader.data
+
+
+def build_rom(m: Module, memories: Memories, contents: Bits, address: Value) -> Value:
+    """The word at `address`, `memories.rom_latency` cycles later."""
+    family = memories.family
+    if memories.rom(*contents.shape).style is Style.LOGIC:
+        return _read(m, family, Style.LOGIC, contents, address)
+    banks = memories.banks(contents)
+    if memories.registered:
+        # The blocks can lie all over the chip, so their address has a whole cycle to get there.
+        address = delay(m, address)
+        words = [_read(m, family, Style.REGISTERED_BLOCK, bank, address) for bank in banks]
+    else:
+        # A block RAM's output is slow, so it goes straight to a register.
+        words = [delay(m, _read(m, family, Style.BLOCK, bank, address)) for bank in banks]
+    if len(banks) == 1:
+        return words[0]
+    bank_number = address[_address_bits(banks[0]) :]
+    return select(m, words, delay(m, bank_number, 2))
+
+
+def _read(m: Module, family: Family, style: Style, contents: Bits, address: Value) -> Value:
+    """Only the bits that differ between words are stored."""
+    varying = varying_bits(contents)
+    word: list[Value] = [Const(bit, 1) for bit in contents[0].tolist()]
+    if varying.any():
+        stored = _read_stored(m, family, style, contents[:, varying], address)
+        for index, place in enumerate(np.flatnonzero(varying)):
+            word[place] = stored[index]
+    return wire(m, Cat(word))
+
+
+def _read_stored(m: Module, family: Family, style: Style, contents: Bits, address: Value) -> Value:
+    if style is Style.REGISTERED_BLOCK:
+        return _registered_ram(family).read(m, len(contents), address[: _address_bits(contents)], contents)
+    words = [int.from_bytes(row, "little") for row in np.packbits(contents, axis=1, bitorder="little")]
+    attributes = {Style.BLOCK: {"rom_style": "block"}, Style.LOGIC: family.logic_rom_attributes}[style]
+    memory = Memory(shape=contents.shape[1], depth=len(words), init=words, attrs=attributes)
+    m.submodules += memory
+    port = memory.read_port()
+    m.d.comb += port.addr.eq(address)
+    return port.data
+
+
+def _address_bits(contents: Bits) -> int:
+    return (len(contents) - 1).bit_length()
+
+
+def _registered_ram(family: Family) -> RegisteredRam:
+    assert family.registered_ram, "the planner asks for registered memories only where the chip has them"
+    return family.registered_ram

@@ -1,0 +1,181 @@
+"""Finds a fold for every layer, given a budget of cycles for an image and the room on the chip.
+
+The slowest stage sets the core's pace, so every layer gets the same budget and takes the cheapest array that meets it.
+If the result does not fit, block RAM is made dearer and the layers choose again; after that, weights move to SPRAM.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from ...core.network import Network
+from ...targets.boards import Board
+from ...targets.resources import RESOURCE_NAMES, Resources
+from .array_sizes import ArraySize, leanest_arrays
+from .core_plan import Plan, input_lanes
+from .estimates import dsp_product_luts, logic_product_luts, per_fold, rough_resources
+from .folding import Fold
+from .memories import Memories
+from .workload import Workload, array_layers
+
+_LARGE_DESIGN = 300  # Above this many multipliers, pools are fused and long wires get registers of their own.
+_LUTS_PER_BLOCK = (60, 200, 700, 2500, 10**9)  # The prices of a block RAM that are tried, until there are enough.
+_FEWEST_LUTS_PER_MULTIPLIER = 8  # No multiplier in logic is smaller, which bounds how fast a chip can be.
+_BISECTION_TOLERANCE = 1.01
+_HOPELESS_LUT_SHARE = 1.1
+_ROUGH_EXCESS_BRAMS = 4  # A rough count is seldom further above the exact one.
+
+# What `_price` adds to a fold's own LUTs, in LUTs.
+_MULTIPLIER_PRICE = 120  # This weighs against idle multipliers, even where DSPs are spare.
+_OUTPUT_LANE_PRICE = 100  # A wide output stream costs the next stages too.
+_SPRAM_PRICE = 300
+_HIGHEST_BRAM_PRICE = 5000
+
+Choices = Mapping[Workload, list[ArraySize]]
+"""The arrays on which each layer meets the budget, in the order of the layers."""
+
+
+class FoldSearch:
+    """In all methods `room` is what the core may use of the chip, and `cycles` is the budget for one image."""
+
+    def __init__(self, network: Network, board: Board) -> None:
+        self.network = network
+        self.board = board
+        layers = array_layers(network.graph)
+        self._unfused = [Workload(network, layer) for layer in layers]
+        self._fused = [Workload(network, layer, fuses_pools=True) for layer in layers]
+        self._mults = sum(work.mults for work in self._unfused)
+        self._folds: dict[tuple[object, ...], Fold] = {}
+        self.ample_cycles = 2 * max(max(work.products, work.arrivals * work.source.channels) for work in self._unfused)
+        """A budget that every layer meets with a single multiplier."""
+
+    def within(self, room: Resources, cycles: int) -> Plan | None:
+        """The first candidate that fits, if any does."""
+        for attempt, candidate in enumerate(self._candidates(room, cycles)):
+            # The rough figure rules most plans out before their ROMs are laid out.
+            rough = sum(map(rough_resources, candidate.folds.values()), Resources())
+            if attempt == 0 and rough.luts > _HOPELESS_LUT_SHARE * room.luts:
+                return None  # Later candidates spare block RAM, which only takes more LUTs.
+            plausible = rough.luts <= room.luts and rough.brams <= room.brams + _ROUGH_EXCESS_BRAMS
+            if plausible and max(_shares(candidate.resources, room).values()) <= 1:
+                return candidate
+        return None
+
+    def smallest(self, room: Resources) -> Plan | None:
+        return self.within(room, self.ample_cycles)
+
+    def fastest(self, room: Resources, enough_cycles: int = 1) -> Plan | None:
+        """Bisects the budget to within a percent, but does not try to be faster than `enough_cycles`."""
+        if found := self.within(room, enough_cycles):
+            return found
+        best = self.smallest(room)
+        if not best:
+            return None
+        most_multipliers = room.luts // _FEWEST_LUTS_PER_MULTIPLIER + 2 * room.dsps
+        too_few = max(1, enough_cycles, self._mults // most_multipliers)
+        while best.cycles_per_image > too_few * _BISECTION_TOLERANCE + 1:
+            cycles = max(too_few + 1, math.isqrt(too_few * best.cycles_per_image))
+            if found := self.within(room, cycles):
+                best = found
+            else:
+                too_few = cycles
+        return best
+
+    def obstacle(self, room: Resources, cycles: int) -> str:
+        """Says why `within` found nothing: the resource that runs out, and the layer that takes most of it."""
+        candidates = list(self._candidates(room, cycles))
+        if not candidates:
+            stuck = next((work.name for work in self._unfused if not leanest_arrays(work, cycles)), "the input")
+            return f"{stuck} cannot pass its values on in {cycles} cycles"
+        closest = min(candidates, key=lambda candidate: max(_shares(candidate.resources, room).values()))
+        shares = _shares(closest.resources, room)
+        kind = max(shares, key=shares.__getitem__)
+        by_layer = {name: getattr(cost, kind) for name, cost in closest.layer_resources.items()}
+        layer = max(by_layer, key=by_layer.__getitem__)
+        taken = by_layer[layer]
+        needed = getattr(closest.resources, kind)
+        free = getattr(room, kind)
+        cause = f"it needs {needed:,} {RESOURCE_NAMES[kind]}, {taken:,} of them for {layer}, and {free:,} are free"
+        if cycles < self.ample_cycles:
+            return cause
+        # No lower rate would help, so the network itself must shrink.
+        units = self.network.graph.shapes[layer].channels * (taken - needed + free) // taken
+        way_out = f"about {units} channels or units in {layer} would fit" if units > 0 else "several layers must shrink"
+        return f"{cause}; {way_out}. Search again with --board, or use a larger board"
+
+    def _candidates(self, room: Resources, cycles: int) -> Iterator[Plan]:
+        """Plans that meet the budget but may not fit: from generous with block RAM to sparing, then with SPRAM."""
+        input_shape = self.network.graph.input_shape
+        multipliers = self._mults / cycles
+        is_large = multipliers > _LARGE_DESIGN
+        choices = {work: leanest_arrays(work, cycles) for work in (self._fused if is_large else self._unfused)}
+        if input_shape.size // input_lanes(input_shape) > cycles or not all(choices.values()):
+            return
+        # A fold's price depends on the share of its products that will get a DSP. Scarce DSPs all get used whichever
+        # folds are chosen, so then a choice that ignores them is tried as well.
+        dsp_shares = (1,) if multipliers <= room.dsps else (room.dsps / multipliers, 0)
+        registered = is_large and self.board.family.registered_ram is not None
+        heaviest_first = sorted(choices, key=lambda work: -work.numbers.weights.size * work.numbers.weight_bits)
+        for layers_in_spram in range(min(room.sprams, len(choices)) + 1):
+            for luts_per_block in _LUTS_PER_BLOCK:
+                memories = Memories(self.board.family, luts_per_block, registered)
+                in_spram = heaviest_first[:layers_in_spram]
+                cheapest = [self._cheapest_folds(choices, memories, in_spram, share) for share in dsp_shares]
+                folds = min((self._with_dsps(each, room.dsps) for each in cheapest), key=_rough_luts)
+                yield Plan(self.network, self.board, {fold.work.name: fold for fold in folds}, self.board.clock_mhz)
+
+    def _cheapest_folds(
+        self, choices: Choices, memories: Memories, in_spram: list[Workload], dsp_share: float
+    ) -> list[Fold]:
+        """Each layer's cheapest fold, as yet without DSPs."""
+        folds = []
+        next_spram = 0
+        for work, sizes in choices.items():
+            first_spram = next_spram if work in in_spram else None
+            options = (self._fold(work, memories, size, 0, first_spram) for size in sizes)
+            fold = min(options, key=lambda option: _price(option, dsp_share))
+            if fold.spram_rom:
+                next_spram = fold.spram_rom.blocks.stop
+            folds.append(fold)
+        return folds
+
+    def _with_dsps(self, folds: list[Fold], dsps: int) -> list[Fold]:
+        """Hands the DSPs out, first to the layers in which one saves the most LUTs."""
+        served = {}
+        for fold in sorted(folds, key=_luts_saved_by_a_dsp, reverse=True):
+            units = min(len(fold.dsp_groups), dsps // fold.pixel_lanes)
+            size = ArraySize(fold.pixel_lanes, fold.pe, fold.simd, fold.output_lanes)
+            served[fold] = self._fold(fold.work, fold.memories, size, units, fold.first_spram)
+            dsps -= units * fold.pixel_lanes
+        return [served[fold] for fold in folds]
+
+    def _fold(
+        self, work: Workload, memories: Memories, size: ArraySize, dsp_units: int, first_spram: int | None
+    ) -> Fold:
+        """A fold remembers what has been worked out about it, and the search meets the same ones again and again."""
+        key = work, memories, size, dsp_units, first_spram
+        if key not in self._folds:
+            self._folds[key] = Fold(work, memories, *size, dsp_units, first_spram)
+        return self._folds[key]
+
+
+def _price(fold: Fold, dsp_share: float) -> float:
+    """All that a fold costs, in LUTs, if `dsp_share` of the DSPs that it could use are given to it later."""
+    cost = rough_resources(fold)
+    saved = dsp_share * len(fold.dsp_groups) * fold.pixel_lanes * _luts_saved_by_a_dsp(fold)
+    memory = cost.brams * min(fold.memories.luts_per_block, _HIGHEST_BRAM_PRICE) + cost.sprams * _SPRAM_PRICE
+    return cost.luts - saved + memory + fold.multipliers * _MULTIPLIER_PRICE + fold.output_lanes * _OUTPUT_LANE_PRICE
+
+
+@per_fold
+def _luts_saved_by_a_dsp(fold: Fold) -> float:
+    products_per_dsp = sum(map(len, fold.dsp_groups)) / max(1, len(fold.dsp_groups))
+    return products_per_dsp * (logic_product_luts(fold) - dsp_product_luts(fold))
+
+
+def _rough_luts(folds: list[Fold]) -> int:
+    return sum(rough_resources(fold).luts for fold in folds)
+
+
+def _shares(used: Resources, room: Resources) -> dict[str, float]:
+    """The share of its room that each resource takes. Using one of which there is none gives a share above 1."""
+    return {name: count / max(getattr(room, name), 0.5) for name, count in vars(used).items()}

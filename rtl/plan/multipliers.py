@@ -1,0 +1,114 @@
+"""The kinds of multiplier, and what the planner must know of each. `blocks/multipliers.py` has their circuits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, assert_never
+
+import numpy as np
+
+from ...core.mac import Mac
+from ...core.network import Integers, Interval
+from ...targets.cells import MAX_DSP_LATENCY, Dsp, Pairing
+
+MAX_PRODUCT_LATENCY = MAX_DSP_LATENCY + 1
+"""The slowest multiplier is a DSP block, with a register of ours behind it."""
+
+
+class Product(NamedTuple):
+    """One of a pixel lane's multiplications, by its place in the array."""
+
+    pe: int
+    simd: int
+
+
+@dataclass(frozen=True)
+class _Multiplier:
+    activations: Interval
+    weights: Interval
+
+    def shortfall(self, weights: Integers) -> Integers:
+        """How much the circuit's result lacks of the true product, for each of these weights.
+
+        The circuits negate by inverting bits, and leave out the `+ 1`. What is missing depends on the weight alone,
+        so the requantiser's constant makes up for it at no cost.
+        """
+        return np.zeros_like(weights)
+
+
+@dataclass(frozen=True)
+class Radix4(_Multiplier):
+    """Writes the weight with the digits -1, 0, 1 and 2, so that each bit of a partial product is one LUT."""
+
+    less_offset: bool = False
+    """Multiplies by the weight less `offset`, whose digits are the weight's own bits, and leaves the rest to the array.
+    The top digit then has four values, not five, and needs half the LUTs."""
+
+    @cached_property
+    def digits(self) -> list[Interval]:
+        """The values of each digit, lowest first. The top one takes what remains, from -2 to 2."""
+        digits = []
+        top = self.weights
+        carry = 0 if self.less_offset else 1
+        while top.low < -2 or top.high > 2:
+            digits.append(Interval(-1, 2))
+            top = Interval((top.low + carry) >> 2, (top.high + carry) >> 2)
+        return [*digits, top]
+
+    @property
+    def offset(self) -> int:
+        """Adding this to a weight gives its code, in which each lower pair of bits is its digit plus one."""
+        return sum(4**place for place in range(len(self.digits) - 1))
+
+    @property
+    def code_range(self) -> Interval:
+        return Interval(self.weights.low + self.offset, self.weights.high + self.offset)
+
+    def shortfall(self, weights: Integers) -> Integers:
+        """Each negative digit falls short by its place's value."""
+        code = weights if self.less_offset else weights + self.offset
+        top = len(self.digits) - 1
+        lower = sum(((code >> 2 * place) % 4 == 0) * 4**place for place in range(top))
+        return lower + ((code >> 2 * top) < 0) * 4**top
+
+
+@dataclass(frozen=True)
+class Logarithmic(_Multiplier):
+    """The iterative logarithmic multiplier. `lead` is an operand's leading one, and `rest` is what lies below it.
+
+    Each stage adds `a * lead(w) + lead(a) * rest(w)`, which takes two shifts, and hands both rests to the next.
+    """
+
+    mac: Mac
+
+    @property
+    def stages(self) -> int:
+        """Stages past the last set bit that either operand can have would add nothing."""
+        return min(self.mac.stages, self.activations.high.bit_length(), self.weights.high.bit_length())
+
+    def shortfall(self, weights: Integers) -> Integers:
+        return (weights < 0) * self.stages
+
+
+@dataclass(frozen=True)
+class DspMultiplier(_Multiplier):
+    """One of the chip's DSP blocks, which makes one product or two."""
+
+    block: Dsp
+
+    def groups(self, pes: range, simd: int, depthwise: bool) -> list[tuple[Product, ...]]:
+        """Deals the products of these PEs out to blocks."""
+        products = [Product(pe, lane) for lane in range(simd) for pe in pes]
+        match pairing := self.block.pairing(self.activations, self.weights):
+            case Pairing.ANY:
+                return [tuple(products[first : first + 2]) for first in range(0, len(products), 2)]
+            case Pairing.SAME_ACTIVATION if not depthwise:
+                pairs = [pes[first : first + 2] for first in range(0, len(pes), 2)]
+                return [tuple(Product(pe, lane) for pe in pair) for pair in pairs for lane in range(simd)]
+            case Pairing.SAME_ACTIVATION | Pairing.NONE:
+                return [(product,) for product in products]
+            case _:
+                assert_never(pairing)
+
+
+LogicMultiplier = Radix4 | Logarithmic
+Multiplier = LogicMultiplier | DspMultiplier
