@@ -28,7 +28,7 @@ _CHECKS = {
     "bitstream": "The board design through its host driver",
 }
 _TIMED_SAMPLES = 256
-_GOLDEN_OVER_FLOAT = 4  # how much longer the golden model may take than torch
+_GOLDEN_OVER_FLOAT = 3  # how much longer the golden model may take than torch
 _PLAN_OVER_FIT = 3  # how much longer a whole plan may take than the question whether there is one
 _SECONDS_FOR_THE_PAGE = 0.5
 
@@ -79,11 +79,13 @@ def seconds_for_report(floats: FloatNetwork, dataset: "Dataset", widths: "Widths
     """Estimates how long this network's report will take, by timing a small part of each of its jobs."""
     from ..train import float_scores
 
+    samples = dataset.test.inputs[:_TIMED_SAMPLES]
+    float_scores(floats, samples)  # torch's first run is slower than the rest
     started = time.monotonic()
     fits(floats.graph, widths.of, board_named(DEFAULT_BOARD))
     planned = time.monotonic()
-    timed = len(float_scores(floats, dataset.test.inputs[:_TIMED_SAMPLES]))
-    in_float = (time.monotonic() - planned) * len(dataset.test.inputs) / timed
+    float_scores(floats, samples)
+    in_float = (time.monotonic() - planned) * len(dataset.test.inputs) / len(samples)
     return _SECONDS_FOR_THE_PAGE + _PLAN_OVER_FIT * (planned - started) + _GOLDEN_OVER_FLOAT * in_float
 
 

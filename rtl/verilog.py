@@ -5,6 +5,7 @@ import re
 from amaranth.back import rtlil
 from amaranth.lib import wiring
 
+from ..core.defaults import DEFAULT_NAME
 from ..core.errors import BadInput
 from ..core.system.files import scratch_folder
 from ..core.system.programs import Job, run_programs
@@ -13,7 +14,6 @@ from ..targets.boards import FAMILIES
 from .buses.axis import AxisCore
 from .plan import Plan
 
-DEFAULT_NAME = "evo_core"
 _TAKEN_NAMES = {"harness"}.union(*(family.cells for family in FAMILIES.values()))
 _MEMORY_CONTENTS = re.compile(r"  initial begin\n((?:    \S+ +\[\d+\] = .*\n)+)  end\n")
 # Yosys leaves it to Verilog's own rules to extend and cut operands.

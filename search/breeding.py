@@ -8,9 +8,10 @@ from itertools import islice
 import numpy as np
 from numpy.random import Generator
 
+from ..core.defaults import PUBLISHED_POPULATION
 from .genome import Genome
 from .journal import Evaluation
-from .nsga import POPULATION, generations
+from .nsga import generations
 from .prior import Prior
 from .spaces import Space
 from .surrogate import Features, Surrogate, features
@@ -77,7 +78,7 @@ class Breeder:
                 return space.sized(child, rng.choice(most_mults), rng)
             return space.repair(child, rng)
 
-        random_nets = [space.random(rng, mults) for mults in np.resize(most_mults, POPULATION)]
+        random_nets = [space.random(rng, mults) for mults in np.resize(most_mults, PUBLISHED_POPULATION)]
         known_nets = [each.genome for each in trials]
         if self.prior:
             for mults in dict.fromkeys(most_mults):

@@ -9,10 +9,8 @@ from pymoo.core.population import Population
 from pymoo.core.problem import Problem
 from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
 
+from ..core.defaults import PUBLISHED_POPULATION
 from .genome import Genome
-
-POPULATION = 25
-"""The size of the thesis's population."""
 
 
 def generations(
@@ -20,7 +18,7 @@ def generations(
     objectives: Callable[[Sequence[Genome]], ArrayLike],
     child_of: Callable[[Genome], Genome],
     rng: Generator,
-    size: int = POPULATION,
+    size: int = PUBLISHED_POPULATION,
 ) -> Iterator[list[Genome]]:
     """Yields the survivors of `start`, and then of each generation, without end. Every objective is minimised."""
     genomes = list(start)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..core.costs import costs
+from ..core.defaults import PUBLISHED_EPOCHS, PUBLISHED_GENERATIONS, PUBLISHED_OBJECTIVES, PUBLISHED_POPULATION
 from ..core.errors import BadInput
 from ..core.layers import Kernel
 from ..core.tasks import Metric
@@ -17,7 +18,7 @@ from .finals import train_finalists
 from .front import FrontPoint, reference_points
 from .genome import SHAPES, ConvBlock, Genome, drawn
 from .journal import Evaluation
-from .nsga import POPULATION, generations
+from .nsga import generations
 from .schedule import SEMI_FINALS_END
 from .spaces import TemplateSpace
 from .spaces.space import MUTATION_RATE
@@ -43,7 +44,13 @@ def _stepped(done: float) -> float:
 
 
 _THESIS_RECIPE = Recipe(
-    epochs=30, augment=False, learning_rate=1e-3, schedule=_constant, weight_decay=0, dropout=0, label_smoothing=0
+    epochs=PUBLISHED_EPOCHS,
+    augment=False,
+    learning_rate=1e-3,
+    schedule=_constant,
+    weight_decay=0,
+    dropout=0,
+    label_smoothing=0,
 )
 
 
@@ -51,10 +58,10 @@ _THESIS_RECIPE = Recipe(
 class PublishedMethod:
     """The defaults are the thesis's."""
 
-    objectives: int = 2
+    objectives: int = PUBLISHED_OBJECTIVES
     """Two are the error and the convolutions' multiplications. The third is the count of kernels."""
-    population: int = POPULATION
-    generations: int = 100
+    population: int = PUBLISHED_POPULATION
+    generations: int = PUBLISHED_GENERATIONS
     """The first population does not count as one."""
     epochs: float = _THESIS_RECIPE.epochs
 

@@ -4,10 +4,10 @@ import math
 import time
 from dataclasses import dataclass, field
 
+from ..core.defaults import SEARCH_SECONDS
 from ..core.errors import BadInput
 from ..train.loop import default_epochs, training_device
 
-DEFAULT_BUDGET = 30 * 60
 SHORTEST_BUDGET = 20
 
 # Each round must be over by this share of the budget. The finals have the rest, and any time that is left unused.
@@ -43,7 +43,7 @@ _MULTS_PER_SECOND = {"cpu": 5e9, "cuda": 2e11}  # an estimate for one worker's t
 class Budget:
     """What a search may spend: a time, or else a number of trials."""
 
-    seconds: float = DEFAULT_BUDGET
+    seconds: float = SEARCH_SECONDS
     """If this is infinite, nothing depends on the clock or the workers, so the search repeats exactly."""
     evaluations: int | None = None
     """The number of trials."""
@@ -59,7 +59,7 @@ class Budget:
             return cls(math.inf, evaluations)
         if seconds is not None and not SHORTEST_BUDGET <= seconds < math.inf:
             raise BadInput(f"--budget is too short to train anything; give at least {SHORTEST_BUDGET}s")
-        return cls(seconds or DEFAULT_BUDGET)
+        return cls(seconds or SEARCH_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class Schedule:
     @property
     def affordable_mults(self) -> float:
         """A larger net would hardly be trained by the end. An untimed search must not depend on the machine."""
-        seconds = self.budget.seconds if self.timed else DEFAULT_BUDGET
+        seconds = self.budget.seconds if self.timed else SEARCH_SECONDS
         device = training_device().type if self.timed else "cpu"
         finalist_mults = _SHARE_OF_ONE_FINALIST * seconds * _MULTS_PER_SECOND[device]
         return finalist_mults / (_FEWEST_USEFUL_EPOCHS * self.training_samples)

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from ...core.defaults import DEFAULT_RATE
 from ...core.errors import BadInput, DoesNotFit
 from ...core.graph import INPUT, Graph
 from ...core.layers import AveragePool, Lookup, Summing, Weighted
@@ -21,7 +22,6 @@ from .fold_search import FoldSearch
 Rate = float | Literal["max"] | None
 """Images a second. None is `DEFAULT_RATE`, or what a third of the chip gives if that is less."""
 
-DEFAULT_RATE = 10_000
 _DEFAULT_SHARE = 1 / 3
 _QUICK_LUTS = 6_000  # Any design this small builds in minutes, whatever share of the chip it is.
 _OVER_SMALLEST = 1.15  # By default, a network too large for its share gets this many times the LUTs that it must have.

@@ -12,7 +12,6 @@ from ..resources import Resources
 from ..xc7 import XC7
 
 FAMILIES = {family.name: family for family in (ECP5, ICE40, XC7)}
-DEFAULT_BOARD = "ulx3s-85f"
 
 
 class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

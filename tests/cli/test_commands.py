@@ -14,6 +14,11 @@ import pytest
 from evo_export import flow
 from evo_export.cli import commands
 from evo_export.core import Classify
+from evo_export.core.tasks import TASKS
+from evo_export.flow import quantising
+from evo_export.flow.options import RunOptions
+from evo_export.targets import BOARDS
+from evo_export.train.templates import TEMPLATES
 from networks import accuracy, as_model, chain, digits_network, random_network, with_changed_weight
 from PIL import Image
 
@@ -38,6 +43,23 @@ def test_python_takes_the_documented_arguments_by_position_and_no_unknown_keywor
     assert positional(flow.infer) == ["model", "port"] and positional(flow.rtl) == ["model", "out"]
     with pytest.raises(TypeError, match="evaluation"):
         flow.search("digits", evaluation=8)
+
+
+def test_the_help_names_every_board_template_and_task():
+    helps = {field.name: option.help for field, option in RunOptions.declared()}
+    for option, names in (("board", BOARDS), ("net", TEMPLATES), ("task", TASKS)):
+        assert names and all(name in helps[option] for name in names), option
+
+
+def test_quant_leaves_the_time_for_its_report(model_file, tmp_path, monkeypatch):
+    def steps(seconds_for_report):
+        monkeypatch.setattr(quantising, "seconds_for_report", lambda *_: seconds_for_report)
+        said = set()
+        options = {"bits": "C8F8", "budget": "10m", "fine_tune": 0.1}
+        flow.quant(model_file, "digits", tmp_path / "m.pt", progress=lambda step, done=None: said.add(step), **options)
+        return said
+
+    assert "Fine-tuning" in steps(0) - steps(600)
 
 
 def test_help_loads_nothing_heavy():

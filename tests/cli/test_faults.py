@@ -105,7 +105,7 @@ def test_what_is_past_a_limit_is_refused_under_a_memory_cap(model_file, tmp_path
         claim_size(model_file, 10**10)
         line, cause = ["info", "--model", model_file], "more than 1 GB"
     else:
-        cause = "shrink the images"
+        cause = "shrink the inputs"
     assert cause in limited(line, tmp_path, resource.RLIMIT_DATA, 1_500_000_000)
 
 
