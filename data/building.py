@@ -1,14 +1,13 @@
 """From what a reader gives to a dataset: its task, split, encoding and hash."""
 
-import hashlib
-import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.encoding import NARROW_BITS, Encoding, Numbers, Pixels
+from ..core.encoding import Encoding, Pixels
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.model import SPLIT_VERSION
@@ -19,10 +18,11 @@ from .anomalies import for_detector
 from .arrays import Wanted, laid_out
 from .choice import DataChoice
 from .dataset import Dataset
+from .hashing import data_hash, first_data_hash
 from .labels import Labels, Posed, TaskChoice, posed
 from .parts import Samples
-from .relatives import Blocks, find_blocks
-from .scaling import fitted_encoding, fitted_pixels
+from .relatives import Blocks, count_copies, find_blocks
+from .scaling import fitted_encoding, fitted_pixels, scaled_inputs
 from .source import Source
 from .splits import Split, first_split, given_split, honest_split
 from .summary import DataRead
@@ -33,69 +33,148 @@ _ROOM_FOR_ANOMALIES = 0.5  # of the normal range, on each side of it
 
 def build_dataset(name: str, source: Source, split_seed: int, wanted: Wanted | None, choice: DataChoice) -> Dataset:
     """Without labels, all samples are of one class until a model gives them its own, or are all normal."""
-    problem = _problem(name, source, wanted, choice.task)
-    whole = _samples(source.x_train, problem.known, "train", wanted)
-    own_test = None
-    if source.x_test is not None and problem.test is not None:
-        own_test = _samples(source.x_test, problem.test, "test", wanted)
-    _require_shapes(name, whole, own_test, wanted)
+    return _Builder(name, source, split_seed, wanted, choice).dataset()
 
-    has_first_split = bool(wanted and wanted.has_first_split)
-    blocks = Blocks(None)
-    if has_first_split:
-        known, split = first_split(problem.strata, split_seed, needs_test=own_test is None)
-    else:
-        blocks, split = _split(source, whole, problem, split_seed, needs_test=own_test is None)
-        known = np.concatenate([split.train, split.validation])
-    is_too_small = not len(split.validation) or (own_test is None and not len(split.test))
-    if is_too_small and not wanted:
-        _refuse_too_few(name, len(whole.targets), blocks)
 
-    task = problem.task
-    if isinstance(task, Regress):
-        task = Regress.fitted(task.targets, whole.targets[split.train])
-    encoding = wanted and wanted.encoding
-    is_new = encoding is None
-    if encoding is None:
-        encoding = _new_encoding(whole, own_test, known, problem, is_imported=bool(wanted))
-        encoding = replace(encoding, columns=source.columns)
-    scaled = _scaled(name, encoding, whole)
-    test = _scaled(name, encoding, own_test) if own_test else scaled.take(split.test)
-    if has_first_split:
-        sha256 = _first_digest(encoding, scaled.take(known), test)
-    else:
-        sha256 = _digest(source, problem, [whole, *filter(None, [own_test])], split)
-    is_foreign = bool(wanted and wanted.sha256 not in (None, sha256))
-    if not (choice.any_units or source.has_fixed_units):
-        if is_foreign:
-            _require_units(name, whole, scaled, encoding, task)
-        if own_test and (is_new or is_foreign):
-            _require_units(f"the test part of {name}", own_test, test, encoding, task)
+@dataclass
+class _Builder:
+    """Each step is a property that asks for the steps before it."""
 
-    # Only the very data that a model was made with has the samples that it never saw in their places.
-    tests_on_all = own_test is None and (is_foreign or is_too_small)
-    test = scaled if tests_on_all else test
-    train = scaled.take(split.train)
-    validation = scaled.take(split.validation) if len(split.validation) else train
-    sizes = {"train": len(train.targets), "validation": len(split.validation), "test": len(test.targets)}
-    read = _summary(source, problem, whole, {"test": len(test.targets)} if tests_on_all else sizes, blocks)
-    if isinstance(task, Anomaly):
-        train, validation = for_detector(train, validation, split_seed)
-    return Dataset(
-        name=name,
-        task=task,
-        encoding=encoding,
-        train=train,
-        validation=validation,
-        test=test,
-        sha256=sha256,
-        split_seed=split_seed,
-        split_version=wanted.split_version if wanted else SPLIT_VERSION,
-        mirror_keeps_label=source.mirror_keeps_label,
-        labelled=source.y_train is not None,
-        tests_on_all=tests_on_all,
-        read=read,
-    )
+    name: str
+    source: Source
+    seed: int
+    wanted: Wanted | None
+    choice: DataChoice
+
+    def dataset(self) -> Dataset:
+        _require_shapes(self.name, self.raw, self.raw_test, self.wanted)
+        if self.is_too_small and not self.wanted:
+            _refuse_too_few(self.name, len(self.raw.targets), self.blocks)
+        self._require_units()
+        train = self.scaled.take(self.split.train)
+        validation = self.scaled.take(self.split.validation) if len(self.split.validation) else train
+        if isinstance(self.task, Anomaly):
+            train, validation = for_detector(train, validation, self.seed)
+        return Dataset(
+            name=self.name,
+            task=self.task,
+            encoding=self.encoding,
+            train=train,
+            validation=validation,
+            test=self.scaled if self.tests_on_all else self.test,
+            sha256=self.sha256,
+            split_seed=self.seed,
+            split_version=self.wanted.split_version if self.wanted else SPLIT_VERSION,
+            mirror_keeps_label=self.source.mirror_keeps_label,
+            labelled=self.source.y_train is not None,
+            tests_on_all=self.tests_on_all,
+            read=self._summary(),
+        )
+
+    @cached_property
+    def problem(self) -> Posed:
+        return _problem(self.name, self.source, self.wanted, self.choice.task)
+
+    @cached_property
+    def raw(self) -> Samples:
+        """All samples but those of the data's own test part, in the user's units."""
+        return _samples(self.source.x_train, self.problem.known, "train", self.wanted)
+
+    @cached_property
+    def raw_test(self) -> Samples | None:
+        if self.source.x_test is None or self.problem.test is None:
+            return None
+        return _samples(self.source.x_test, self.problem.test, "test", self.wanted)
+
+    @property
+    def has_first_split(self) -> bool:
+        return bool(self.wanted and self.wanted.has_first_split)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        if self.has_first_split or self.source.is_benchmark or self.source.validation_count:
+            return Blocks(None)
+        values = self.raw.targets if isinstance(self.problem.task, Regress) else None
+        return find_blocks(self.source, self.raw.inputs, self.problem.strata, values)
+
+    @cached_property
+    def split(self) -> Split:
+        strata = self.problem.strata
+        if self.has_first_split:
+            return first_split(strata, self.seed, needs_test=not self.raw_test)[1]
+        if self.source.validation_count:
+            return given_split(len(strata), self.source.validation_count, self.seed)
+        return honest_split(strata, self.blocks.numbers, self.seed, needs_test=not self.raw_test)
+
+    @property
+    def is_too_small(self) -> bool:
+        return not len(self.split.validation) or not (self.raw_test or len(self.split.test))
+
+    @cached_property
+    def task(self) -> Task:
+        task = self.problem.task
+        return Regress.fitted(task.targets, self.raw.targets[self.split.train]) if isinstance(task, Regress) else task
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        if self.wanted and self.wanted.encoding:
+            return self.wanted.encoding
+        known = np.concatenate([self.split.train, self.split.validation])
+        fitted = _new_encoding(self.raw, self.raw_test, known, self.problem, is_imported=bool(self.wanted))
+        return replace(fitted, columns=self.source.columns)
+
+    @cached_property
+    def scaled(self) -> Samples:
+        return Samples(scaled_inputs(self.name, self.raw.inputs, self.encoding), self.raw.targets)
+
+    @cached_property
+    def test(self) -> Samples:
+        if not self.raw_test:
+            return self.scaled.take(self.split.test)
+        return Samples(scaled_inputs(self.name, self.raw_test.inputs, self.encoding), self.raw_test.targets)
+
+    @cached_property
+    def sha256(self) -> str:
+        if self.has_first_split:
+            known, _ = first_split(self.problem.strata, self.seed, needs_test=not self.raw_test)
+            return first_data_hash(self.encoding, self.scaled.take(known), self.test)
+        parts = [self.raw, self.raw_test] if self.raw_test else [self.raw]
+        return data_hash(self.source, self.problem, parts, self.split)
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether this is other data than the model was made with."""
+        return bool(self.wanted and self.wanted.sha256 not in (None, self.sha256))
+
+    @property
+    def tests_on_all(self) -> bool:
+        """Only the very data that a model was made with has the samples that it never saw in their places."""
+        return not self.raw_test and (self.is_foreign or self.is_too_small)
+
+    def _require_units(self) -> None:
+        if self.choice.any_units or self.source.has_fixed_units:
+            return
+        if self.is_foreign:
+            _require_units(self.name, self.raw, self.scaled, self.encoding, self.task)
+        if self.raw_test and (self.is_foreign or not (self.wanted and self.wanted.encoding)):
+            _require_units(f"the test part of {self.name}", self.raw_test, self.test, self.encoding, self.task)
+
+    def _summary(self) -> DataRead:
+        shape = Shape(*self.raw.inputs.shape[1:])
+        split = {part: len(members) for part, members in self.split._asdict().items()}
+        split["test"] = len(self.test.targets)
+        may_have_copies = self.raw_test and not self.source.is_benchmark
+        return DataRead(
+            label=None if self.source.y_train is None else self.source.label_title,
+            classes=self.problem.classes or {},
+            shape=(shape.height, shape.width, shape.channels),
+            size=shape.size,
+            samples=len(self.raw.targets) + (len(self.raw_test.targets) if self.raw_test else 0),
+            split={"test": len(self.raw.targets)} if self.tests_on_all else split,
+            kept_together=() if self.tests_on_all else self.blocks.reasons,
+            test_copies=count_copies(self.test.inputs, self.scaled.inputs) if may_have_copies else 0,
+            left_out=self.source.left_out,
+        )
 
 
 def _problem(name: str, source: Source, wanted: Wanted | None, choice: TaskChoice) -> Posed:
@@ -136,14 +215,6 @@ def _require_shapes(name: str, whole: Samples, test: Samples | None, wanted: Wan
         raise BadInput(f"the model takes inputs of {wanted.shape}, but {name} has {shape}")
 
 
-def _split(source: Source, whole: Samples, problem: Posed, seed: int, *, needs_test: bool) -> tuple[Blocks, Split]:
-    if source.validation_count:
-        return Blocks(None), given_split(len(whole.targets), source.validation_count, seed)
-    values = whole.targets if isinstance(problem.task, Regress) else None
-    blocks = Blocks(None) if source.is_benchmark else find_blocks(source, whole.inputs, problem.strata, values)
-    return blocks, honest_split(problem.strata, blocks.numbers, seed, needs_test=needs_test)
-
-
 def _refuse_too_few(name: str, count: int, blocks: Blocks) -> None:
     if blocks.numbers is None:
         raise BadInput(f"{count} training samples are too few to hold some out; give at least 5 of a class")
@@ -168,55 +239,9 @@ def _new_encoding(whole: Samples, test: Samples | None, known: Integers, problem
     return replace(encoding, usual=usual_values(values, problem.strata[known]))
 
 
-def _scaled(name: str, encoding: Encoding, samples: Samples) -> Samples:
-    try:
-        return Samples(encoding.scaled(samples.inputs), samples.targets)
-    except BadInput as error:
-        raise BadInput(f"{name}: {error}") from error
-
-
 def _require_units(what: str, raw: Samples, scaled: Samples, encoding: Encoding, task: Task) -> None:
     """A detector's anomalies may lie anywhere, and so may its samples that have no labels."""
     values = scaled.inputs if isinstance(encoding, Pixels) else raw.inputs
     if isinstance(task, Anomaly):
         values = values[(raw.targets == NORMAL) & bool(task.normal)]
     require_units(what, values, encoding)
-
-
-def _digest(source: Source, problem: Posed, parts: list[Samples], split: Split) -> str:
-    """Covers the values as the files hold them, what they are called, and how they were read and split."""
-    columns = source.columns
-    facts = {
-        "classes": problem.classes,
-        "columns": columns and [columns.names[place].casefold() for place in (*columns.features, *columns.labels)],
-        "categories": columns and [categories.values for categories in columns.categories],
-    }
-    digest = hashlib.sha256(json.dumps(facts).encode())
-    for array in (*(array for part in parts for array in part), *split):
-        digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
-
-
-def _first_digest(encoding: Encoding, known: Samples, test: Samples) -> str:
-    """The hash that models of formats 1 and 2 hold."""
-    digest = hashlib.sha256(str(known.inputs.shape).encode())
-    narrow = encoding.with_bits(NARROW_BITS) if isinstance(encoding, Numbers) else encoding
-    for part in (known, test):
-        digest.update(np.ascontiguousarray(narrow.rounded(part.inputs)).data)
-        digest.update(np.ascontiguousarray(part.targets).data)
-    return digest.hexdigest()
-
-
-def _summary(source: Source, problem: Posed, whole: Samples, split: dict[str, int], blocks: Blocks) -> DataRead:
-    shape = Shape(*whole.inputs.shape[1:])
-    return DataRead(
-        label=None if source.y_train is None else source.label_title,
-        classes=problem.classes or {},
-        shape=(shape.height, shape.width, shape.channels),
-        size=shape.size,
-        samples=len(whole.targets) + (0 if source.x_test is None else len(source.x_test)),
-        split=split,
-        kept_together=blocks.reasons if len(split) > 1 else (),
-        left_out=source.left_out,
-    )

@@ -153,20 +153,26 @@ class _Tree:
 
     def _by_class(self, files: list[_File]) -> list[_File]:
         if self.label_level:
-            if shallow := next((file for file in files if len(file.folders) < self.label_level), None):
-                raise BadInput(f"{shallow.path} lies above level {self.label_level}; see --label-level")
-            level = self.label_level - 1
-            return [_File((file.folders[level], *file.without(level).folders), file.path) for file in files]
+            return _labelled_by_level(files, self.label_level)
         pairs = {file.folders[:2] for file in files if len(file.folders) > 1}
         shared = sorted(name for name, count in Counter(inner for _, inner in pairs).items() if count > 1)
         outer = sorted({outer for outer, _ in pairs})
         if len(shared) > 1 and not set(outer) <= set(self.classes):
+            if set(shared) <= set(self.classes):
+                return _labelled_by_level(files, 2)
             raise BadInput(
                 f"the folders {', '.join(outer[:3])} of {self.root} each hold folders such as {', '.join(shared[:3])}. "
                 "If the inner ones are the classes, add --label-level 2, or name splits train and test; "
                 "if the outer ones are, add --label-level 1"
             )
         return files
+
+
+def _labelled_by_level(files: list[_File], level: int) -> list[_File]:
+    """`level` counts from 1."""
+    if shallow := next((file for file in files if len(file.folders) < level), None):
+        raise BadInput(f"{shallow.path} lies above the class folders, which are on level {level}; move it into one")
+    return [_File((file.folders[level - 1], *file.without(level - 1).folders), file.path) for file in files]
 
 
 def _walk(folder: Path, above: tuple[str, ...], visited: set[Path]) -> Iterator[_File]:

@@ -21,6 +21,8 @@ _ALIKE_OVERALL = 0.25  # the mean of the columns' correlations between neighbour
 _ALIKE_COLUMN = 0.7
 _ALIKE_COLUMNS = 3  # so many alike columns are a recording, whatever noise the others hold
 _SORTED = 0.98  # the share of a column's changes that go one way
+_JUDGED_WINDOWS = 20
+_FEWEST_SHARED_VALUES = 4  # different ones; fewer could be equal by chance, as an image's black border is
 _FEWEST_RUNS = 3  # one for each part of the split
 _STRETCHES_OF_A_CLASS = 5
 _STRETCHES_OF_VALUES = 20
@@ -35,7 +37,7 @@ def stretches(rows: NDArray[Any], classes: Integers, targets: NDArray[Any] | Non
     columns = np.unique(np.linspace(0, rows.shape[1] - 1, _JUDGED_COLUMNS).astype(int))
     if len(rows) <= _FEWEST_PAIRS or not _classes_persist(classes):
         return None
-    if not _neighbours_are_alike(rows, columns, classes, targets):
+    if not (_windows_overlap(rows) or _neighbours_are_alike(rows, columns, classes, targets)):
         return None
     starts = np.r_[True, classes[1:] != classes[:-1]]
     edges = np.r_[np.flatnonzero(starts), len(rows)]
@@ -55,6 +57,18 @@ def stretches(rows: NDArray[Any], classes: Integers, targets: NDArray[Any] | Non
 def _classes_persist(classes: Integers) -> bool:
     chance = np.square(np.bincount(classes) / len(classes)).sum()
     return bool((classes[1:] == classes[:-1]).mean() - chance >= _PERSISTENT_CLASSES * (1 - chance))
+
+
+def _windows_overlap(rows: NDArray[Any]) -> bool:
+    """Whether most rows begin with the values that the one before ends with, as a sliding window's do."""
+
+    def overlap(first: NDArray[Any], second: NDArray[Any]) -> bool:
+        hops = np.flatnonzero(first[1:] == second[0])[:_JUDGED_PAIRS] + 1
+        shared = next((first[hop:] for hop in hops if np.array_equal(first[hop:], second[:-hop])), first[:0])
+        return len(np.unique(shared)) >= _FEWEST_SHARED_VALUES
+
+    firsts = np.linspace(0, len(rows) - 2, _JUDGED_WINDOWS).astype(int)
+    return 2 * sum(overlap(rows[index], rows[index + 1]) for index in firsts) > _JUDGED_WINDOWS
 
 
 def _neighbours_are_alike(

@@ -48,7 +48,17 @@ def find_blocks(source: Source, inputs: NDArray[Any], strata: Integers, values: 
 def first_copies(rows: NDArray[Any]) -> Integers:
     """For each row, the index of the first that equals it."""
     seen: dict[int, int] = {}
-    return np.array([seen.setdefault(hash(row.tobytes()), index) for index, row in enumerate(rows)])
+    return np.array([seen.setdefault(_row_hash(row), index) for index, row in enumerate(rows)])
+
+
+def count_copies(samples: NDArray[Any], originals: NDArray[Any]) -> int:
+    """How many of `samples` are among `originals`."""
+    seen = set(map(_row_hash, originals))
+    return sum(_row_hash(sample) in seen for sample in samples)
+
+
+def _row_hash(row: NDArray[Any]) -> int:
+    return hash(row.tobytes())
 
 
 def _has_few_combinations(rows: NDArray[Any], columns: Columns | None) -> bool:

@@ -10,6 +10,7 @@ from .arrays import Wanted, laid_out
 from .choice import DataChoice
 from .numpy_files import read_arrays
 from .pictures import read_images
+from .scaling import scaled_inputs
 from .tables import TABLE_SUFFIXES
 from .units import require_units
 
@@ -40,10 +41,7 @@ def read_samples(path: Path, model: Model, choice: DataChoice) -> tuple[Codes, l
     values = laid_out(values, str(path), wanted)
     if values.shape[1:] != shape:
         raise BadInput(f"the model takes inputs of {shape}, which {path} does not hold")
-    try:
-        scaled = encoding.scaled(values)
-    except BadInput as error:
-        raise BadInput(f"{path}: {error}") from error
+    scaled = scaled_inputs(str(path), values, encoding)
     # Values far from the usual ones are the very thing that an anomaly detector is for.
     if not (choice.any_units or has_fixed_units or isinstance(model.task.outputs[0], Anomaly)):
         require_units(str(path), scaled if isinstance(encoding, Pixels) else values, encoding)

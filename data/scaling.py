@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.encoding import FULL_SCALE, Numbers, Pixels, are_pixels
+from ..core.encoding import FULL_SCALE, Encoding, Numbers, Pixels, Scaled, are_pixels
+from ..core.errors import BadInput
 
 _RANGE_VALUES = 1 << 22
 _GRID_STEPS = 32  # a range's ends are rounded to a power of two that is at most this share of it
@@ -49,6 +50,14 @@ def fitted_encoding(array: NDArray[Any], *, is_imported: bool = False, headroom:
     # An empty cell gets the code nearest to the median.
     fill = () if is_map else tuple((low + np.rint((median - low) / step) * step).tolist())
     return Numbers(tuple(low.tolist()), tuple(step.tolist()), saturates=not is_imported, fill=fill)
+
+
+def scaled_inputs(what: str, values: NDArray[Any], encoding: Encoding) -> Scaled:
+    """`what` names the file in a refusal."""
+    try:
+        return encoding.scaled(values)
+    except BadInput as error:
+        raise BadInput(f"{what}: {error}") from error
 
 
 def quantiles(values: NDArray[Any], shares: list[float]) -> Values:

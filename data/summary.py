@@ -27,6 +27,8 @@ class DataRead:
     """How many of the samples are in `train`, `validation` and `test`."""
     kept_together: tuple[str, ...] = ()
     """What stayed on one side of the split."""
+    test_copies: int = 0
+    """How many samples of the user's own test part are among their other samples too."""
     left_out: tuple[LeftOut, ...] = ()
 
     def plain(self) -> dict[str, Any]:
@@ -50,6 +52,8 @@ class DataRead:
         lines.append(label)
         if self.kept_together:
             lines.append(f"Kept on one side of the split: {', '.join(self.kept_together)}")
+        if self.test_copies:
+            lines.append(f"The test part flatters a model: {self.test_copies:,} of its samples are in the other parts")
         if self.left_out:
             lines.append(f"Left out: {_listed([f'{each.what}: {each.why}' for each in self.left_out], '; ')}")
         return lines

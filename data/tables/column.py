@@ -93,6 +93,13 @@ class Column:
             self.refuse(int(np.isinf(values).argmax()), "is infinite; correct it, or leave the cell empty")
         return values
 
+    @property
+    def is_filled(self) -> NDArray[np.bool_]:
+        if self._is_parsed:
+            return ~np.isnan(self.cells)
+        values, of_row = self.spellings
+        return ~np.array(list(map(is_missing, values)))[of_row]
+
     @cached_property
     def filled(self) -> NDArray[np.float64]:
         """The numbers of the cells that are not empty."""

@@ -63,16 +63,18 @@ def _is_above_data(row: Row, width: int, numeric: set[int]) -> bool:
     words = {place for place, cell in cells.items() if is_word(cell)}
     if 2 * len(words & numeric) > len(cells.keys() & numeric):
         return True
-    is_title = 2 * len(row) <= width or (len(row) < width and 0 in words & numeric)
-    return is_title and 0 in words
+    is_sparse = 2 * sum(map(bool, row)) <= width
+    if words == cells.keys() and is_sparse and (numeric or _filled_width(row) == 1):
+        return True
+    # A line such as "Rows: ,150" has a number, but too few cells for a row.
+    return 0 in words and (2 * len(row) <= width or (len(row) < width and 0 in numeric))
 
 
 def _could_be_names(first: Row, others: list[Row], known: Columns | None) -> bool:
     """Decides for a first row that has words only where the other rows have words too."""
-    if known and not any(known.names):
-        return False
-    if known and {key(known.names[place]) for place in known.features} <= set(map(key, first)):
-        return True
+    if known:
+        names = {key(name) for name in known.names if name}
+        return 2 * len(names & set(map(key, first))) > min(len(first), len(known.features))
     numbers = [as_number(cell, POINT if POINT in marks else COMMA) for cell in first if (marks := decimal_marks(cell))]
     if len(numbers) > 2 and numbers[0] in (0, 1) and all(b == a + 1 for a, b in pairwise(numbers)):
         return True

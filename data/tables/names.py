@@ -5,10 +5,11 @@ import re
 _LABELS = frozenset(("label", "labels", "target", "outcome", "diagnosis", "class label", "ground truth"))
 _USUAL_LABELS = frozenset(("class", "classes", "y", "species", "variety", "kind", "activity", "gesture", "anomaly"))
 _ATTRIBUTES = frozenset(("sex", "gender", "age", "year", "month", "day", "hour", "country", "region", "city", "split"))
+_IDENTIFIER_ENDINGS = frozenset(("id", "uuid", "guid", "name", "surname", "filename", "email", "url"))
 _IDENTIFIERS = frozenset((
-    "id", "uuid", "guid", "serial", "phone", "telephone", "mobile", "ssn", "email", "address", "zip", "zipcode",
-    "postcode", "name", "surname", "firstname", "lastname", "username", "filename", "file", "path", "url",
-    "subject", "patient", "participant", "person", "user", "speaker", "recording", "session", "trial",
+    "serial", "phone", "telephone", "mobile", "ssn", "address", "zip", "zipcode", "postcode", "postal", "firstname",
+    "lastname", "username", "file", "path", "subject", "patient", "participant", "person", "user", "customer", "client",
+    "employee", "student", "owner", "account", "speaker", "recording", "session", "trial",
 ))  # fmt: skip
 _NUMBERINGS = frozenset(("no", "nr", "num", "number", "code", "index", "idx"))
 _DATES = frozenset(("timestamp", "datetime", "date"))
@@ -41,9 +42,11 @@ def is_attribute_name(name: str) -> bool:
 
 def is_identifier_name(name: str) -> bool:
     words = words_of(name)
-    if len(words) > 1 and words[-1] in _NUMBERINGS:
-        words.pop()
-    return bool(words) and words[-1] in _IDENTIFIERS
+    if not _IDENTIFIER_ENDINGS.isdisjoint(words[-1:]):
+        return True
+    # A `session` or a `session_no` is one, but `clicks_per_session` is not.
+    is_numbered = len(words) > 1 and words[-1] in _NUMBERINGS
+    return words[-2] in _IDENTIFIERS if is_numbered else " ".join(words) in _IDENTIFIERS
 
 
 def is_numbering_name(name: str) -> bool:

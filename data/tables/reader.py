@@ -62,8 +62,8 @@ def read_table(path: Path, choice: ColumnChoice, task: TaskChoice, wanted: Wante
         cells = []
 
     kept = np.ones(len(table.inputs), bool)
-    tests = [(each.is_filled, "no label") for each in cells] + [(~np.isnan(table.inputs).all(axis=1), "no features")]
-    for passes, lack in tests:
+    has_features = np.any([column.is_filled for column in roles.features], axis=0)
+    for passes, lack in [*((each.is_filled, "no label") for each in cells), (has_features, "no features")]:
         if len(failed := table.grid.sheet.rows[kept & ~passes]):
             left_out.append(LeftOut(f"{counted(len(failed), 'row')} from row {failed[0]}", lack))
         kept &= passes

@@ -94,6 +94,7 @@ FEATURES = {
     "sorted_age": np.sort(RNG.integers(18, 80, COUNT)),
     "reaction_time": RNG.uniform(size=COUNT),
     "refractive_index": RNG.uniform(size=COUNT),
+    "clicks_per_session": RNG.integers(0, 30, COUNT),
     "income": RNG.integers(10**4, 10**7, COUNT),
     "doors": RNG.choice(["2", "3", "4", "more"], COUNT),
 }
@@ -104,6 +105,14 @@ def test_counters_times_names_and_free_text_are_no_features(tmp_path, name):
     dataset = load_dataset(table(tmp_path, a="real", **{name: (NO_FEATURES | FEATURES)[name]}, label="flag"))
     assert dataset.encoding.columns.features == ((0, 1) if name in FEATURES else (0,))
     assert [each.what for each in dataset.read.left_out] == ([] if name in FEATURES else [f"column 2 ({name})"])
+
+
+def test_a_table_of_text_alone_is_read_with_its_header_and_without(tmp_path):
+    dataset = load_dataset(table(tmp_path, cap="text", stem="text", label="text"))
+    assert dataset.encoding.columns.names == ("cap", "stem", "label")
+    path = write_table(tmp_path / "t.csv", None, [["red", "blue", "green"]])
+    one_row = load_dataset(path, wanted=Wanted(dataset.shape, encoding=dataset.encoding))
+    assert (one_row.test.inputs.ravel() > 0).tolist() == [False, False, True, True, False, False]
 
 
 def test_a_counter_is_a_feature_when_asked_for(tmp_path):

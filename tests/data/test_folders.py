@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from data_files import samples_of, striped_images, write_images
-from evo_export.core import BadInput, Pixels, Shape
+from evo_export.core import BadInput, Classify, Pixels, Shape
 from evo_export.data import Wanted, load_dataset
 
 IMAGES, LABELS = striped_images(60)
@@ -39,6 +39,8 @@ def test_two_levels_that_could_be_the_classes_are_refused_until_one_is_named(tmp
     with pytest.raises(BadInput, match="--label-level 2"):
         load_dataset(root)
     assert load_dataset(root, label_level=2).task.classes == ("car", "ship", "train")
+    wanted = Wanted(Shape(6, 6, 1), encoding=Pixels(), task=Classify(("car", "ship", "train")))
+    assert load_dataset(root, wanted=wanted).read.classes == {"car": 20, "ship": 20, "train": 20}
     assert load_dataset(root, label_level=1).task.classes == ("friday", "monday")
 
 

@@ -1,6 +1,7 @@
 """A value and a label each have one meaning, whichever file they come through."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from data_files import striped_images, write_images, write_table
 from evo_export import flow
@@ -72,6 +73,16 @@ def test_a_table_in_other_units_is_refused(iris, tmp_path, values):
     assert len(scores(iris, tmp_path / "a.csv", values, any_units=True)) == len(values)
 
 
+def test_an_empty_cell_is_filled_alike_in_a_table_an_array_and_the_onnx_file(iris, tmp_path):
+    rows = np.where(np.eye(4), np.nan, IRIS[::40]).astype(np.float32)
+    expected = scores(iris, tmp_path / "a.npy", rows)
+    assert scores(iris, tmp_path / "a.csv", rows) == expected != scores(iris, tmp_path / "a.npy", np.nan_to_num(rows))
+    session = onnxruntime.InferenceSession(flow.onnx(iris, tmp_path / "m.onnx")["onnx"])
+    (taken,) = session.get_inputs()
+    given = rows.astype(np.float64 if taken.type == "tensor(double)" else np.float32)
+    assert session.run(None, {taken.name: given})[0].tolist() == expected
+
+
 def test_labelled_data_in_other_units_is_refused_too(iris, tmp_path):
     with pytest.raises(BadInput, match="other units"):
         flow.evaluate(
@@ -141,6 +152,7 @@ def test_a_single_folders_name_is_its_label_and_the_result_says_what_was_read(st
         "samples": 10,
         "split": {"test": 10},
         "kept_together": [],
+        "test_copies": 0,
         "left_out": [],
     }
     assert "Label: the folders' names, with the classes 2 (10)" in lines

@@ -100,6 +100,19 @@ def test_a_group_stays_on_one_side(tmp_path, how):
     assert sum(map(len, sides)) == 12 and min(map(len, sides)) >= 1 and len(sides[0]) >= 7
 
 
+def test_windows_that_overlap_stay_on_one_side(tmp_path):
+    signal = np.random.default_rng(0).normal(size=(4816, 2))
+    windows = np.array([signal[start : start + 32] for start in range(0, 4800, 16)])
+    dataset = load(tmp_path, windows, np.arange(300) // 20 % 3)
+    train, test = ({step.tobytes() for step in part.inputs.reshape(-1, 2)} for part in (dataset.train, dataset.test))
+    assert len(train & test) < 0.1 * len(test)  # only the windows at the ends of stretches share steps
+
+
+def test_copies_in_the_users_own_test_part_are_counted(tmp_path):
+    x, y = load_wine(return_X_y=True)
+    assert load(tmp_path, x[:150], y[:150], x_test=x[143:], y_test=y[143:]).read.test_copies == 7
+
+
 def test_too_few_groups_are_refused(tmp_path):
     with pytest.raises(BadInput, match="2 groups of groups_train"):
         load(
