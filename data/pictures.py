@@ -18,6 +18,7 @@ from ..core.layers import Shape
 from ..core.system.programs import cores
 from ..core.system.progress import Progress, silent
 from .arrays import Wanted, require_size
+from .scaling import fitted_pixels
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 # Pillow only recognises the first five, and hands EPS to Ghostscript, which would run the program in it.
@@ -118,6 +119,14 @@ def read_images(files: Sequence[Path], wanted: Wanted | None, progress: Progress
         )
     # A model that takes its pixels as one long row does not say what size they had.
     shape = wanted.shape if wanted and wanted.shape and wanted.shape.pixels > 1 else _usual_shape(looks)
+    images = _stacked(files, shape, depth, progress)
+    if depth is Depth.WHOLE and not (wanted and wanted.encoding) and fitted_pixels(images):
+        # The model will take pixels, so its data is read now as it will be read later.
+        images = _stacked(files, shape, Depth.BYTES, progress)
+    return images, depth is not Depth.WHOLE and not any(look.is_deep for look in looks)
+
+
+def _stacked(files: Sequence[Path], shape: Shape, depth: Depth, progress: Progress) -> NDArray[Any]:
     kind = np.dtype(np.float32 if depth is Depth.WHOLE else np.uint8)
     require_size(files[0].parent, len(files) * shape.size * kind.itemsize)
     images = np.empty((len(files), *shape), kind)
@@ -125,7 +134,7 @@ def read_images(files: Sequence[Path], wanted: Wanted | None, progress: Progress
         for index, image in enumerate(pool.map(partial(read_image, shape=shape, depth=depth), files)):
             progress("Reading the images", index / len(files))
             images[index] = image
-    return images, depth is not Depth.WHOLE and not any(look.is_deep for look in looks)
+    return images
 
 
 class _Look(NamedTuple):

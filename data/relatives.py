@@ -1,6 +1,5 @@
 """Finds the samples that give each other away, and so must stay on one side of a split."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from .recordings import stretches
 from .source import Source
 
 _ROWS_OF_A_COMBINATION = 8
+_FEW_COMBINATIONS = 32
 _LARGEST_BLOCK = 0.3  # of all samples
 
 
@@ -64,11 +64,12 @@ def _row_hash(row: NDArray[Any]) -> int:
 def _has_few_combinations(rows: NDArray[Any], columns: Columns | None) -> bool:
     """Where a few categories make up a row, every new sample is a copy too, so an honest test has copies."""
     sources = np.array(columns.input_columns if columns else range(rows.shape[1]))
+    most = max(len(rows) / _ROWS_OF_A_COMBINATION, min(_FEW_COMBINATIONS, len(rows) / 2))
     combinations = 1
     for source in np.unique(sources):
         places = np.flatnonzero(sources == source)
         combinations *= len(places) if len(places) > 1 else len(np.unique(rows[:, places[0]]))
-        if combinations > math.ceil(len(rows) / _ROWS_OF_A_COMBINATION):
+        if combinations > most:
             return False
     return True
 

@@ -79,8 +79,9 @@ def _held_out(
         block_of = np.arange(len(order))
         block_strata = strata
     else:
-        block_of = np.unique(blocks[order], return_inverse=True)[1]
-        block_of = _shuffled(block_of.max() + 1, seed)[block_of]
+        # A block takes the place of its first sample, so a few copies leave the rest of the split as it would be.
+        _, firsts, block_of = np.unique(blocks, return_index=True, return_inverse=True)
+        block_of = order.argsort()[firsts].argsort().argsort()[block_of[order]]
         block_strata = _block_strata(strata, block_of)
     sizes = np.bincount(block_of)
     capped_share = min(share, most / len(order))

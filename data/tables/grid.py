@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -70,11 +70,20 @@ def _dialect(path: Path) -> _Dialect:
 
 def _leading_rows(dialect: _Dialect) -> list[Row]:
     with dialect.path.open(encoding=dialect.encoding) as file:
-        lines = (line.removeprefix("# ") for line in file)  # NumPy writes its header as a comment
-        if dialect.separator == " ":
-            lines = map(cleaned, lines)
+        lines = map(cleaned, file) if dialect.separator == " " else file
         reader = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True)
-        return [list(map(cleaned, row)) for row in islice(reader, _LEADING_ROWS)]
+        rows = [list(map(cleaned, row)) for row in islice(reader, _LEADING_ROWS)]
+    return _without_comments(rows, dialect.separator)
+
+
+def _without_comments(rows: list[Row], separator: str) -> list[Row]:
+    """Empties the first lines that start with `# `. The last stays if it fits the table, as NumPy's header does."""
+    lines = [separator.join(row) for row in rows]
+    count = len(list(takewhile(lambda line: line.startswith("# "), lines[:-1])))
+    if not count:
+        return rows
+    last = lines[count - 1].removeprefix("# ").split(separator)
+    return [[]] * (count - 1) + [last if len(last) == len(rows[count]) else [], *rows[count:]]
 
 
 def _grid(dialect: _Dialect, chosen_mark: str | None, known: Columns | None) -> Grid:

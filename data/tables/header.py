@@ -29,7 +29,9 @@ def find_header(rows: list[Row], known: Columns | None) -> Header:
     above = []
     while len(filled) > 1 and _is_above_data(rows[filled[0]], width, numeric):
         above.append(rows[filled.pop(0)])
-    header = max(above, key=lambda row: len(set(filter(None, row))), default=[])
+    # A row that is wider than the data names empty columns at its end, unless it is a wordy title above a narrower one.
+    fitting = [row for row in above if _filled_width(row) == width] or above
+    header = max(fitting, key=lambda row: len(set(filter(None, row))), default=[])
     if 2 * sum(map(bool, header)) <= width and not _lacks_first_name(header, width):
         header = []
     if not header and _could_be_names(rows[filled[0]], [rows[index] for index in filled[1:]], known):

@@ -83,6 +83,13 @@ def test_16_bit_images_keep_their_values(tmp_path, suffix):
         load_dataset(tmp_path / "8", wanted=Wanted(thermal.shape, encoding=thermal.encoding))
 
 
+@pytest.mark.parametrize("images", [IMAGES.astype("u2"), IMAGES.astype("u2") * 16, IMAGES / np.float32(255)])
+def test_a_model_knows_the_deep_images_that_it_was_made_with(tmp_path, images):
+    made = load_dataset(write_images(tmp_path, images, NAMES, "tif"))
+    wanted = Wanted(made.shape, encoding=made.encoding, task=made.task, sha256=made.sha256)
+    assert samples_of(load_dataset(tmp_path, wanted=wanted)) == samples_of(made)
+
+
 def test_a_single_class_folder_is_a_label_and_a_flat_folder_has_none(tmp_path):
     wanted = Wanted(Shape(6, 6, 1), encoding=Pixels())
     root = write_images(tmp_path, IMAGES[:9], ["ship"] * 9)

@@ -130,6 +130,8 @@ def test_a_rare_class_is_in_every_part():
 def test_independent_samples_are_split_as_they_always_were(needs_test):
     labels = np.random.default_rng(0).integers(0, 10, 60_000)
     now = honest_split(labels, None, 0, needs_test=needs_test)
+    blocks = np.arange(len(labels)).clip(1)
+    assert len(np.setxor1d(honest_split(labels, blocks, 0, needs_test=needs_test).test, now.test)) <= 4
     assert all(map(np.array_equal, now, first_split(labels, 0, needs_test=needs_test)[1]))
 
 

@@ -36,6 +36,8 @@ def with_cell(text, row=5, column=1):
         {"encoding": "utf-16", "separator": "\t"},
         {"encoding": "cp1252", "before": "Bäume für 5 €\n"},
         {"ending": "\r"},
+        {"separator": " ", "before": "The trees of the park in spring\n"},
+        {"separator": " ", "before": "# trees\n# 2026 1 2\n", "rows": ROWS[1:]},
         {"rows": [[row[3], *row[:3]] for row in ROWS], "before": "Trees,,,\n,,,\n"},
         {"rows": [["```"], *([row[3], *row[:3]] for row in ROWS), ["```"]]},
         {"before": "Rows,90\nPlace,the park\n"},
