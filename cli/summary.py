@@ -58,9 +58,15 @@ def _next_bitstream(saved: SavedModel, options: Options) -> str:
 
 
 def _next_with_board(built: BitstreamResult, model: str | Path, options: Options, *repeated: str) -> list[str]:
+    make = shlex.join(["make", "-C", str(built.project)])
+    advice = {
+        None: f"With a board: {make} program",
+        "sram": f"The board has it until power-off. To keep it in the flash: {make} flash",
+        "flash": "The board has it in its flash.",
+    }
     infer = ["infer", "--model", str(model), "--port", SIMULATED_PORT]
     return [
-        f"With a board: {shlex.join(['make', '-C', str(built.project), 'program'])}",
+        advice[built.programmed],
         _next(infer, options, *_HARDWARE_OPTIONS, "mac", *repeated),
     ]
 

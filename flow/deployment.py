@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -78,7 +79,8 @@ def bitstream(options: BitstreamOptions, meanwhile: Callable[[], object] = lambd
 
         progress("Writing Verilog")
         write_project(planned, core)
-        project = Project(planned, (core / f"{DEFAULT_NAME}.v").read_text(), planned.clock_mhz, options.seed)
+        verilog = (core / f"{DEFAULT_NAME}.v").read_text()
+        project = Project(planned, verilog, planned.clock_mhz, options.seed, given.model.describe_outputs())
         built = build(project, staging, meanwhile=check, progress=progress)
         if board.family.toolchain.netlist_models:
             progress("Simulating the synthesised netlist")
@@ -90,7 +92,7 @@ def bitstream(options: BitstreamOptions, meanwhile: Callable[[], object] = lambd
         raise MissedRate(result, rate)
     if options.program:
         progress("Programming the board")
-        load_bitstream(board, folder / built.project.bitstream)
+        result = replace(result, programmed=load_bitstream(board, folder / built.project.bitstream))
     return result
 
 

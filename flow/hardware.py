@@ -31,7 +31,7 @@ def rtl(options: RtlOptions) -> CoreResult:
         require_writable(folder, "rtl", ["README.md", "Makefile"])
         simulation = verify(staging, network, inputs.images, seed=options.seed, progress=options.progress)
         write_ends(given.model, staging)
-        write_readme(planned, staging, simulation.latency_cycles)
+        write_readme(planned, staging, simulation.latency_cycles, given.model.describe_outputs())
     return CoreResult(
         verilog=folder / f"{options.name}.v",
         multipliers=planned.multipliers,

@@ -225,6 +225,8 @@ class BitstreamResult(Result):
     multipliers: int
     used: Annotated[Resources, INLINE]
     check: Annotated[Passed, INLINE]
+    programmed: Annotated[str | None, IF_ANY] = None
+    """Where `--program` put the design: `sram`, which loses it at power-off, or `flash`."""
 
 
 @dataclass(frozen=True, kw_only=True)

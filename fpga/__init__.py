@@ -1,7 +1,8 @@
 """Board projects, bitstreams and the host link."""
 
-from .building import Build, build, build_tools, load_bitstream, tidy
+from .building import Build, build, build_tools, tidy
 from .host import Device
+from .programming import load_bitstream
 from .project import Project
 from .simulated import simulated_board
 

@@ -1,4 +1,4 @@
-"""Runs a project's Makefile until its design meets its clock."""
+"""Runs a project's Makefile until its design meets its timing."""
 
 import json
 import re
@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.errors import DoesNotFit, ToolFailed
-from ..core.system.files import scratch_folder
-from ..core.system.programs import Job, log_tail, run_programs, start_program
+from ..core.system.programs import Job, log_tail, start_program
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import tool_path
 from ..targets.boards import Board
@@ -18,8 +17,15 @@ from ..targets.resources import Resources
 from .project import Project
 
 _ATTEMPTS = 4
-_CLOCK_MARGIN = 0.96  # the next placement will not come out quite the same
+_CLOCK_MARGIN = 0.96  # The next placement will not come out quite the same.
 _TIMEOUT_S = 6 * 3600
+_INTERMEDIATES = ("top.json", "top.config", "top.asc", "make.log")
+_REPORT = "report.json"
+_ROUTER_LOG = "nextpnr.log"
+# These are nextpnr's own words.
+_NO_ROOM = re.compile("Unable to (place|find legal)|no BELs remaining|Failed to expand|Routing design failed")
+_HOLD_VIOLATION = "Hold/min time violation"
+_ROUTING = "Info: Routing"
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Build:
     project: Project
     used: Resources
     fmax_mhz: float | None
-    """nextpnr's figure after routing; None where only synthesis ran."""
+    """nextpnr's figure after routing. It is None where only synthesis ran."""
 
 
 def build_tools(board: Board) -> tuple[str, ...]:
@@ -37,39 +43,44 @@ def build_tools(board: Board) -> tuple[str, ...]:
 def build(
     project: Project, folder: Path, *, meanwhile: Callable[[Project], object], progress: Progress = silent
 ) -> Build:
-    """Lowers the clock until timing is met. The tools use one core, so `meanwhile` runs beside each attempt."""
+    """Builds again until timing is met. The tools use one core, so `meanwhile` runs beside each attempt."""
+    fault = ""
     for _ in range(_ATTEMPTS):
         project.write(folder)
-        result = _make(project, folder, meanwhile, progress)
-        if result.fmax_mhz is None or result.fmax_mhz >= project.pll.mhz:
+        _make(project, folder, meanwhile, progress)
+        result = _read_report(project, folder)
+        if result.fmax_mhz is None:
             return result
-        project = replace(project, limit_mhz=_CLOCK_MARGIN * result.fmax_mhz)
-    raise DoesNotFit(f"the design missed its clock {_ATTEMPTS} times; try a lower --rate")
+        if result.fmax_mhz < project.pll.mhz:
+            fault = "missed its clock; try a lower --rate"
+            project = replace(project, limit_mhz=_CLOCK_MARGIN * result.fmax_mhz)
+        elif _HOLD_VIOLATION in (folder / _ROUTER_LOG).read_text():
+            # No clock is slow enough to mend a hold violation, but another placement may not have it.
+            fault = "has a hold violation, and would not work at any clock; try another --seed"
+            project = replace(project, seed=project.seed + 1)
+        else:
+            return result
+    raise DoesNotFit(f"after {_ATTEMPTS} attempts the design still {fault}")
 
 
 def tidy(folder: Path) -> None:
     """Drops the intermediates, and moves the reports to where a later `make` will not write over them."""
-    for name in ("top.json", "top.config", "top.asc", "make.log"):
+    for name in _INTERMEDIATES:
         (folder / name).unlink(missing_ok=True)
     (folder / "reports").mkdir()
-    for report in (*folder.glob("*.log"), folder / "report.json"):
+    for report in (*folder.glob("*.log"), folder / _REPORT):
         report.rename(folder / "reports" / report.name)
 
 
-def load_bitstream(board: Board, bitstream: Path) -> None:
-    command = [tool_path("openFPGALoader"), "-b", board.programmer, bitstream.absolute()]
-    with scratch_folder() as scratch:
-        run_programs(Job("openFPGALoader", command, scratch, scratch / "log"), timeout=600)
-
-
-def _make(project: Project, folder: Path, meanwhile: Callable[[Project], object], progress: Progress) -> Build:
-    board = project.plan.board
-    routes = not project.toolchain.vendor_tool
-    tools = {name.upper().replace("-", "_"): tool_path(name) for name in board.family.toolchain.tools}
+def _make(project: Project, folder: Path, meanwhile: Callable[[Project], object], progress: Progress) -> None:
+    toolchain = project.toolchain
+    tools = {name.upper().replace("-", "_"): tool_path(name) for name in toolchain.tools}
+    # With this option nextpnr reports the clock that a slow design reaches. It also turns hold violations into
+    # warnings, so `build` looks for those itself.
     environment = tools | {"NEXTPNR_OPTIONS": "--timing-allow-fail", "MAKEFLAGS": ""}
-    command = [tool_path("make"), "--always-make", project.bitstream if routes else "report.json"]
+    command = [tool_path("make"), "--always-make", _REPORT if toolchain.vendor_tool else toolchain.bitstream]
     job = Job("The build", command, folder, folder / "make.log", environment)
-    (folder / "nextpnr.log").unlink(missing_ok=True)
+    (folder / _ROUTER_LOG).unlink(missing_ok=True)
     with ExitStack() as cleanup:
         process = start_program(job, cleanup)
         meanwhile(project)
@@ -79,22 +90,25 @@ def _make(project: Project, folder: Path, meanwhile: Callable[[Project], object]
                 process.wait(1)
                 break
         status = process.poll()
-    if status != 0:
-        if re.search(
-            r"Unable to (place|find legal)|no BELs remaining|Failed to expand|Routing design failed", log_tail(job.log)
-        ):
-            raise DoesNotFit(f"the design does not fit {board.name} after all; try a lower --rate\n{log_tail(job.log)}")
-        raise ToolFailed(f"the build {'failed' if status else 'did not finish'}:\n{log_tail(job.log)}")
-    report = json.loads((folder / "report.json").read_text())
-    if not routes:
-        cells = report["design"]["num_cells_by_type"]
-        return Build(project, project.toolchain.count(cells), None)
+    if status == 0:
+        return
+    said = log_tail(job.log)
+    if _NO_ROOM.search(said):
+        raise DoesNotFit(f"the design does not fit {project.plan.board.name} after all; try a lower --rate\n{said}")
+    raise ToolFailed(f"the build {'failed' if status else 'did not finish'}:\n{said}")
+
+
+def _read_report(project: Project, folder: Path) -> Build:
+    """The report is Yosys's where only synthesis ran, and otherwise nextpnr's."""
+    report = json.loads((folder / _REPORT).read_text())
+    if project.toolchain.vendor_tool:
+        return Build(project, project.toolchain.count(report["design"]["num_cells_by_type"]), fmax_mhz=None)
     used = project.toolchain.count({cell: entry["used"] for cell, entry in report["utilization"].items()})
     return Build(project, used, min(clock["achieved"] for clock in report["fmax"].values()))
 
 
 def _phase(folder: Path, project: Project) -> str:
-    log = folder / "nextpnr.log"
+    log = folder / _ROUTER_LOG
     if not log.exists():
         return "Synthesising"
-    return f"{'Routing' if 'Info: Routing' in log.read_text() else 'Placing'} for {project.pll.mhz:.4g} MHz"
+    return f"{'Routing' if _ROUTING in log.read_text() else 'Placing'} for {project.pll.mhz:.4g} MHz"

@@ -1,6 +1,7 @@
 """A board's project folder: plain Verilog, constraints and a Makefile, which rebuild without evo-export."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,14 @@ from ..core.system.tools import WHEELS
 from ..rtl.plan.core_plan import Plan
 from ..rtl.plan.spram import LOAD_BLOCKS
 from ..rtl.verilog import DEFAULT_NAME, to_verilog
+from ..sim.project import describe_ends
 from ..targets.family import Toolchain
 from ..targets.pll import Band, PllSetting
 from .flash import WEIGHTS_OFFSET
 from .gateware import Gateware
 from .links import Link, Uart
 from .pins import Pinout, pinout
+from .programming import FAILURE, TO_FLASH
 from .protocol import WireFormat
 
 SOURCES = ("top.v", "pll.v", "evo_link.v", f"{DEFAULT_NAME}.v")
@@ -28,6 +31,8 @@ class Project:
     limit_mhz: float
     """The project's clock is the fastest that the PLL makes up to this."""
     seed: int = 0
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    """What the scores mean, from `Model.describe_outputs`. Only the README uses it."""
 
     @property
     def link(self) -> Link:
@@ -72,7 +77,6 @@ class Project:
             "board": self.plan.board,
             "toolchain": self.toolchain,
             "wheels": dict.fromkeys(WHEELS[tool] for tool in self.toolchain.tools),
-            "input_map": self.plan.network.encoding.kind == "numbers",
             "link": self.link,
             "pins": self.pinout.pins,
             "pll": self.pll,
@@ -80,7 +84,7 @@ class Project:
             "bitstream": self.bitstream,
             "with_flash": bool(self.weights),
             "weights_offset": WEIGHTS_OFFSET,
-            "seed": self.seed % 2**30 + 1,
+            "seed": self.seed % 2**30 + 1,  # nextpnr takes a positive int.
         }
 
     @cached_property
@@ -88,11 +92,15 @@ class Project:
         return to_verilog(Gateware(self.plan, self.link, DEFAULT_NAME, round(self.pll.mhz * 1e6)), "evo_link")
 
     def write(self, folder: Path) -> None:
-        for name in ("top.v", "README.md"):
-            (folder / name).write_text(self.render(name))
+        readme = self.render("README.md", ends=describe_ends(self.plan.network, self.outputs))
+        makefile = self.render(
+            "Makefile", rules=self.render_for_family("rules.mk"), to_flash=TO_FLASH, loader_failure=FAILURE
+        )
+        (folder / "README.md").write_text(readme, encoding="utf-8")
+        (folder / "Makefile").write_text(makefile)
+        (folder / "top.v").write_text(self.render("top.v"))
         for name in ("pll.v", *self.toolchain.project_files):
             (folder / name).write_text(self.render_for_family(name))
-        (folder / "Makefile").write_text(self.render("Makefile", rules=self.render_for_family("rules.mk")))
         (folder / "evo_link.v").write_text(self.gateware_verilog)
         (folder / f"{DEFAULT_NAME}.v").write_text(self.core_verilog)
         if self.weights:

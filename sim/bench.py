@@ -21,21 +21,26 @@ from ..core.system.files import cache_folder, scratch_folder
 from ..core.system.programs import Job, cores, log_tail, run_programs
 from ..core.system.progress import Progress, silent
 from ..core.system.tools import OWN_TOOLS, tool_path
-from .interface import Interface, Stage
+from .interface import Interface, Probe
 from .project import BENCH, INTERFACE, write_vectors
 
 _FEWEST_IMAGES_IN_SHARD = 16
 _STALLED_IMAGES = 12
 _PROTOCOL_IMAGES = 2
+_IMAGES_BEHIND = 8  # A traced run keeps this many later images, which could be inside the core at the same time.
+# A simulation may take this long, beside its cycles at the slowest speed and some waits for stalls and resets.
+_TIMEOUT_S = 3600
+_SLOWEST_CYCLES_PER_S = 1000
+_MOST_WAITS = 20
 PROTOCOL_TESTS = ("axi_back_to_back", "axi_stalls", "axi_reset_in_mid_image")
 
 
 @dataclass(frozen=True)
 class Simulation(Check):
     cycles_per_image: int
-    """Between the last two images of a run at full rate; 0 after a single image."""
+    """The cycles between the last two images of a run at full rate; 0 after a single image."""
     latency_cycles: int
-    """From the first pixel to the last score, in an empty core."""
+    """The cycles from the first pixel to the last score, in an empty core."""
 
 
 def verify(folder: Path, network: Network, images: Codes, *, seed: int = 0, progress: Progress = silent) -> Simulation:
@@ -48,16 +53,17 @@ def verify(folder: Path, network: Network, images: Codes, *, seed: int = 0, prog
         shards = max(1, min(cores(), len(images) // _FEWEST_IMAGES_IN_SHARD))
         (cycles, *_) = bench.stream("hdl_full_rate", images, shards)
         progress("Simulating stalls and resets")
-        # Only our own cores have stages. hls4ml keeps its place in an image in variables that no reset clears.
+        # Only our own cores have probes. hls4ml keeps its place in an image in variables that no reset clears.
         bench.stream(
             "hdl_stalls",
             images[:_STALLED_IMAGES],
             1,
-            also=PROTOCOL_TESTS if bench.interface.stages else PROTOCOL_TESTS[:2],
+            also=PROTOCOL_TESTS if bench.interface.probes else PROTOCOL_TESTS[:2],
         )
     interval = int(cycles[-1] - cycles[-2]) if len(cycles) > 1 else 0
+    before_first_pixel = max(1, bench.interface.load_words, bench.interface.reset_cycles)
     return Simulation(
-        len(images), 0, interval, int(cycles[0]) - max(1, bench.interface.load_words, bench.interface.reset_cycles)
+        images=len(images), mismatches=0, cycles_per_image=interval, latency_cycles=int(cycles[0]) - before_first_pixel
     )
 
 
@@ -74,7 +80,9 @@ def build_simulation(sources: Sequence[Path], scratch: Path) -> Path:
     """The executable of a top module `harness` with a C++ `main` of its own."""
     script = Path(__file__).parent / "templates" / "verilate.py"
     command = [sys.executable, script, cache_folder("simulations"), *sources]
-    run_programs(Job("Verilator", command, scratch, scratch / "log", _simulator_environment(scratch)), timeout=3600)
+    run_programs(
+        Job("Verilator", command, scratch, scratch / "log", _simulator_environment(scratch)), timeout=_TIMEOUT_S
+    )
     return Path((scratch / "log").read_text().splitlines()[-1])
 
 
@@ -100,6 +108,11 @@ class Run:
     def output(self, name: str) -> Path:
         return self.work / self.test / name
 
+    def finishing_cycles(self) -> Integers:
+        """The cycle in which each image's last score left."""
+        _, is_last, cycles = np.loadtxt(self.output("scores.txt"), np.int64, ndmin=2).T
+        return cycles[is_last == 1]
+
     def failure(self) -> str | None:
         """What the test said, if it failed."""
         if not self.output("results.xml").exists():
@@ -110,6 +123,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Bench:
+    """Runs the tests in an exported folder, each as a process of its own."""
+
     folder: Path
     network: Network
     interface: Interface
@@ -117,7 +132,7 @@ class Bench:
     seed: int = 0
 
     def build(self) -> None:
-        run_programs(self._job("Verilator", self.scratch, "--build-only"), timeout=3600)
+        run_programs(self._job("Verilator", self.scratch, "--build-only"), timeout=_TIMEOUT_S)
 
     def stream(self, test: str, images: Codes, shards: int, also: tuple[str, ...] = ()) -> list[Integers]:
         """Checks the scores, and gives each shard's cycles at which an image's last score left."""
@@ -129,7 +144,7 @@ class Bench:
         def layer_outputs(image: int) -> LayerOutputs:
             for part in parts:
                 if image < len(part):
-                    return self._trace(test, part[: image + 8], image)
+                    return self._trace(test, part[: image + _IMAGES_BEHIND], image)
                 image -= len(part)
             raise IndexError(image)
 
@@ -140,8 +155,7 @@ class Bench:
         for run in (*runs, *others):
             if failure := run.failure():
                 raise CheckFailed(f"The Verilog fails the test {run.test}: {failure}")
-        classes = self.network.graph.score_count
-        return [np.loadtxt(run.output("scores.txt"), np.int64, ndmin=2)[classes - 1 :: classes, 2] for run in runs]
+        return [run.finishing_cycles() for run in runs]
 
     def prepare(self, test: str, images: Codes, *options: str) -> Run:
         work = Path(tempfile.mkdtemp(dir=self.scratch))
@@ -151,8 +165,10 @@ class Bench:
 
     def execute(self, runs: list[Run], images: int) -> None:
         """A test that fails is not an error here; one that leaves no verdict is."""
-        cycles = images * self.interface.cycles_per_image + 20 * self.interface.longest_wait
-        statuses = run_programs(*(run.job for run in runs), timeout=3600 + cycles / 1000, allowed=(0, 1))
+        cycles = images * self.interface.cycles_per_image + _MOST_WAITS * self.interface.longest_wait
+        statuses = run_programs(
+            *(run.job for run in runs), timeout=_TIMEOUT_S + cycles / _SLOWEST_CYCLES_PER_S, allowed=(0, 1)
+        )
         for run, status in zip(runs, statuses, strict=True):
             if status and not run.failure():
                 raise ToolFailed(f"{run.job.name} gave no verdict:\n{log_tail(run.job.log)}")
@@ -170,12 +186,16 @@ class Bench:
         for line in run.output("trace.txt").read_text().splitlines():
             name, word = line.split()
             words[name].append(int(word, 16))
-        return {stage.name: self._values(stage, words[stage.name]) for stage in self.interface.stages[:-1]}
+        return {probe.name: self._values(probe, words[probe.name]) for probe in self.interface.probes[:-1]}
 
-    def _values(self, stage: Stage, words: list[int]) -> Integers:
-        name, lanes, _ = stage
-        limits = self.network.ranges[name]
-        channels, mask = self.network.graph.shapes[name].channels, (1 << limits.bits) - 1
-        values = np.array([word >> lane * limits.bits & mask for word in words for lane in range(lanes)], np.int64)
-        values = ((values - limits.low) & mask) + limits.low
-        return values[np.arange(len(values)) % (math.ceil(channels / lanes) * lanes) < channels]
+    def _values(self, probe: Probe, words: list[int]) -> Integers:
+        """Unpacks a stream's beats, and drops the lanes past each pixel's last channel."""
+        limits = self.network.ranges[probe.name]
+        channels = self.network.graph.shapes[probe.name].channels
+        mask = (1 << limits.bits) - 1
+        fields = np.array(
+            [word >> lane * limits.bits & mask for word in words for lane in range(probe.lanes)], np.int64
+        )
+        values = ((fields - limits.low) & mask) + limits.low
+        lanes_per_pixel = math.ceil(channels / probe.lanes) * probe.lanes
+        return values[np.arange(len(values)) % lanes_per_pixel < channels]

@@ -1,59 +1,66 @@
 """What a bench must know of a core. It travels with the bench as `bench.json`."""
 
-import json
-import re
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import msgspec
 
 from ..core.errors import BadInput
 from ..core.graph import INPUT
-from ..rtl.plan.core_plan import Plan
+from ..rtl.plan.core_plan import Plan, input_value_bytes
+
+Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\Z")]
+"""Names go into Verilog as they are, so a file that has any other is refused."""
 
 
-class Stage(NamedTuple):
-    name: str
+class Probe(NamedTuple):
+    """A layer's output stream, which a bench can watch."""
+
+    name: Identifier
     lanes: int
     beats: int
-    """For one image."""
+    """The beats for one image."""
 
 
-@dataclass(frozen=True)
-class Interface:
-    name: str
+class Interface(msgspec.Struct, frozen=True, kw_only=True, rename={"score_count": "classes", "probes": "stages"}):
+    name: Identifier
     input_lanes: int
     input_beats: int
-    classes: int
+    input_value_bytes: int = 1
+    score_count: int
     cycles_per_image: int
     longest_wait: int
     """A core that owes scores and is silent for longer than this hangs."""
     load_words: int = 0
-    stages: tuple[Stage, ...] = ()
-    """The layers whose outputs can be probed."""
+    probes: tuple[Probe, ...] = ()
+    """Only our own cores have these."""
     reset_cycles: int = 0
-
-    def __post_init__(self) -> None:
-        """These go into Verilog as they are."""
-        names, numbers = [self.name], [value for key, value in vars(self).items() if key not in ("name", "stages")]
-        for stage in self.stages:
-            names, numbers = [*names, stage.name], [*numbers, *stage[1:]]
-        if not all(re.fullmatch(r"\w+", name, re.ASCII) for name in names) or {*map(type, numbers)} != {int}:
-            raise ValueError("a name is no identifier, or a size no whole number")
 
     @classmethod
     def of(cls, plan: Plan, name: str) -> "Interface":
-        graph = plan.network.graph
-        stages = tuple(Stage(name, plan.lanes[name], plan.beats(name)) for name in plan.streamed)
-        timing = plan.cycles_per_image, plan.longest_wait, plan.load_words
-        return cls(name, plan.lanes[INPUT], plan.beats(INPUT), graph.score_count, *timing, stages, plan.reset_cycles)
+        return cls(
+            name=name,
+            input_lanes=plan.lanes[INPUT],
+            input_beats=plan.beats(INPUT),
+            input_value_bytes=input_value_bytes(plan.network),
+            score_count=plan.network.graph.score_count,
+            cycles_per_image=plan.cycles_per_image,
+            longest_wait=plan.longest_wait,
+            load_words=plan.load_words,
+            probes=tuple(Probe(layer, plan.lanes[layer], plan.beats(layer)) for layer in plan.streamed),
+            reset_cycles=plan.reset_cycles,
+        )
 
     @classmethod
     def read(cls, path: Path) -> "Interface":
         try:
-            fields = json.loads(path.read_bytes())
-            return cls(**fields | {"stages": tuple(Stage(*stage) for stage in fields["stages"])})
-        except (ValueError, TypeError, KeyError) as error:
+            return msgspec.json.decode(path.read_bytes(), type=cls)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise BadInput(f"{path} is damaged; write the folder again with `evo-export rtl`") from error
 
-    def to_json(self) -> str:
-        return json.dumps(asdict(self)) + "\n"
+    def write(self, path: Path) -> None:
+        path.write_bytes(msgspec.json.encode(self) + b"\n")
+
+    @property
+    def template_values(self) -> dict[str, object]:
+        return msgspec.structs.asdict(self)

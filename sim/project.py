@@ -1,6 +1,10 @@
 """The exported folder: the core's Verilog, and a cocotb bench that runs without evo-export."""
 
+import json
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +13,7 @@ from ..core.encoding import Codes
 from ..core.network import Network
 from ..core.system.templates import render
 from ..core.vectors import stored_vectors
-from ..rtl.plan.core_plan import Plan
+from ..rtl.plan.core_plan import Plan, input_value_bytes
 from ..rtl.verilog import DEFAULT_NAME, core_verilog, primitive_models
 from .interface import Interface
 
@@ -20,25 +24,47 @@ _BENCH_FILES = ("harness.sv", "harness.vlt", "test_core.py", "run_bench.py", "ve
 
 def write_project(plan: Plan, folder: Path, name: str = DEFAULT_NAME) -> None:
     (folder / f"{name}.v").write_text(core_verilog(plan, name))
-    interface, models = Interface.of(plan, name), primitive_models(plan)
+    interface = Interface.of(plan, name)
     write_bench(interface, plan.network, folder)
-    for file, text in models.items():
+    for file, text in primitive_models(plan).items():
         (folder / BENCH / file).write_text(text)
     if interface.load_words:
         np.savetxt(folder / "weights.hex", plan.load_image(), "%04x")
     (folder / "Makefile").write_text(render(__package__, "Makefile"))
 
 
-def write_readme(plan: Plan, folder: Path, latency_cycles: int) -> None:
-    facts = vars(Interface.read(folder / INTERFACE)) | {"latency": latency_cycles, "cells": primitive_models(plan)}
-    (folder / "README.md").write_text(render(__package__, "README.md", plan=plan, graph=plan.network.graph, **facts))
+def write_readme(plan: Plan, folder: Path, latency_cycles: int, outputs: Mapping[str, Any]) -> None:
+    text = render(
+        __package__,
+        "README.md",
+        plan=plan,
+        latency=latency_cycles,
+        cells=primitive_models(plan),
+        ends=describe_ends(plan.network, outputs),
+        **Interface.read(folder / INTERFACE).template_values,
+    )
+    (folder / "README.md").write_text(text, encoding="utf-8")
+
+
+def describe_ends(network: Network, outputs: Mapping[str, Any]) -> str:
+    """A README's sections on the input's bytes and the scores' meaning. `outputs` is from `Model.describe_outputs`."""
+    return render(
+        __package__,
+        "ends.md",
+        graph=network.graph,
+        encoding=network.encoding,
+        value_bytes=input_value_bytes(network),
+        outputs=outputs.get("outputs", [outputs]) if outputs else [],
+        # The user's names stay text: as JSON each is on one line, which the template indents as code.
+        as_json=partial(json.dumps, ensure_ascii=False),
+    ).strip()
 
 
 def write_bench(interface: Interface, network: Network, folder: Path) -> None:
     (folder / BENCH).mkdir(exist_ok=True)
     for file in _BENCH_FILES:
-        (folder / BENCH / file).write_text(render(__package__, file, **vars(interface)))
-    (folder / INTERFACE).write_text(interface.to_json())
+        (folder / BENCH / file).write_text(render(__package__, file, **interface.template_values))
+    interface.write(folder / INTERFACE)
     write_vectors(network, stored_vectors(network), folder / BENCH / "vectors.npz")
 
 

@@ -13,7 +13,9 @@ from .resources import Resources
 
 _OPERAND_BITS = 16
 _HALF_BITS = 8
-_SELECT_8X8 = Const(2, 2)  # This value of TOPOUTPUT_SELECT and BOTOUTPUT_SELECT gives the two 8 x 8 products.
+# These values of TOPOUTPUT_SELECT and BOTOUTPUT_SELECT give the two 8 x 8 products, or the one 16 x 16 product.
+_SELECT_8X8 = Const(2, 2)
+_SELECT_16X16 = Const(3, 2)
 
 _SYNTHESIS_ADVICE = """\
 Yosys 0.71's `synth_ice40` loses contents of a ROM that leaves part of a block RAM unused. With that release, use
@@ -23,27 +25,38 @@ setundef -zero -params t:*ICE40_RAM4K_; synth_ice40 -run map_ram:"""
 
 
 class Mac16(Dsp):
-    """Two independent multipliers of 8 by 8 bits."""
+    """Two independent multipliers of 8 by 8 bits, or one of 16 by 16 for a wider activation."""
 
     cell = "SB_MAC16"
 
     def pairing(self, activations: Interval, weights: Interval) -> Pairing:
-        return Pairing.ANY
+        return Pairing.ANY if activations.bits <= _HALF_BITS else Pairing.NONE
 
     def encode_weights(self, weights: Sequence[Value]) -> Value:
-        return Cat(resized(weight, _HALF_BITS) for weight in weights)
+        return weights[0] if len(weights) == 1 else _in_halves(weights)
 
     def multiply(self, m: Module, activations: Sequence[Value], code: Value) -> Products:
-        output = Signal(2 * _OPERAND_BITS, name="products")
-        switched_on = ["MODE_8x8", "B_SIGNED", "A_REG", "B_REG", "TOP_8x8_MULT_REG", "BOT_8x8_MULT_REG"]
-        ports: dict[str, Any] = {f"p_{name}": Const(1) for name in switched_on}
-        ports["p_A_SIGNED"] = Const(activations[0].shape().signed, 1)
-        ports |= {f"p_{half}OUTPUT_SELECT": _SELECT_8X8 for half in ("TOP", "BOT")}
-        ports |= {f"i_{name}": Const(0) for name in ("AHOLD", "BHOLD", "IRSTTOP", "IRSTBOT")}
-        ports["i_A"] = resized(Cat(resized(activation, _HALF_BITS) for activation in activations), _OPERAND_BITS)
-        ports["i_B"] = resized(code, _OPERAND_BITS)
-        m.submodules += Instance(self.cell, i_CLK=ClockSignal(), i_CE=Const(1), o_O=output, **ports)
+        signed = activations[0].shape().signed
+        if len(activations[0]) > _HALF_BITS:
+            mode = ["PIPELINE_16x16_MULT_REG1", "PIPELINE_16x16_MULT_REG2"]
+            return Products([self._block(m, activations[0], code, signed, mode, _SELECT_16X16)], latency=3)
+        weights = resized(code, _HALF_BITS * len(activations))
+        output = self._block(m, _in_halves(activations), weights, signed, ["MODE_8x8"], _SELECT_8X8)
         return Products([output.word_select(half, _OPERAND_BITS) for half in range(len(activations))], latency=2)
+
+    def _block(self, m: Module, a: Value, b: Value, a_signed: bool, mode: list[str], select: Const) -> Value:
+        output = Signal(2 * _OPERAND_BITS, name="products")
+        switched_on = [*mode, "B_SIGNED", "A_REG", "B_REG", "TOP_8x8_MULT_REG", "BOT_8x8_MULT_REG"]
+        ports: dict[str, Any] = {f"p_{name}": Const(1) for name in switched_on}
+        ports |= {"p_A_SIGNED": Const(a_signed, 1), "p_TOPOUTPUT_SELECT": select, "p_BOTOUTPUT_SELECT": select}
+        ports |= {f"i_{name}": Const(0) for name in ("AHOLD", "BHOLD", "IRSTTOP", "IRSTBOT")}
+        ports |= {"i_A": resized(a, _OPERAND_BITS), "i_B": resized(b, _OPERAND_BITS), "o_O": output}
+        m.submodules += Instance(self.cell, i_CLK=ClockSignal(), i_CE=Const(1), **ports)
+        return output
+
+
+def _in_halves(values: Sequence[Value]) -> Value:
+    return Cat(resized(value, _HALF_BITS) for value in values)
 
 
 class Spram256ka(Spram):

@@ -15,7 +15,8 @@ class InferredDsp(Dsp):
 
     def multiply(self, m: Module, activations: Sequence[Value], code: Value) -> Products:
         product = registered(m, activations[0]) * registered(m, code)
-        return Products([registered(m, product)], latency=2)
+        # Vivado leaves a narrow product in LUTs unless it is told otherwise, and the plan counts on the DSP.
+        return Products([registered(m, product, use_dsp="yes")], latency=2)
 
 
 XC7 = Family(
@@ -23,9 +24,13 @@ XC7 = Family(
     dsp=InferredDsp(),
     bram_shapes=BRAM_18_KBIT,
     has_lut_ram=True,
+    # Vivado knows no style "logic". To Yosys a "distributed" ROM would be LUT RAM, but it reads `rom_block` first.
+    logic_ram_attributes={"ram_style": "registers"},
+    logic_rom_attributes={"rom_block": "logic", "rom_style": "distributed"},
     luts_per_flip_flop=0,
     lut_scale=1.02,
     routable_share=0.75,
+    # These are the limits of speed grade -1.
     plls=(
         Pll(
             cell="PLLE2_BASE",
@@ -34,6 +39,14 @@ XC7 = Family(
             vco_mhz=Band(800, 1600),
             dividers=range(1, 129),
             output_mhz=Band(6.25, 800),
+        ),
+        Pll(
+            cell="MMCME2_BASE",
+            input_mhz=Band(10, 450),
+            multipliers=range(2, 65),
+            vco_mhz=Band(600, 1200),
+            dividers=range(1, 129),
+            output_mhz=Band(4.69, 800),
         ),
     ),
     toolchain=Toolchain(

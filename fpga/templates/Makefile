@@ -4,8 +4,12 @@ SOURCES = {{ sources | join(" ") }}
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: program
+.PHONY: program flash
 
 {{ rules }}
-program: {{ bitstream }}
-	openFPGALoader -b {{ board.programmer }} $<
+# openFPGALoader can exit with 0 after a failed write, so its words count too.
+program flash: {{ bitstream }}
+	{ openFPGALoader -b {{ board.programmer }} $(LOADER_OPTIONS) $< 2>&1 || echo FAIL; } | tee program.log
+	! grep -Eq '{{ loader_failure }}' program.log
+
+{{ "program flash" if board.needs_flash else "flash" }}: LOADER_OPTIONS = {{ to_flash | join(" ") }}

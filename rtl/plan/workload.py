@@ -101,7 +101,7 @@ class Workload:
         self.uniform = bool((self.taps == self.taps[0]).all())
         """Whether all kernels have the same shape."""
 
-        self.pool = _fused_pool(graph, layer.name) if fuses_pools else None
+        self.pool = fusable_pool(graph, layer.name) if fuses_pools else None
         self.pool_size: Kernel = self.pool.size if self.pool else (1, 1)
         self.own_stride = self.window.stride
         """The layer's stride without the pool, which is the distance between the positions in a pooling window."""
@@ -199,7 +199,8 @@ def _sum_range_without_bias(network: Network, layer: Summing) -> Interval:
     return Interval(int(low.min()), int(high.max()))
 
 
-def _fused_pool(graph: Graph, name: str) -> MaxPool | None:
+def fusable_pool(graph: Graph, name: str) -> MaxPool | None:
+    """The max-pool that this layer's array takes over in a large design, if there is one."""
     pool = graph.sole_pool(name)
     return pool if pool and pool.tiles and pool.size != (1, 1) and isinstance(graph.layer(name), Conv) else None
 
@@ -216,7 +217,7 @@ def _arrivals(graph: Graph, name: str, fuses_pools: bool) -> int:
     match layer := graph.layer(name):
         case Lookup():
             return _arrivals(graph, layer.inputs[0], fuses_pools)
-        case MaxPool() if layer.tiles and not (fuses_pools and _fused_pool(graph, layer.inputs[0])):
+        case MaxPool() if layer.tiles and not (fuses_pools and fusable_pool(graph, layer.inputs[0])):
             return math.ceil(graph.source_shape(layer).pixels / layer.size[1])
         case None | Conv() | Dense() | AveragePool() | Add() | MaxPool():
             return graph.shapes[name].pixels

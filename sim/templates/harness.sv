@@ -2,11 +2,11 @@
 // With +images=FILE it drives the streams itself, which is far quicker than a Python driver.
 // Without, a test drives aclk, aresetn and the stream signals below.
 module harness;
-  localparam int INPUT_LANES = {{ input_lanes }}, INPUT_BEATS = {{ input_beats }}, CLASSES = {{ classes }};
+  localparam int BEAT_BYTES = {{ input_lanes * input_value_bytes }}, INPUT_BEATS = {{ input_beats }}, SCORES = {{ score_count }};
   localparam longint CYCLES_PER_IMAGE = {{ cycles_per_image }}, LONGEST_WAIT = {{ longest_wait }};
 
   logic aclk = 0, aresetn = 0;
-  logic [8*INPUT_LANES-1:0] s_axis_tdata = 0;
+  logic [8*BEAT_BYTES-1:0] s_axis_tdata = 0;
   logic s_axis_tvalid = 0, s_axis_tready;
   logic [31:0] m_axis_tdata;
   logic m_axis_tvalid, m_axis_tready = 0, m_axis_tlast;
@@ -59,20 +59,20 @@ module harness;
       if (stalls != 0) s_axis_tdata <= $urandom;
       if (source_pause != 0) source_pause <= source_pause - 1;
       else if (offered < longint'(count) * INPUT_BEATS) begin
-        for (int lane = 0; lane < INPUT_LANES; lane++) s_axis_tdata[8*lane+:8] <= $fgetc(images_file);
+        for (int place = 0; place < BEAT_BYTES; place++) s_axis_tdata[8*place+:8] <= $fgetc(images_file);
         s_axis_tvalid <= 1;
         offered <= offered + 1;
         source_pause <= pause(2 * INPUT_BEATS, 2 * CYCLES_PER_IMAGE);
       end
     end
     if (gives) begin
-      automatic longint wait_for = given == 0 && stalls != 0 ? 8 * CYCLES_PER_IMAGE : pause(4 * CLASSES, 8 * CYCLES_PER_IMAGE);
+      automatic longint wait_for = given == 0 && stalls != 0 ? 8 * CYCLES_PER_IMAGE : pause(4 * SCORES, 8 * CYCLES_PER_IMAGE);
       $fdisplay(scores_file, "%0d %0d %0d", $signed(m_axis_tdata), m_axis_tlast, cycle);
       m_axis_tready <= wait_for == 0;
       sink_pause <= wait_for;
     end else if (sink_pause > 1) sink_pause <= sink_pause - 1;
     else m_axis_tready <= 1;
-    if (hung || given == longint'(count) * CLASSES) begin
+    if (hung || given == longint'(count) * SCORES) begin
       $fclose(scores_file);
       $fclose(trace_file);
       done <= 1;
@@ -80,8 +80,8 @@ module harness;
   end
 
   // The watchdog. The stuck stage is the first that owes beats and offers none.
-  longint beats[{{ stages | length or 1 }}];
-  wire owes = taken / INPUT_BEATS > given / CLASSES || s_axis_tvalid;
+  longint beats[{{ probes | length or 1 }}];
+  wire owes = taken / INPUT_BEATS > given / SCORES || s_axis_tvalid;
   always @(posedge aclk) begin
     taken <= taken + takes;
     given <= given + gives;
@@ -90,12 +90,12 @@ module harness;
     else if (!owes) idle <= 0;
     else if (!hung) begin
       hung <= 1;
-{% for stage in stages | reverse %}
+{% for stage in probes | reverse %}
       if (!dut.probe_{{ stage.name }}_valid && beats[{{ loop.revindex0 }}] < (taken / INPUT_BEATS + s_axis_tvalid) * {{ stage.beats }})
         stuck_stage <= {{ loop.revindex0 }};
 {% endfor %}
     end
-{% for stage in stages %}
+{% for stage in probes %}
     if (!aresetn) beats[{{ loop.index0 }}] <= 0;
     else if (dut.probe_{{ stage.name }}_valid && dut.probe_{{ stage.name }}_ready) begin
       beats[{{ loop.index0 }}] <= beats[{{ loop.index0 }}] + 1;

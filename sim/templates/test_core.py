@@ -1,6 +1,7 @@
 """cocotb tests that hold the core to the golden model's scores. Add your own beside them.
 
 `vectors.npz` has the images (count, rows, columns, channels) and their scores; `bench.json` describes the core.
+The images are uint8, or little-endian uint16 where the core's input has more than 8 bits.
 """
 
 import itertools
@@ -21,7 +22,8 @@ from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 HERE = Path(__file__).parent
 CORE = json.loads((HERE / "bench.json").read_text())
 with np.load(os.environ.get("VECTORS", HERE / "vectors.npz")) as vectors:
-    IMAGES, SCORES = vectors["images"], vectors["scores"]
+    IMAGES = vectors["images"]
+    SCORES = vectors["scores"]
 CLOCK_NS = 10
 
 

@@ -30,6 +30,8 @@ class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """The share of the LUTs above which the router may need hours."""
     programmer: str
     """The board's name in openFPGALoader."""
+    needs_flash: bool = False
+    """Whether loading a design means writing the flash, and not only the chip's SRAM."""
     port: str = "/dev/ttyUSB0"
     """Where Linux usually puts the board's UART."""
     baud: int = 3_000_000
@@ -41,6 +43,8 @@ class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     def __post_init__(self) -> None:
         if self.family_name not in FAMILIES:
             raise ValueError(f"the family must be one of {', '.join(FAMILIES)}")
+        if self.capacity.sprams and not self.needs_flash:
+            raise ValueError("SPRAM is filled from the flash, so a board that has it needs needs_flash = true")
 
     @property
     def family(self) -> Family:

@@ -8,10 +8,11 @@ from evo_export.targets import BOARDS
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from networks import as_model, seeds, wild_network
+from typed_models import taking_numbers
 
 
 def agree(tmp_path, seed, board, slowdown):
-    model = as_model(wild_network(seed))
+    model = as_model(taking_numbers(wild_network(seed), bits=(8, 11, 8, 16)[seed % 4]))
     try:
         rate = plan(model.network, BOARDS[board], "max").images_per_s / slowdown
     except DoesNotFit:

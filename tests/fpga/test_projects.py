@@ -9,6 +9,7 @@ from evo_export import flow
 from evo_export.core import CheckFailed, DoesNotFit
 from evo_export.core.system import tools
 from evo_export.fpga import Project, build, simulated_board
+from evo_export.fpga.programming import TO_FLASH
 from evo_export.rtl import core_verilog
 from evo_export.rtl.plan import plan
 from evo_export.targets import BOARDS
@@ -50,11 +51,12 @@ def test_an_icebreaker_design_with_weights_in_spram(tmp_path, monkeypatch):
     planned = plan(model.network, BOARDS["icebreaker"], 2000)
     assert (result["dsps"], result["sprams"]) == (planned.resources.dsps, planned.resources.sprams) and result["sprams"]
     assert result["fmax_mhz"] >= result["clock_mhz"] and result["images_per_s"] >= 2000
-    assert (tmp_path / "arguments").read_text().splitlines() == ["-b", "ice40_generic", result["bitstream"]]
+    assert (tmp_path / "arguments").read_text().splitlines() == ["-b", "ice40_generic", *TO_FLASH, result["bitstream"]]
+    assert result["programmed"] == "flash"
 
     folder = (tmp_path / "a board").rename(tmp_path / "moved")
     first = (folder / "top.bin").read_bytes()
-    assert make(folder, "-n", "program").stdout == b"openFPGALoader -b ice40_generic top.bin\n"
+    assert b"openFPGALoader -b ice40_generic --write-flash --verify top.bin " in make(folder, "-n", "program").stdout
     assert make(folder, "-B").returncode == 0 and (folder / "top.bin").read_bytes() == first
     (folder / "top.bin").write_bytes(first[:0x20000] + bytes(byte ^ 0x88 for byte in first[0x20000:]))
     project = Project(planned, "", result["clock_mhz"])

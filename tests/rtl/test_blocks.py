@@ -7,7 +7,7 @@ from amaranth.lib import stream, wiring
 from amaranth.sim import Simulator
 from evo_export.core import Mac, Shape, golden
 from evo_export.core.network import Interval
-from evo_export.core.vectors import synthetic_images
+from evo_export.core.vectors import synthetic_codes
 from evo_export.rtl.blocks.logic import shape_of
 from evo_export.rtl.blocks.mac_stage import MacStage
 from evo_export.rtl.blocks.multipliers import circuit_of
@@ -26,6 +26,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from networks import chain, random_network, seeds, wild_network
 from streams import run_block
+from typed_models import taking_numbers
 
 BYTES, SIGNED_BYTES = Interval(0, 255), Interval(-128, 127)
 small = st.integers(1, 7)
@@ -98,7 +99,7 @@ def test_streams_of_unequal_width_are_not_joined():
 
 
 def run_stage(network, fold, lanes_in, **options):
-    values = golden.trace(network, synthetic_images(network.graph.input_shape, 3))
+    values = golden.trace(network, synthetic_codes(network, 3))
     expected = values[(fold.work.pool or fold.work).name]
     found, cycles = run_block(
         MacStage(ArrayStage(fold, lanes_in)), values[fold.work.layer.inputs[0]], expected, **options
@@ -111,7 +112,7 @@ def run_stage(network, fold, lanes_in, **options):
 @given(seeds, st.data())
 def test_any_fold_gives_the_golden_values_under_stalls(seed, data):
     """On a chip whose DSP is a plain product, which Amaranth's own simulator can run."""
-    network = wild_network(seed)
+    network = taking_numbers(wild_network(seed), data.draw(st.sampled_from([8, 8, 9, 16])))
     layers = [layer for layer in array_layers(network.graph) if layer.arity == 1]
     work = Workload(network, data.draw(st.sampled_from(layers[:-1] or layers)), fuses_pools=True)
     pixels = data.draw(st.sampled_from([n for n in (1, 2, 3, 4) if work.result.width % n == 0]))

@@ -9,18 +9,20 @@ from evo_export import flow
 from evo_export.core import Add, CheckFailed, Conv, Dense, Graph, Shape
 from evo_export.core.system.tools import tool_path
 from evo_export.rtl.plan import core_plan, fold_search, plan
+from evo_export.sim import write_project
 from evo_export.targets import BOARDS
 from evo_export.targets.ecp5 import ECP5, initial_values
 from networks import as_model, mixed_graph, random_network
 
 
-def test_fused_pools_and_registered_block_ram_are_bit_exact_in_the_predicted_cycles(monkeypatch):
+def test_fused_pools_and_registered_block_ram_are_bit_exact_in_the_predicted_cycles(monkeypatch, tmp_path):
     monkeypatch.setattr(fold_search, "_LARGE_DESIGN", 0)
     monkeypatch.setattr(fold_search, "_LUTS_PER_BLOCK", (0,))
     model = as_model(random_network(mixed_graph(), bits=4))
     planned = plan(model.network, BOARDS["ulx3s-85f"], 300_000)
     assert planned.fused_pools and planned.memories.registered and planned.resources.brams > 10
-    assert flow.sim(model, rate=300_000, images=12)["cycles_per_image"] == planned.cycles_per_image
+    write_project(planned, tmp_path)
+    assert flow.sim(model, rtl=tmp_path, images=12)["cycles_per_image"] == planned.cycles_per_image
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from evo_export.rtl.verilog import primitive_models
 from evo_export.sim import verify, write_project
 from evo_export.targets import BOARDS
 from networks import as_model, chain, digits_network, extreme_network, mixed_graph, random_network, with_changed_weight
+from typed_models import taking_numbers
 
 NETWORK, ULX3S = digits_network(), BOARDS["ulx3s-85f"]
 IMAGES = stored_vectors(NETWORK)
@@ -114,6 +115,18 @@ always @(posedge ap_clk)
     {layer9_out_TVALID, layer9_out_TDATA} <= {last, score, layer9_out_TDATA[319:32]};
 endmodule
 """
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("port_bits", [12, 16])
+def test_vitis_hls_may_pack_wide_values_or_pad_them(tmp_path, port_bits):
+    network = taking_numbers(random_network(chain((2, 2, 2), 10)), 12)
+    planned = plan(network, BOARDS["arty-a7-100"])
+    padded = f"{{4'b0, l_input_TDATA[{port_bits}+:12], 4'b0, l_input_TDATA[0+:12]}}"
+    top = HLS_TOP.replace("[7:0] l_input", f"[{2 * port_bits - 1}:0] l_input")
+    (tmp_path / "evo_net.v").write_text(top.replace("tdata(l_input_TDATA)", f"tdata({padded})"))
+    (tmp_path / "evo_core.v").write_text(core_verilog(planned))
+    assert flow.sim(as_model(network), rtl=tmp_path, images=8)["mismatches"] == 0
 
 
 def test_verilog_with_the_ports_of_vitis_hls(tmp_path, project, model_file):

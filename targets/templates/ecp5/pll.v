@@ -3,7 +3,7 @@ module pll (input oscillator, output clock, output locked);
   wire feedback;
   (* FREQUENCY_PIN_CLKI = "{{ "%g" % pll.input_mhz }}", FREQUENCY_PIN_CLKOS = "{{ "%g" % pll.mhz }}" *)
   (* ICP_CURRENT = "12", LPF_RESISTOR = "8", MFG_ENABLE_FILTEROPAMP = "1", MFG_GMCREF_SEL = "2" *)
-  EHXPLLL #(
+  {{ pll.kind.cell }} #(
       .CLKI_DIV(1), .CLKFB_DIV(1), .FEEDBK_PATH("CLKOP"),
       .CLKOP_ENABLE("ENABLED"), .CLKOP_DIV({{ pll.multiply }}), .CLKOP_CPHASE({{ pll.multiply // 2 }}), .OUTDIVIDER_MUXA("DIVA"),
       .CLKOS_ENABLE("ENABLED"), .CLKOS_DIV({{ pll.divide }}), .CLKOS_CPHASE(0), .OUTDIVIDER_MUXB("DIVB")

@@ -1,0 +1,48 @@
+"""The integer arithmetic in plain Python, written apart from the golden model to check it."""
+
+import numpy as np
+from evo_export.core import Add, Lookup, MaxPool
+
+
+def product(a, w, stages):
+    """The ILM as published, with shifts and adds; with no stages, the exact product."""
+    if not stages:
+        return a * w
+    sign, a, w, total = -1 if (a < 0) != (w < 0) else 1, abs(a), abs(w), 0
+    for _ in range(stages):
+        if a and w:
+            i, j = a.bit_length() - 1, w.bit_length() - 1
+            a, w = a - (1 << i), w - (1 << j)
+            total += (1 << i + j) + (a << j) + (w << i)
+    return sign * total
+
+
+def plain_loops(network, image):
+    values = {"input": image.astype(object)}
+    for layer in network.graph.layers:
+        x, (size, stride, padding) = values[layer.inputs[0]], network.graph.window(layer)
+        y = values[layer.name] = np.zeros(network.graph.shapes[layer.name], object)
+        for row, column, channel in np.ndindex(y.shape):
+            top, left = row * stride[0] - padding[0], column * stride[1] - padding[1]
+            if isinstance(layer, Lookup):
+                y[row, column, channel] = int(
+                    network.tables[layer.name][x[row, column, channel] - network.operands(layer).low]
+                )
+                continue
+            if isinstance(layer, MaxPool):
+                y[row, column, channel] = x[max(top, 0) : top + size[0], max(left, 0) : left + size[1], channel].max()
+                continue
+            p = network.parameters[layer.name]
+            total = int(p.bias[channel])
+            for (i, j, c), w in np.ndenumerate(p.weights[channel]):
+                c = channel if layer.depthwise else c
+                if isinstance(layer, Add):
+                    operand = values[layer.inputs[j]][row, column, c]
+                elif 0 <= top + i < x.shape[0] and 0 <= left + j < x.shape[1]:
+                    operand = x[top + i, left + j, c]
+                else:
+                    operand = 0 if p.pad is None else int(p.pad[c])
+                total += product(operand, int(w), p.mac.stages)
+            m, s, (low, high) = int(p.multiplier[channel]), int(p.shift[channel]), network.ranges[layer.name]
+            y[row, column, channel] = min(max(total * m + (1 << s - 1) >> s, low), high)
+    return y.ravel().tolist()
