@@ -11,7 +11,7 @@ from ..data.dataset import Dataset
 from .operations import LANES
 
 _FEWEST_STEPS_PER_EPOCH = 32
-_SMALLEST_BATCH = 2  # batch norm needs two samples
+_SMALLEST_BATCH = 16  # batch norm is too noisy on fewer samples
 _SMALLEST_BATCH_OF_VALUES = 64  # a net that fits values gains nothing from noisy steps
 _SIDE_PER_SHIFT = 16  # a map moves by up to a sixteenth of its side
 _SHIFTS_PER_BATCH = 8
