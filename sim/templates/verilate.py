@@ -1,12 +1,14 @@
 """Builds a Verilator simulation, or finds the same one in a cache."""
 
+import fcntl
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cocotb
@@ -14,6 +16,10 @@ from cocotb_tools import config
 
 TOP = "harness"
 _BUILDS_KEPT = 40
+_KEY_DIGITS = 24
+_BUILD_PREFIX = "evo-export-verilator-"
+_SOURCES = "sources"
+_LOCK = "lock"
 _OPTIONS = (
     *("--cc", "--exe", "--vpi", "--timing", "--prefix", "Vtop", "--top-module", TOP, "-o", TOP, "-Mdir", "."),
     *("-O3", "--x-assign", "fast", "--timescale", "1ns/1ns", "--output-split", "8000"),
@@ -29,38 +35,55 @@ def verilate(sources: Sequence[Path], cache: Path, waves: bool = False) -> Path:
     key = hashlib.sha256(repr((options, version, cocotb.__version__, config.libs_dir)).encode())
     for source in sources:
         key.update(source.name.encode() + source.read_bytes())
-    built = cache.absolute() / key.hexdigest()[:24]
+    built = cache.absolute() / key.hexdigest()[:_KEY_DIGITS]
     if (built / TOP).exists():
         built.touch()
         return built
 
-    # Verilator's makefiles refuse a path with a space in it, so everything is named from inside one folder.
-    with tempfile.TemporaryDirectory(
-        prefix="evo-export-", dir="/tmp" if " " in tempfile.gettempdir() else None
-    ) as scratch:
-        has_main = any(source.suffix == ".cpp" for source in sources)
-        inputs = sources if has_main else [*sources, config.share_dir / "lib" / "verilator" / "verilator.cpp"]
-        for source in inputs:
-            shutil.copy(source, scratch)
-        Path(scratch, "cocotb_libs").symlink_to(config.libs_dir)
-        names = [f"./{source.name}" for source in inputs if source.suffix != ".vh"]
-        run([verilator, *options, *names], scratch)
-        # A packaged Verilator names its packager's compiler; the system's is the one that is certain to be there.
-        make = ["make", "-s", f"-j{os.cpu_count()}", "-f", "Vtop.mk", "CXX=g++", "LINK=g++", "AR=ar"]
-        make += [f"PYTHON3='{sys.executable}'", "OPT_FAST=-O1", "OPT_GLOBAL=-O2"]
-        make += [f"OBJCACHE={'ccache' if shutil.which('ccache') else ''}"]
-        if "UNKNOWN" in version:  # the wheel on PyPI, which lacks these settings too
-            make += ["CFG_CXXFLAGS_STD=-std=gnu++20", "CFG_CXXFLAGS_PCH_I=-include"]
-        run(make, scratch)
+    with build_folder() as scratch:
+        compile_in(scratch, sources, [verilator, *options], version)
         built.mkdir(parents=True, exist_ok=True)
-        Path(shutil.copy(Path(scratch, TOP), built / f"{TOP}.{os.getpid()}")).replace(built / TOP)
-    builds = [path.parent for path in cache.glob(f"{'[0-9a-f]' * 24}/{TOP}")]
+        Path(shutil.copy(scratch / TOP, built / f"{TOP}.{os.getpid()}")).replace(built / TOP)
+    builds = cache.glob("[0-9a-f]" * _KEY_DIGITS)
     for old in sorted(builds, key=os.path.getmtime)[:-_BUILDS_KEPT]:
         shutil.rmtree(old, ignore_errors=True)
     return built
 
 
-def run(command: list[str], folder: str) -> None:
+@contextmanager
+def build_folder() -> Iterator[Path]:
+    """A temporary folder that is locked while in use. Those of builds that were killed are cleared first."""
+    # Verilator's makefiles refuse a path with a space in it.
+    parent = Path("/tmp" if " " in tempfile.gettempdir() else tempfile.gettempdir())
+    for left in parent.glob(f"{_BUILD_PREFIX}*/{_SOURCES}"):
+        with suppress(OSError), (left.parent / _LOCK).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(left.parent)
+    with tempfile.TemporaryDirectory(prefix=_BUILD_PREFIX, dir=parent) as folder, Path(folder, _LOCK).open("w") as lock:
+        with suppress(OSError):  # Where files cannot be locked, nothing is ever cleared.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        Path(folder, _SOURCES).mkdir()
+        yield Path(folder, _SOURCES)
+
+
+def compile_in(scratch: Path, sources: Sequence[Path], verilator: list[str], version: str) -> None:
+    """Everything is copied into `scratch` and named from there, since the sources' own paths may have spaces."""
+    has_main = any(source.suffix == ".cpp" for source in sources)
+    inputs = sources if has_main else [*sources, config.share_dir / "lib" / "verilator" / "verilator.cpp"]
+    for source in inputs:
+        shutil.copy(source, scratch)
+    (scratch / "cocotb_libs").symlink_to(config.libs_dir)
+    run([*verilator, *(f"./{source.name}" for source in inputs if source.suffix != ".vh")], scratch)
+    # A packaged Verilator names its packager's compiler; the system's is the one that is certain to be there.
+    make = ["make", "-s", f"-j{os.cpu_count()}", "-f", "Vtop.mk", "CXX=g++", "LINK=g++", "AR=ar"]
+    make += [f"PYTHON3='{sys.executable}'", "OPT_FAST=-O1", "OPT_GLOBAL=-O2"]
+    make += [f"OBJCACHE={'ccache' if shutil.which('ccache') else ''}"]
+    if "UNKNOWN" in version:  # This is the wheel on PyPI, which lacks these settings too.
+        make += ["CFG_CXXFLAGS_STD=-std=gnu++20", "CFG_CXXFLAGS_PCH_I=-include"]
+    run(make, scratch)
+
+
+def run(command: list[str], folder: Path) -> None:
     if subprocess.run(command, cwd=folder, env=os.environ | {"LD_RUN_PATH": str(config.libs_dir)}).returncode:
         sys.exit(f"{Path(command[0]).name} could not build the simulation")
 

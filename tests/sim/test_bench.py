@@ -1,10 +1,14 @@
+import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
-from evo_export import flow
+from evo_export import flow, sim
 from evo_export.core import BadInput, CheckFailed, Mismatch
 from evo_export.core.vectors import stored_vectors
 from evo_export.rtl import core_verilog
@@ -88,6 +92,18 @@ def test_a_core_that_ignores_back_pressure_or_reset_fails_that_test(project, por
     harness.write_text(harness.read_text().replace("dut.probe", "dut.core.probe"))
     with pytest.raises(CheckFailed, match=test):
         verify(project, NETWORK, IMAGES)
+
+
+def test_a_build_clears_the_folder_of_a_killed_one_but_not_of_a_running_one(tmp_path, monkeypatch):
+    script = Path(sim.__file__).parent / "templates" / "verilate.py"
+    killed = f"import os, runpy\nwith runpy.run_path({str(script)!r})['build_folder'](): os._exit(9)"
+    assert subprocess.run([sys.executable, "-c", killed], env=os.environ | {"TMPDIR": str(tmp_path)}).returncode == 9
+    (left,) = tmp_path.iterdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    build_folder = runpy.run_path(str(script))["build_folder"]
+    with build_folder() as running, build_folder():
+        assert running.exists() and not left.exists()
+    assert not list(tmp_path.iterdir())
 
 
 def test_waves(project, model_file, tmp_path):
