@@ -17,7 +17,7 @@ from evo_export.quant import Quantisation, Widths
 
 def synthetic(model: Path, folder: Path) -> tuple[Path, dict[str, float]]:
     """Seeded inputs for a model whose own data is not at hand: pictures if it takes three channels, or else floats."""
-    shape = importer.find_layout(importer.read_onnx(model)).shape
+    shape = importer.find_input_order(importer.read_onnx(model)).shape
     images = synthetic_images(shape, 400)
     np.save(folder / "inputs.npy", images if shape.channels == 3 else (images - 128.0) / 8)
     return folder / "inputs.npy", {"mean": 0, "std": 1}

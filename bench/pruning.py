@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import math
 import resource
 import statistics
 import time
@@ -12,7 +13,7 @@ import torch
 from evo_export.core import FloatNetwork, load_model, scores
 from evo_export.data import ColumnChoice, Dataset, load_dataset
 from evo_export.data.parts import Samples
-from evo_export.quant import Quantisation, quantised_model
+from evo_export.quant import Quantisation, Widths, quantised_model
 from evo_export.search.pruning import Goal, pruned_front, pruned_model
 from evo_export.search.pruning.groups import groups_named
 from evo_export.search.pruning.judge import PruningJudge
@@ -43,10 +44,15 @@ def leaf(arguments: argparse.Namespace) -> None:
             method: pruned_front(floats, dataset, method, seed=split)[-1].network()
             for method in ("distinctiveness", "genetic")
         }
-        model = pruned_model(floats, dataset, "default", None, Goal(100, keep=27), Quantisation(), split).model
+        model = pruned_model(
+            floats, dataset, "default", None, Goal(math.inf, keep=27), Quantisation(Widths()), split
+        ).model
         for name, network in (networks | {"default, --keep 27": model.float_network}).items():
             results[name].append((network.graph.shapes["dense1"].channels, float_accuracy(network, dataset.test)))
-        for name, each in (("unpruned", quantised_model(floats, dataset, split)), ("default, --keep 27", model)):
+        for name, each in (
+            ("unpruned", quantised_model(floats, dataset, split, Quantisation(Widths()))),
+            ("default, --keep 27", model),
+        ):
             units = each.network.graph.shapes["dense1"].channels
             results[f"{name}, as C8F4"].append(
                 (units, accuracy(scores(each.network, dataset.test.inputs), dataset.test.targets))
@@ -116,7 +122,7 @@ def torch_pruning(floats: FloatNetwork, dataset: Dataset) -> dict[str, tuple[int
 def lenet(arguments: argparse.Namespace) -> None:
     floats, dataset = load_model(arguments.model).float_network, load_dataset(arguments.data)
     start, began = float_accuracy(floats, dataset.test), time.process_time()
-    pruned = pruned_model(floats, dataset, "default", None, Goal(100 * MAX_LOSS), Quantisation(), 0)
+    pruned = pruned_model(floats, dataset, "default", None, Goal(100 * MAX_LOSS), Quantisation(Widths()), 0)
     took, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     ours = (
         float_accuracy(pruned.model.float_network, dataset.test),

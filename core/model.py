@@ -60,6 +60,10 @@ class Origin:
             raise BadInput("the split's seed or version is out of range")
 
     @property
+    def is_imported(self) -> bool:
+        return bool(self.preprocessing)
+
+    @property
     def validated(self) -> float:
         """The metric's value on the validation split."""
         value = self.validation[self.metric]

@@ -229,7 +229,7 @@ def _new_encoding(whole: Samples, test: Samples | None, known: Integers, problem
     is_detector = isinstance(problem.task, Anomaly)
     known = known[whole.targets[known] == NORMAL] if is_detector else known
     values = whole.inputs[known]
-    encoding = fitted_pixels(whole.inputs, *([test.inputs] if test else []))
+    encoding = fitted_pixels(whole.inputs, *([test.inputs] if test else []), is_imported=is_imported)
     if encoding:
         values = encoding.scaled(values)
     elif is_detector:

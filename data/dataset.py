@@ -35,6 +35,8 @@ class Dataset:
     split_version: int = SPLIT_VERSION
     mirror_keeps_label: bool = False
     labelled: bool = True
+    seen_in_training: bool = False
+    """Whether the model in hand may have been trained on the validation samples, as an imported one usually has."""
     tests_on_all: bool = False
     """For data without a test part, other than a model was made with: `test` is then every sample."""
     read: DataRead | None = None

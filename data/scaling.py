@@ -12,14 +12,17 @@ from ..core.errors import BadInput
 _RANGE_VALUES = 1 << 22
 _GRID_STEPS = 32  # a range's ends are rounded to a power of two that is at most this share of it
 _FAINTEST_IMAGES = 0.5  # floats that all lie below this are no pixels, and 8 bits of 0 to 1 would flatten them
+_LEAST_CONTRAST = 0.1  # a picture's standard deviation, where white is 1
 
 Values = NDArray[np.float64]
 
 
-def fitted_pixels(*parts: NDArray[Any]) -> Pixels | None:
+def fitted_pixels(*parts: NDArray[Any], is_imported: bool = False) -> Pixels | None:
     """Gives None unless the parts are images on one scale."""
     known = parts[0]
     if known.shape[1] * known.shape[2] == 1 or not all(map(are_pixels, parts)) or _is_faint(known):
+        return None
+    if is_imported and _has_fine_detail(known):
         return None
     return Pixels(full_scale=1 if known.max() <= 1 else FULL_SCALE)
 
@@ -28,6 +31,17 @@ def _is_faint(values: NDArray[Any]) -> bool:
     """Whether they are small fractions that do not come from dividing bytes by 255."""
     if values.dtype.kind != "f" or values.max() >= _FAINTEST_IMAGES:
         return False
+    return _lies_between_bytes(values)
+
+
+def _has_fine_detail(values: NDArray[Any]) -> bool:
+    """Whether they are a signal or a flat picture, in which a model may have learnt from what rounding would take."""
+    if values.dtype.kind != "f" or not _lies_between_bytes(values):
+        return False
+    return 1 in values.shape[1:3] or bool(np.median(values[:100].std(axis=(1, 2))) < _LEAST_CONTRAST)
+
+
+def _lies_between_bytes(values: NDArray[Any]) -> bool:
     levels = values[:100] * FULL_SCALE
     return bool(abs(levels - np.rint(levels)).max() > 0.01)
 

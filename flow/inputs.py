@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..core.defaults import DEFAULT_BITS
 from ..core.encoding import Codes
 from ..core.errors import BadInput
 from ..core.layers import Shape
@@ -16,7 +15,7 @@ from ..core.model import Model, load_model
 from ..core.network import FloatNetwork
 from ..core.vectors import STORED_VECTORS, stored_vectors, synthetic_codes
 from .arguments import parse_numbers
-from .reading import read_data, with_class_names
+from .reading import class_names, read_data, with_class_names
 from .results import Passed
 from .shared_options import AnyData, AnyModel, Location, Reading
 from .steps import digest
@@ -112,7 +111,8 @@ class Inputs:
             raise BadInput(f"{dataset.name} was loaded with another shape or scaling than the model's; pass its path")
         if dataset is self.data and dataset.task == model.task:
             return dataset  # an earlier step of `run` has fitted it
-        return dataset.for_model(model.task, partial(float_scores, model.float_network))
+        dataset = dataset.for_model(model.task, partial(float_scores, model.float_network))
+        return replace(dataset, seen_in_training=model.origin.is_imported)
 
     def quantised(self, floats: FloatNetwork, how: "Quantisation | None" = None, seed: int = 0) -> Model:
         from ..quant import quantised_model
@@ -139,10 +139,7 @@ class Inputs:
         """Those that the user names, or else the model's own, or for an imported model the default."""
         from ..quant import Widths
 
-        if bits or self.is_imported:
-            widths = Widths.parse(bits or DEFAULT_BITS)
-        else:
-            widths = Widths.of_network(self._own.network)
+        widths = Widths.parse(bits) if bits or self.is_imported else Widths.of_network(self._own.network)
         widths.require_layers(self.floats.graph)
         return widths
 
@@ -198,9 +195,9 @@ class Inputs:
                 "load a state dict into its module"
             )
         self.progress("Importing the model")
-        layout = importer.find_layout(source)
-        channels_first = bool((layout.order != np.arange(len(layout.order))).any())
-        dataset = read_data(data, self.reading, Wanted(layout.shape, channels_first))
-        found = importer.import_model(source, layout, dataset, self.mean, self.std, self.progress)
+        order = importer.find_input_order(source)
+        dataset = read_data(data, self.reading, Wanted(order.shape, order.is_channels_first))
+        choice = importer.ImportChoice(self.mean, self.std, self.reading.task, class_names(self.reading))
+        found = importer.import_model(source, order, dataset, choice, self.progress)
         self.progress(f"Its input is {found.preprocessing}")
-        return _Imported(found.network, found.dataset, found.preprocessing, channels_first)
+        return _Imported(found.network, found.dataset, found.preprocessing, order.is_channels_first)

@@ -32,7 +32,9 @@ from .shared_options import (
 LOSS_TO_FIT = 2.0
 """What `run` lets pruning lose so that the user's model fits the board, in the unit of `--max-loss`."""
 PRUNING_LOSS = 0.5
-"""What `prune` may lose where no option settles the size."""
+"""The points that `prune` may lose where no option settles the size."""
+PRUNING_LOSS_OF_VALUES = 5.0
+"""The same for a regressor, whose default widths alone can cost it 2% of its error."""
 SIMULATED_PORT = "sim"
 
 _SEARCH_TIME = f"{defaults.SEARCH_SECONDS // 60}m"
@@ -55,7 +57,7 @@ class RunOptions(OnBoard, Searching, Multiplying, Seeded, Reading):
     bits: Annotated[str | None, _BITS] = None
     max_loss: Annotated[
         float | None,
-        Option("LOSS", f"What pruning a --model to fit may lose: {LOSS_UNIT}. By default {LOSS_TO_FIT:g}.", lowest=0),
+        Option("LOSS", f"What a --model may lose on its way: {LOSS_UNIT}. By default {LOSS_TO_FIT:g}.", lowest=0),
     ] = None
 
 
@@ -91,6 +93,7 @@ class TrainOptions(Seeded, DataReading):
     _: KW_ONLY
     net: Annotated[str | None, Option("NAME", f"{TEMPLATES}. By default the first, or for a table the last.")] = None
     epochs: Annotated[float | None, Option("N", "By default about a million samples in all.")] = None
+    bits: Annotated[str | None, _BITS] = None
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,8 @@ class PruneOptions(FineTuning, Seeded, Reading):
         float | None,
         Option(
             "LOSS",
-            f"Leave the fewest units within this loss: {LOSS_UNIT}. {PRUNING_LOSS} if nothing else decides.",
+            f"Leave the fewest units within this loss: {LOSS_UNIT}. "
+            f"{PRUNING_LOSS} points or {PRUNING_LOSS_OF_VALUES:g}% if nothing else decides.",
             lowest=0,
         ),
     ] = None

@@ -1,5 +1,6 @@
 """Makes the user's own model ready for a board, once."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,7 +37,7 @@ def prepare(given: Inputs, steps: Steps, options: RunOptions) -> Prepared:
 
     board = board_named(options.board)
     max_loss = LOSS_TO_FIT if options.max_loss is None else options.max_loss
-    how = Quantisation(given.widths(options.bits), macs=given.macs(), deadline=deadline)
+    how = Quantisation(given.widths(options.bits), macs=given.macs(), deadline=deadline, max_loss=options.max_loss)
     step = Step(
         name="quantised",
         outcome=Prepared,
@@ -46,7 +47,7 @@ def prepare(given: Inputs, steps: Steps, options: RunOptions) -> Prepared:
             "bits": options.bits and str(how.widths),
             "mac": ",".join(f"{layer}={mac}" for layer, mac in how.macs.items() if mac.stages),
             "board": board.name,
-            "max_loss": max_loss,
+            "max_loss": options.max_loss,
             "budget": parse_budget(options.budget),
             "seed": options.seed,
         },
@@ -71,7 +72,8 @@ def _fitted(
     from ..search.pruning import Goal
 
     if given.is_imported or options.bits:
-        model = given.quantised(given.floats, replace(how, deadline=deadline_of(None)), options.seed)
+        untuned = replace(how, deadline=math.inf, max_loss=math.inf) if how.fine_tunes else how
+        model = given.quantised(given.floats, untuned, options.seed)
     else:
         model = given.validated_model
     try:

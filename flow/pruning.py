@@ -10,7 +10,7 @@ from ..targets.boards import board_named
 from .inputs import Inputs
 from .inspection import scores_on_test
 from .models import model_path, save
-from .options import PRUNING_LOSS, PruneOptions
+from .options import PRUNING_LOSS, PRUNING_LOSS_OF_VALUES, PruneOptions
 from .reading import note_on_testing
 from .reporting import write_report
 from .results import PruneResult, Pruning, Row
@@ -31,8 +31,8 @@ def prune(options: PruneOptions) -> PruneResult:
     """Leaves the fewest units within `max_loss`, or `keep` of them, or the most that fit `board`."""
     from ..quant import Quantisation
 
-    goal = _goal(options)
     given = Inputs(options.model, options.data, options)
+    goal = _goal(options, given)
     path = model_path(options.out, given.output(None, "-pruned.pt"))
     how = Quantisation(given.widths(options.bits), macs=given.macs(), epochs=options.fine_tune)
     model, pruning, scores = prune_and_test(given, goal, how, options.seed, options.method, options.layers)
@@ -71,16 +71,17 @@ def prune_and_test(
     return PrunedModel(given.described(pruned.model), pruning, scores)
 
 
-def _goal(options: PruneOptions) -> "Goal":
+def _goal(options: PruneOptions, given: Inputs) -> "Goal":
     from ..search.pruning import Goal
 
     if options.keep is not None:
         options.refuse("max_loss", "board", because="cannot go with --keep, which settles the size by itself")
-    max_loss = options.max_loss
-    if max_loss is None:
-        is_size_settled = options.named("keep", "board") or options.method != "default"
-        max_loss = math.inf if is_size_settled else PRUNING_LOSS
-    return Goal(max_loss, options.keep, board_named(options.board) if options.board else None)
+    board = board_named(options.board) if options.board else None
+    if options.max_loss is not None:
+        return Goal(options.max_loss, board=board)
+    if options.named("keep", "board") or options.method != "default":
+        return Goal(math.inf, options.keep, board)
+    return Goal(PRUNING_LOSS if given.dataset.metric.form == "share" else PRUNING_LOSS_OF_VALUES)
 
 
 def _test_figures(dataset: "Dataset", scores: Scores) -> Row:

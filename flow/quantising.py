@@ -3,7 +3,6 @@
 import math
 from typing import TYPE_CHECKING
 
-from ..core.defaults import DEFAULT_BITS
 from ..core.errors import BadInput
 from ..core.mac import parse_macs
 from ..core.model import load_model
@@ -29,7 +28,7 @@ def quant(options: QuantOptions) -> QuantResult:
     deadline = deadline_of(options.budget)  # importing torch counts too
     from ..quant import LINEAR, Method, Quantisation, Strategy, Widths, smallest_model
 
-    widths = Widths.parse(options.bits or DEFAULT_BITS)
+    widths = Widths.parse(options.bits)
     if options.max_loss is not None and (options.bits or options.method != "default"):
         raise BadInput("--max-loss chooses the widths with the default method; leave out --bits and --method")
     if options.method != "thesis":

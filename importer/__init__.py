@@ -1,8 +1,17 @@
 """Reads a float ONNX model, or a torch module, as a float network."""
 
 from .files import SourceModel, read_module, read_onnx
-from .layout import Layout
-from .preprocessing import Imported, import_model
-from .translation import find_layout
+from .importing import ImportChoice, Imported, import_model
+from .translation import find_input_order
+from .views import InputOrder
 
-__all__ = ["Imported", "Layout", "SourceModel", "find_layout", "import_model", "read_module", "read_onnx"]
+__all__ = [
+    "ImportChoice",
+    "Imported",
+    "InputOrder",
+    "SourceModel",
+    "find_input_order",
+    "import_model",
+    "read_module",
+    "read_onnx",
+]

@@ -4,14 +4,27 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
 from ..core.graph import INPUT, Graph
-from ..core.layers import Add, AveragePool, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Padding, Shape, Summing, Window
+from ..core.layers import (
+    NO_PADDING,
+    Add,
+    AveragePool,
+    Conv,
+    Dense,
+    Kernel,
+    Layer,
+    Lookup,
+    MaxPool,
+    Padding,
+    Shape,
+    Summing,
+)
 from ..core.network import FloatNetwork, FloatParameters
-from .layout import Floats, Unsupported
+from .views import Floats, Unsupported
 
 _PREFIXES = {Conv: "conv", Dense: "dense", MaxPool: "pool", AveragePool: "average", Add: "add"}
 
@@ -24,17 +37,22 @@ class Draft(NamedTuple):
 
 
 class Drafts:
+    """Each method that adds a layer gives its name."""
+
     def __init__(self, input_shape: Shape) -> None:
-        self.shapes, self.drafts = {INPUT: input_shape}, dict[str, Draft]()
+        self.shapes = {INPUT: input_shape}
+        self.drafts: dict[str, Draft] = {}
         self.shared = {INPUT}
         """Layers with several readers. A changed copy of one would do its work twice."""
 
     def add(self, layer: Layer, *numbers: Any) -> str:
-        name, source = f"draft{len(self.shapes)}", self.shapes[layer.inputs[0]]
+        source = self.shapes[layer.inputs[0]]
         shape = layer.output_shape(source._replace(width=source.width * layer.arity))
         if min(shape) < 1:
             raise Unsupported(f"it gives no output for a map of {source}")
-        self.shapes[name], self.drafts[name] = shape, Draft(replace(layer, name=name), *numbers)
+        name = f"draft{len(self.shapes)}"
+        self.shapes[name] = shape
+        self.drafts[name] = Draft(replace(layer, name=name), *numbers)
         return name
 
     def conv(
@@ -42,9 +60,10 @@ class Drafts:
         source: str,
         weights: Floats,
         bias: Floats,
-        stride: Kernel,
-        padding: Padding,
-        depthwise: bool,
+        stride: Kernel = (1, 1),
+        padding: Padding = NO_PADDING,
+        *,
+        depthwise: bool = False,
         pad: Floats | None = None,
     ) -> str:
         """A rim of zero weights makes every window touch the map."""
@@ -55,15 +74,14 @@ class Drafts:
         weights = np.pad(weights, [(0, 0), (down, down), (across, across), (0, 0)])
         padding = padding[0] + down, padding[1] + across, padding[2] + down, padding[3] + across
         kernels = ((weights.shape[1], weights.shape[2]),) * len(bias)
-        return self.add(Conv("", (source,), kernels, False, stride, padding, depthwise), weights, bias, pad)
+        layer = Conv("", (source,), kernels, relu=False, stride=stride, padding=padding, depthwise=depthwise)
+        return self.add(layer, weights, bias, pad)
 
     def scaled(self, name: str, scale: Floats, offset: Floats) -> str:
         """Each channel times `scale` plus `offset`: folded back where that keeps the function, or else a layer."""
         if (scale == 1).all() and not offset.any():
             return name
-        return self._folded(name, scale, offset) or self.conv(
-            name, scale.reshape(-1, 1, 1, 1), offset, (1, 1), (0, 0, 0, 0), True
-        )
+        return self._folded(name, scale, offset) or self.conv(name, scale.reshape(-1, 1, 1, 1), offset, depthwise=True)
 
     def rectified(self, name: str) -> str:
         if self.is_non_negative(name):
@@ -78,31 +96,66 @@ class Drafts:
     def is_non_negative(self, name: str) -> bool:
         if name not in self.drafts:
             return True
-        layer = self.drafts[name].layer
-        if isinstance(layer, Lookup):
-            return layer.function == "sigmoid" or (layer.function == "clip" and layer.constants[0] >= 0)
-        return self.is_non_negative(layer.inputs[0]) if isinstance(layer, MaxPool) else layer.relu
+        layer: Layer = self.drafts[name].layer
+        match layer:
+            case Lookup():
+                return layer.function == "sigmoid" or (layer.function == "clip" and layer.constants[0] >= 0)
+            case MaxPool():
+                return self.is_non_negative(layer.inputs[0])
+            case Conv() | Dense() | AveragePool() | Add():
+                return layer.relu
+            case _:
+                assert_never(layer)
+
+    def is_dense(self, name: str) -> bool:
+        return name in self.drafts and isinstance(self.drafts[name].layer, Dense)
 
     def concatenated(self, names: Sequence[str]) -> str:
         """Branches of one source become one layer of mixed kernels; any others are placed side by side and added."""
         if merged := self._merged(names):
             return merged
-        counts, relu = [self.shapes[name].channels for name in names], all(map(self.is_non_negative, names))
-        places, total = np.split(np.eye(sum(counts)), np.cumsum(counts)[:-1], axis=1), ""
-        for name, place in zip(names, places, strict=True):
-            part = self.conv(name, place[:, None, None], np.zeros(len(place)), (1, 1), (0, 0, 0, 0), False)
+        counts = [self.shapes[name].channels for name in names]
+        channels = sum(counts)
+        relu = all(map(self.is_non_negative, names))
+        placements = np.split(np.eye(channels), np.cumsum(counts)[:-1], axis=1)
+        total = ""
+        for name, placement in zip(names, placements, strict=True):
+            part = self.conv(name, placement[:, None, None], np.zeros(channels))
             part = self.rectified(part) if relu else part
-            total = (
-                self.add(Add("", (total, part), relu), np.ones((len(place), 1, 2, 1)), np.zeros(len(place)))
-                if total
-                else part
-            )
+            if total:
+                part = self.add(Add("", (total, part), relu), np.ones((channels, 1, 2, 1)), np.zeros(channels))
+            total = part
         return total
 
+    def joined(self, names: Sequence[str]) -> str:
+        """One dense layer that gives the outputs of these dense layers, one after the other."""
+        heads = [self.drafts[name] for name in names]
+        if len({head.layer.relu for head in heads}) > 1:
+            heads = [self._passed_on(head) if head.layer.relu else head for head in heads]
+        if len({self.shapes[head.layer.inputs[0]][:2] for head in heads}) > 1:
+            heads = [self._passed_on(head) if self.shapes[head.layer.inputs[0]].pixels > 1 else head for head in heads]
+            return self.joined([head.layer.name for head in heads])
+        sources = list(dict.fromkeys(head.layer.inputs[0] for head in heads))
+        source = sources[0] if len(sources) == 1 else self.concatenated(sources)
+        starts = np.cumsum([0, *(self.shapes[name].channels for name in sources)])
+        blocks = []
+        for head in heads:
+            place = sources.index(head.layer.inputs[0])
+            around = starts[place], starts[-1] - starts[place + 1]
+            blocks.append(np.pad(head.weights, [(0, 0), (0, 0), (0, 0), around]))
+        bias = np.concatenate([head.bias for head in heads])
+        return self.add(Dense("", (source,), len(bias), heads[0].layer.relu), np.concatenate(blocks), bias)
+
     def network(self, output: str) -> FloatNetwork:
-        needed, counts, names, layers, parameters = {output}, Counter[str](), {INPUT: INPUT}, [], {}
+        """The layers that `output` needs, under their final names."""
+        needed = {output}
         for name, draft in reversed(self.drafts.items()):
-            needed |= set(draft.layer.inputs) if name in needed else set()
+            if name in needed:
+                needed.update(draft.layer.inputs)
+        counts = Counter[str]()
+        names = {INPUT: INPUT}
+        layers = []
+        parameters = {}
         for name, (layer, weights, bias, pad) in self.drafts.items():
             if name in needed:
                 prefix = layer.function if isinstance(layer, Lookup) else _PREFIXES[type(layer)]
@@ -112,6 +165,12 @@ class Drafts:
                 if isinstance(layer, Summing):
                     parameters[names[name]] = FloatParameters(weights, bias, pad)
         return FloatNetwork(Graph(self.shapes[INPUT], tuple(layers)), parameters)
+
+    def _passed_on(self, dense: Draft) -> Draft:
+        """A dense layer without a ReLU that repeats this one's outputs."""
+        units = dense.layer.units
+        layer = Dense("", (dense.layer.name,), units, relu=False)
+        return self.drafts[self.add(layer, np.eye(units)[:, None, None], np.zeros(units))]
 
     def _folded(self, name: str, scale: Floats, offset: Floats) -> str | None:
         if name in self.shared:
@@ -125,11 +184,14 @@ class Drafts:
         return None
 
     def _merged(self, names: Sequence[str]) -> str | None:
+        """One layer with the channels of all of these, if they are like branches of one source."""
         if self.shared & set(names) or len({self.shapes[name][:2] for name in names}) > 1:
             return None
         drafts = [self.drafts[name] for name in names]
-        layers, first = [draft.layer for draft in drafts], drafts[0].layer
-        weights, bias = [draft.weights for draft in drafts], np.concatenate([draft.bias for draft in drafts])
+        layers = [draft.layer for draft in drafts]
+        first = layers[0]
+        weights = [draft.weights for draft in drafts]
+        bias = np.concatenate([draft.bias for draft in drafts])
         if isinstance(first, MaxPool | AveragePool | Lookup):
             alike = len({replace(layer, name="", inputs=()) for layer in layers}) == 1
             source = self._merged([layer.inputs[0] for layer in layers]) if alike else None
@@ -146,15 +208,19 @@ class Drafts:
         return self._mixed(layers, weights, bias, pads[0])
 
     def _mixed(self, layers: list[Conv], weights: list[Floats], bias: Floats, pad: Floats | None) -> str:
+        """One convolution whose window covers those of all the branches, each where its own padding puts it."""
         source = self.shapes[layers[0].inputs[0]]
-        windows: list[Window] = [layer.window(source) for layer in layers]
-        sizes, starts = np.array([each.size for each in windows]), np.array([each.padding[:2] for each in windows])
-        before, size = starts.max(axis=0), (sizes - starts).max(axis=0) + starts.max(axis=0)
+        windows = [layer.window(source) for layer in layers]
+        sizes = np.array([each.size for each in windows])
+        starts = np.array([each.padding[:2] for each in windows])
+        before = starts.max(axis=0)
+        size = (sizes - starts).max(axis=0) + before
         reach = (np.array(self.shapes[layers[0].name][:2]) - 1) * layers[0].stride + size
-        after, kernels, placed = (reach - before - source[:2]).clip(min=0), [], []
-        for layer, part, lead, trail in zip(
-            layers, weights, before - starts, size - sizes - before + starts, strict=True
-        ):
+        after = (reach - before - source[:2]).clip(min=0)
+        leads = before - starts
+        kernels = []
+        placed = []
+        for layer, part, lead, trail in zip(layers, weights, leads, size - sizes - leads, strict=True):
             placed.append(np.pad(part, [(0, 0), *zip(lead, trail, strict=True), (0, 0)]))
             kernels += [tuple((kernel + abs(lead - trail)).tolist()) for kernel in layer.kernels]
         merged = replace(layers[0], kernels=tuple(kernels), padding=(*before.tolist(), *after.tolist()))

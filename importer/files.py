@@ -23,6 +23,7 @@ from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.model import MAX_INPUT_VALUES
 from ..core.system.onnx_runtime import open_session
+from .nodes import Head, find_heads
 
 MAX_MODEL_BYTES = 500_000_000
 _OPSET = 18
@@ -47,13 +48,14 @@ class SourceModel:
     def input_name(self) -> str:
         return self._input.name
 
+    @cached_property
+    def heads(self) -> tuple[Head, ...]:
+        return find_heads(self.upgraded.graph)
+
     @property
-    def output_name(self) -> str:
-        """The first that is no class index."""
-        outputs = self.original.graph.output
-        return next(
-            (each for each in outputs if each.type.tensor_type.elem_type != onnx.TensorProto.INT64), outputs[0]
-        ).name
+    def has_half_precision(self) -> bool:
+        constants = self.original.graph.initializer
+        return self.input_type == np.float16 or any(each.data_type == onnx.TensorProto.FLOAT16 for each in constants)
 
     @property
     def input_type(self) -> np.dtype[Any]:
@@ -118,17 +120,16 @@ class SourceModel:
                     found[value.name] = sides if all(sides) else ()
         return found
 
-    def run(self, inputs: NDArray[Any]) -> NDArray[Any]:
-        """The original in onnxruntime, on whole batches of flat inputs."""
+    def run(self, inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        """Runs the original in onnxruntime on whole batches of flat inputs. Each head gives a row for each input."""
+        names = [head.name for head in self.heads]
+        batches = inputs.reshape(-1, *self.input_shape).astype(self.input_type)
         try:
-            session, batches = open_session(self.original.SerializeToString()), inputs.reshape(-1, *self.input_shape)
-            outputs = [
-                session.run([self.output_name], {self.input_name: batch.astype(self.input_type)})[0]
-                for batch in batches
-            ]
+            session = open_session(self.original.SerializeToString())
+            results = [session.run(names, {self.input_name: batch}) for batch in batches]
         except Exception as error:  # onnxruntime's errors share no other base
             raise BadInput(f"onnxruntime cannot run {self.name} ({_last_line(error)}); export it again") from error
-        return np.array(outputs).reshape(len(inputs), -1)
+        return [np.array(parts).reshape(len(inputs), -1) for parts in zip(*results, strict=True)]
 
 
 def read_onnx(path: Path) -> SourceModel:
@@ -154,7 +155,9 @@ def read_onnx(path: Path) -> SourceModel:
 
 def read_module(module: torch.nn.Module, shape: Shape) -> SourceModel:
     """Exports a copy, in whichever usual input shape it takes for samples of `shape`."""
-    module, (height, width, channels), causes = copy.deepcopy(module).cpu().float().eval(), shape, []
+    module = copy.deepcopy(module).cpu().float().eval()
+    height, width, channels = shape
+    causes = []
     for sides in ((channels, height, width), (height, width), (shape.size,), (height, width, channels)):
         example = torch.zeros(1, *sides)
         try:

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..core.layers import Add, Dense, Lookup, Shape
-from .layout import PADDED, Rearranged, Unsupported, View, planes
 from .spatial import SpatialOperators, constant
+from .views import PADDED, Rearranged, Unsupported, View, planes
+
+_NO_LIMIT = 1e30  # exporters write the largest float in place of infinity
 
 
 class Parts(tuple[View, ...]):
@@ -41,7 +43,7 @@ class Operators(SpatialOperators):
             "Relu": lambda x: self.clip(x, 0),
             "Clip": self.clip,
             "Max": self.maximum,
-            "Min": lambda *inputs: self.clip((pair := _view_first(*inputs))[0], None, pair[1]),
+            "Min": self.minimum,
             "HardSigmoid": lambda x, alpha=0.2, beta=0.5: self.clip(x.affine(alpha, beta), 0, 1),
             "LeakyRelu": lambda x, alpha=0.01: self.lookup(x, "leaky_relu", alpha),
             "PRelu": lambda x, slope: self.lookup(x, "leaky_relu", _single(slope, "slope")),
@@ -56,6 +58,10 @@ class Operators(SpatialOperators):
             return self.lookup(x, "leaky_relu", _single(other.scale / x.scale, "slope"))
         return self.clip(x, other)
 
+    def minimum(self, *inputs: Any) -> View:
+        x, limit = _view_first(*inputs)
+        return self.clip(x, high=limit)
+
     def add(self, first: Any, second: Any, *more: Any) -> View:
         a, b = _view_first(first, second)
         if not isinstance(b, View):
@@ -69,7 +75,7 @@ class Operators(SpatialOperators):
             scales, offsets = zip(a.by_channel(), b.by_channel(), strict=True)
             weights = np.stack(scales, axis=1)[:, None, :, None]
             total = View.of(
-                self.drafts.add(Add("", (a.source, b.source), False), weights, sum(offsets)), a.shape, a.index
+                self.drafts.add(Add("", (a.source, b.source), relu=False), weights, sum(offsets)), a.shape, a.index
             )
         return self.add(total, *more) if more else total
 
@@ -100,7 +106,8 @@ class Operators(SpatialOperators):
         transB: int = 0,
     ) -> View:
         matrix = alpha * constant(matrix, "second operand")
-        matrix, index = matrix.T if transB else matrix, x.index.T if transA else x.index
+        matrix = matrix.T if transB else matrix
+        index = x.index.T if transA else x.index
         x.require_unpadded()
         pixels = np.arange(self.batch * x.shape.size)
         if x.shape.pixels > 1 and matrix.shape[:-1] == (x.shape.channels,) and np.array_equal(index.ravel(), pixels):
@@ -109,18 +116,18 @@ class Operators(SpatialOperators):
             return result if bias is None else result.affine(1, beta * constant(bias, "bias"))
         if matrix.ndim != 2 or index.size != self.batch * len(matrix):
             raise Unsupported("it does not multiply one row of each input by one matrix")
-        row, weights = index.reshape(self.batch, -1)[0], np.zeros((x.shape.size, matrix.shape[1]))
-        np.add.at(weights, row, matrix)
         units = matrix.shape[1]
+        weights = np.zeros((x.shape.size, units))
+        np.add.at(weights, index.reshape(self.batch, -1)[0], matrix)
         name = self.drafts.add(
-            Dense("", (x.source,), units, False), (weights.T * x.scale).reshape(units, *x.shape), x.offset @ weights
+            Dense("", (x.source,), units, relu=False),
+            (weights.T * x.scale).reshape(units, *x.shape),
+            x.offset @ weights,
         )
         result = View.of(name, Shape(1, 1, units), np.arange(self.batch * units).reshape(*index.shape[:-1], units))
-        return (
-            result
-            if bias is None
-            else self.add(result, bias.affine(beta, 0) if isinstance(bias, View) else beta * bias)
-        )
+        if bias is None:
+            return result
+        return self.add(result, bias.affine(beta, 0) if isinstance(bias, View) else beta * bias)
 
     def gemm_of_parts(self, parts: Parts, matrix: Any, bias: Any = None, *, transB: int = 0, **factors: Any) -> View:
         blocks = np.split(matrix.T if transB else matrix, np.cumsum([part.index.shape[1] for part in parts])[:-1])
@@ -134,8 +141,10 @@ class Operators(SpatialOperators):
         if not all(isinstance(part, View) for part in parts) or len({part.shape[:2] for part in parts}) > 1:
             raise Unsupported("it does not join the channels of maps of one size")
         views = [self.settled(part) for part in parts]
-        name, indices, first = self.drafts.concatenated([view.source for view in views]), [], 0
+        name = self.drafts.concatenated([view.source for view in views])
         shape = self.drafts.shapes[name]
+        indices = []
+        first = 0
         for view in views:
             view.require_unpadded()
             pixel, channel = np.divmod(view.index, view.shape.channels)
@@ -155,16 +164,18 @@ class Operators(SpatialOperators):
         return replace(x, index=index, fill=0.0 if value is None else _single(value, "value"))
 
     def clip(self, x: View, low: Any = None, high: Any = None) -> View:
-        low, high = (
-            -math.inf if low is None else _single(low, "limit"),
-            math.inf if high is None else _single(high, "limit"),
-        )
+        low = -math.inf if low is None else _single(low, "limit")
+        high = math.inf if high is None else _single(high, "limit")
+        if self._seeks_order_of(x):
+            return x
         x.require_unpadded()
         x = self.settled(x)
         x = replace(x, source=self.drafts.rectified(x.source)) if low >= 0 else x
-        return x if low == 0 and high > 1e30 else self.lookup(x, "clip", low, high)
+        return x if low == 0 and high > _NO_LIMIT else self.lookup(x, "clip", low, high)
 
     def lookup(self, x: View, function: str, *constants: float) -> View:
+        if self._seeks_order_of(x):
+            return x
         x.require_unpadded()
         x = self.settled(x)
         return replace(x, source=self.drafts.add(Lookup("", (x.source,), function, constants)))

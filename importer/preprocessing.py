@@ -1,229 +1,134 @@
-"""Finds what an imported model's input should be, folds that in, and holds the result to onnxruntime."""
+"""What an imported model may expect its input to be, and the network with that folded in."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_expit, log_softmax
 
-from ..core.encoding import Numbers
-from ..core.errors import BadInput, CheckFailed
-from ..core.graph import INPUT
-from ..core.layers import Conv, Dense
-from ..core.network import FloatNetwork, FloatParameters
-from ..core.system.progress import Progress, silent
-from ..core.tasks import Classify
+from ..core.encoding import FULL_SCALE, Encoding, Numbers, Scaled
+from ..core.errors import BadInput
+from ..core.graph import INPUT, Graph
+from ..core.layers import Weighted
+from ..core.network import FloatParameters
 from ..data.dataset import Dataset
-from ..train.inference import float_scores
 from .files import SourceModel
-from .layout import Floats, Layout
 from .translation import Translated, translate
+from .views import Floats, InputOrder
 
-_USUAL = (
-    ([0], [1]),
+_AS_GIVEN = [0], [1]
+_BYTES = [0], [1 / FULL_SCALE]
+_USUAL_FOR_PIXELS = (
+    _AS_GIVEN,
     ([0.5], [0.5]),
-    ([0], [1 / 255]),
+    _BYTES,
     ([0.5], [1]),
     ([0.1307], [0.3081]),  # MNIST
     ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),  # ImageNet
     ([0.4914, 0.4822, 0.4465], [0.2023, 0.1994, 0.2010]),  # as many CIFAR-10 scripts have it
 )
-_TRIAL_IMAGES = 1000
-_LEVEL = 0.005  # accuracies this close are told apart by the loss
-_SAME_LOSS = 1.02  # and then the more usual choice wins
-_CLEARLY_BETTER = 0.02
-_ABOVE_CHANCE = 0.2  # of the way from guessing to always right
-_COMPARED = 8
+_MEASURED_IMAGES = 1000
+_MEASURED_NUMBERS = 1 << 22
+_COLOURS = 3
+_MOST_LISTED = 4
+
+Statistics = tuple[Sequence[float], Sequence[float]]
+"""A mean and a standard deviation, each one number or one for each channel."""
 
 
-class Imported(NamedTuple):
-    network: FloatNetwork
-    dataset: Dataset
-    """With its labels numbered as the model's scores are."""
-    preprocessing: str
+@dataclass(frozen=True, eq=False)
+class Preprocessing:
+    """The model takes `(x - mean) / std`, where `x` is a number as the user gives it, or a pixel over 255."""
+
+    mean: Sequence[float]
+    std: Sequence[float]
+    order: InputOrder
+    order_text: str = ""
+    """This names the order, where the model's flat input leaves it open."""
+    is_bgr: bool = False
+
+    def text(self, encoding: Encoding) -> str:
+        formula = f"({'x' if isinstance(encoding, Numbers) else 'x/255'} - {_listed(self.mean)}) / {_listed(self.std)}"
+        return ", ".join(filter(None, [formula, self.order_text, "as BGR" if self.is_bgr else ""]))
+
+    def translated(self, source: SourceModel, encoding: Encoding, tensors: Sequence[str]) -> Translated:
+        """The network that takes the encoding's scaled values."""
+        found = translate(source, self.order, *self._affine(encoding), tensors)
+        if not self.is_bgr:
+            return found
+        parameters = dict(found.network.parameters)
+        for layer in found.network.graph.readers(INPUT):
+            numbers = parameters[layer.name]
+            pad = None if numbers.pad is None else numbers.pad[::-1]
+            parameters[layer.name] = FloatParameters(numbers.weights[..., ::-1], numbers.bias, pad)
+        return found._replace(network=replace(found.network, parameters=parameters))
+
+    def source_inputs(self, encoding: Encoding, inputs: Scaled) -> Floats:
+        """What the file itself takes for these scaled values, as a flat row for each sample."""
+        scale, offset = self._affine(encoding)
+        values = (inputs[..., ::-1] if self.is_bgr else inputs) * scale + offset
+        return values.reshape(len(inputs), -1)[:, self.order.places]
+
+    def _affine(self, encoding: Encoding) -> tuple[Floats, Floats]:
+        low, unit = _units(encoding)
+        return unit / np.array(self.std), (low - np.array(self.mean)) / np.array(self.std)
 
 
-class _Choice(NamedTuple):
-    text: str
-    layout: Layout
-    scale: Floats
-    offset: Floats
-    reverses: bool = False
-
-
-def import_model(
-    source: SourceModel,
-    layout: Layout,
-    dataset: Dataset,
-    mean: Sequence[float] | None,
-    std: Sequence[float] | None,
-    progress: Progress = silent,
-) -> Imported:
-    if layout.shape not in (dataset.shape, (1, 1, dataset.shape.size)):
-        raise BadInput(f"{source.name} takes inputs of {layout.shape}, but {dataset.name} has {dataset.shape}")
-    choices = _choices(source, layout, dataset, mean, std)
-    classes = _translated(source, choices[0]).network.graph.score_count
-    if not dataset.labelled:
-        if len(choices) > 1 and mean is None and std is None and not isinstance(dataset.encoding, Numbers):
-            raise BadInput(
-                f"{dataset.name} has no labels by which to find the model's preprocessing; give --mean and --std, "
-                "such as --mean 0 --std 1 for pixels divided by 255"
-            )
-        choice = choices[0]
+def candidates(
+    source: SourceModel, order: InputOrder, dataset: Dataset, mean: Sequence[float] | None, std: Sequence[float] | None
+) -> list[Preprocessing]:
+    """The more usual ones come first."""
+    shape = dataset.shape
+    if mean is None and std is None:
+        statistics = _usual_statistics(source, dataset)
     else:
-        dataset = dataset.for_model(Classify(_class_names(source, dataset, classes)), np.asarray)
-        choice = _best(source, choices, dataset, progress)
-    translated = _translated(source, choice)
-    _compare(source, choice, translated, dataset)
-    if not dataset.labelled:
-        dataset = dataset.for_model(
-            Classify(tuple(map(str, range(classes)))), partial(float_scores, translated.network)
-        )
-    return Imported(translated.network, dataset, choice.text)
-
-
-def _class_names(source: SourceModel, dataset: Dataset, count: int) -> tuple[str, ...]:
-    if not isinstance(dataset.task, Classify):
-        raise BadInput(f"{source.name} can be imported only as a classifier")
-    counted = tuple(map(str, range(count)))
-    if dataset.task.width == count:
-        return dataset.task.classes
-    if set(dataset.task.classes) <= set(counted):
-        return counted
-    raise BadInput(
-        f"{source.name} has {count} classes, and {dataset.name} has {dataset.task.width}; "
-        "give the data that it was trained on"
-    )
-
-
-def _choices(
-    source: SourceModel, layout: Layout, dataset: Dataset, mean: Sequence[float] | None, std: Sequence[float] | None
-) -> list[_Choice]:
-    channels, input_map = dataset.shape.channels, dataset.encoding if isinstance(dataset.encoding, Numbers) else None
-    step, low = (
-        (np.array(input_map.step), np.array(input_map.low))
-        if input_map
-        else (np.full(channels, 1 / 255), np.zeros(channels))
-    )
-    codes = dataset.train.inputs[:_TRIAL_IMAGES]
-    own = (codes.mean(axis=(0, 1, 2)) * step + low).tolist(), (np.maximum(codes.std(axis=(0, 1, 2)), 1) * step).tolist()
-    if mean is not None or std is not None:
-        pairs = [(mean or [0], std or [1])]
-        if any(len(values) not in (1, channels) for values in pairs[0]) or not all(
-            0 < each < math.inf for each in pairs[0][1]
-        ):
-            raise BadInput(f"--mean and --std each take one number or {channels}, and --std must be above 0")
-    elif input_map:
-        pairs = [([0], [1]), own, (low.tolist(), (255 * step).tolist())]
-    elif source.input_type.kind != "f":
-        pairs = [([0], [1 / 255])]
+        statistics = [_checked(mean or [0], std or [1], shape.channels)]
+    if order.shape == shape:
+        orders = {"": order}
+    elif shape.channels == 1:
+        orders = {"": InputOrder.channels_last(shape)}
     else:
-        pairs = [pair for pair in (*_USUAL, own) if len(pair[0]) in (1, channels)]
-    layouts = {"": layout}
-    if layout.shape != dataset.shape:
-        layouts = {
-            ", channels last": Layout.channels_last(dataset.shape),
-            ", channels first": Layout.channels_first(dataset.shape),
-        }
-        layouts = layouts if channels > 1 else {"": layouts[", channels last"]}
-    return [
-        _Choice(
-            f"({'x' if input_map else 'x/255'} - {_listed(centre)}) / {_listed(spread)}{order}",
-            each,
-            step / spread,
-            (low - centre) / spread,
-        )
-        for order, each in layouts.items()
-        for centre, spread in pairs
-    ]
+        orders = {"channels last": InputOrder.channels_last(shape), "channels first": InputOrder.channels_first(shape)}
+    return [Preprocessing(*pair, each, text) for text, each in orders.items() for pair in statistics]
+
+
+def could_be_bgr(dataset: Dataset, graph: Graph) -> bool:
+    """Only layers that mix the colours can have them swapped in their weights."""
+    mixes = all(isinstance(each, Weighted) and not each.depthwise for each in graph.readers(INPUT))
+    return mixes and dataset.shape.channels == _COLOURS and not isinstance(dataset.encoding, Numbers)
+
+
+def _checked(mean: Sequence[float], std: Sequence[float], channels: int) -> Statistics:
+    if not {len(mean), len(std)} <= {1, channels} or not all(0 < each < math.inf for each in std):
+        raise BadInput(f"--mean and --std each take one number or {channels}, and --std must be above 0")
+    return mean, std
+
+
+def _usual_statistics(source: SourceModel, dataset: Dataset) -> list[Statistics]:
+    channels = dataset.shape.channels
+    low, unit = _units(dataset.encoding)
+    are_numbers = isinstance(dataset.encoding, Numbers)
+    count = max(2, _MEASURED_NUMBERS // dataset.shape.size) if are_numbers else _MEASURED_IMAGES
+    values = dataset.train.inputs[:count].reshape(-1, channels) * unit + low
+    span = np.ptp(values, axis=0)
+    standardised = values.mean(axis=0).tolist(), np.where(span > 0, values.std(axis=0), 1).tolist()
+    if are_numbers:
+        from_0_to_1 = values.min(axis=0).tolist(), np.where(span > 0, span, 1).tolist()
+        return [_AS_GIVEN, standardised, from_0_to_1]
+    if source.input_type.kind != "f":
+        return [_BYTES]
+    return [pair for pair in (*_USUAL_FOR_PIXELS, standardised) if len(pair[0]) in (1, channels)]
+
+
+def _units(encoding: Encoding) -> tuple[Floats, Floats]:
+    """`x` is the first of these, plus the scaled value times the second."""
+    if isinstance(encoding, Numbers):
+        return np.array(encoding.low), encoding.unit
+    return np.zeros(1), np.full(1, 1 / FULL_SCALE)
 
 
 def _listed(values: Sequence[float]) -> str:
-    return (
-        f"{values[0]:.4g}"
-        if len(values) == 1
-        else f"[{', '.join(f'{each:.4g}' for each in values[:4])}{', ...' * (len(values) > 4)}]"
-    )
-
-
-def _translated(source: SourceModel, choice: _Choice) -> Translated:
-    found = translate(source, choice.layout, choice.scale, choice.offset)
-    if not choice.reverses:
-        return found
-    parameters = dict(found.network.parameters)
-    for layer in found.network.graph.readers(INPUT):
-        weights, bias, pad = vars(parameters[layer.name]).values()
-        parameters[layer.name] = FloatParameters(weights[..., ::-1], bias, None if pad is None else pad[::-1])
-    return found._replace(network=replace(found.network, parameters=parameters))
-
-
-def _best(source: SourceModel, choices: list[_Choice], dataset: Dataset, progress: Progress) -> _Choice:
-    images, labels = dataset.validation.take(slice(_TRIAL_IMAGES))
-
-    def judged(choice: _Choice) -> tuple[float, float]:
-        scores = np.nan_to_num(float_scores(_translated(source, choice).network, images))
-        return float((scores.argmax(axis=1) == labels).mean()), -float(
-            log_softmax(scores, axis=1)[np.arange(len(labels)), labels].mean()
-        )
-
-    verdicts = []
-    for choice in choices:
-        progress("Choosing the preprocessing", len(verdicts) / len(choices))
-        verdicts.append(judged(choice))
-    level = [index for index, (accuracy, _) in enumerate(verdicts) if accuracy >= max(verdicts)[0] - _LEVEL]
-    least = min(verdicts[index][1] for index in level)
-    index = next(index for index in level if verdicts[index][1] <= _SAME_LOSS * least)
-    best, accuracy = choices[index], verdicts[index][0]
-    readers = _translated(source, best).network.graph.readers(INPUT)
-    if (
-        dataset.shape.channels == 3
-        and not isinstance(dataset.encoding, Numbers)
-        and all(isinstance(each, Conv | Dense) and not each.depthwise for each in readers)
-    ):
-        other = best._replace(text=f"{best.text}, as BGR", reverses=True)
-        if judged(other)[0] > accuracy + max(_CLEARLY_BETTER, 1 / math.sqrt(len(labels))):
-            best = other
-    # By class, because on unbalanced data guessing is hard to beat.
-    right, present = float_scores(_translated(source, best).network, images).argmax(axis=1) == labels, np.unique(labels)
-    accuracy, chance = np.mean([right[labels == label].mean() for label in present]), 1 / max(2, len(present))
-    if accuracy < chance + _ABOVE_CHANCE * (1 - chance):
-        raise BadInput(
-            f"{source.name} gets {accuracy:.1%} of {dataset.name} right with the input {best.text}, and guessing gets "
-            f"{chance:.1%}; "
-            "give the --mean and --std that it was trained with, and data whose classes are in the order of its scores"
-        )
-    return best
-
-
-def _compare(source: SourceModel, choice: _Choice, translated: Translated, dataset: Dataset) -> None:
-    images = np.resize(dataset.train.inputs[: _COMPARED * source.batch], (_COMPARED * source.batch, *dataset.shape))
-    inputs = (images[..., ::-1] if choice.reverses else images) * choice.scale + choice.offset
-    inputs = inputs.reshape(len(images), -1)[:, choice.layout.order]
-    theirs, ours = (
-        source.run(inputs if source.input_type.kind == "f" else inputs.round()),
-        float_scores(translated.network, images),
-    )
-    halves = theirs.dtype == np.float16 or any(tensor.data_type == 10 for tensor in source.original.graph.initializer)
-    tolerance = (0.03 if halves else 0.002) * max(float(abs(ours).max()), 1e-3)
-    if "ArgMax" in translated.endings:
-        ours, theirs = (
-            np.take_along_axis(ours - ours.max(axis=1, keepdims=True), theirs.astype(np.int64), 1) / 2,
-            0 * theirs,
-        )
-        ours, translated = np.hstack([ours, ours]), translated._replace(endings=())
-    ours, theirs = ours[:, 1:] * 2 if theirs.shape[1] == 1 else ours, theirs.astype(np.float64)
-    if ending := translated.endings[:1]:
-        ours = log_expit(ours) if ending == ("Sigmoid",) else log_softmax(ours, axis=1)
-    if translated.endings[-1:] in (("Softmax",), ("Sigmoid",)):
-        # A small probability has too few digits to compare.
-        floor = math.log(1e-2 if halves or ending == ("Sigmoid",) else 1e-20)
-        ours, theirs = ours.clip(min=floor), np.log(theirs.clip(min=math.exp(floor)))
-    if not (gap := float(abs(np.where(np.isneginf(theirs), 0, ours - theirs)).max())) <= tolerance:
-        raise CheckFailed(
-            f"the imported network differs from {source.name} in onnxruntime by {gap:.3g}, where {tolerance:.3g} is "
-            "allowed; "
-            "export it again in float32 and in evaluation mode, or report it"
-        )
+    texts = [f"{each:.4g}" for each in values[:_MOST_LISTED]]
+    if len(values) > _MOST_LISTED:
+        texts.append("...")
+    return texts[0] if len(values) == 1 else f"[{', '.join(texts)}]"

@@ -7,24 +7,29 @@ from typing import Any
 
 import numpy as np
 
+from ..core.encoding import FULL_SCALE
 from ..core.graph import INPUT
-from ..core.layers import AveragePool, MaxPool, Padding, Shape, Window
+from ..core.layers import NO_PADDING, AveragePool, MaxPool, Padding, Shape, Window
 from .drafts import Drafts
-from .layout import PADDED, Floats, Layout, Rearranged, Unsupported, View, planes
+from .views import PADDED, Floats, InputOrder, Rearranged, Unsupported, View, planes
+
+_NEVER_WINS = -1e4  # exporters pad a max-pool with a number below this, in place of minus infinity
 
 
-class FoundLayout(Exception):
+class FoundInputOrder(Exception):
     """The first layer that slides over the input has shown which of its axes is which."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, order: InputOrder) -> None:
+        self.order = order
 
 
 class SpatialOperators:
     """Each takes ONNX's inputs in order and its attributes by name. A constant input is an array."""
 
-    def __init__(self, shape: Shape, batch: int, layout_is_known: bool) -> None:
-        self.drafts, self.batch, self.layout_is_known = Drafts(shape), batch, layout_is_known
+    def __init__(self, shape: Shape, batch: int, order_is_known: bool) -> None:
+        self.drafts = Drafts(shape)
+        self.batch = batch
+        self.order_is_known = order_is_known
 
     def settled(self, x: View) -> View:
         """The same values, as a layer's plain output."""
@@ -49,44 +54,52 @@ class SpatialOperators:
     def conv(
         self, x: View, weights: Any, bias: Any = None, *, group: int = 1, dilations: Any = (1, 1), **sliding: Any
     ) -> View:
-        rim, weights = self._map(x), constant(weights, "weights")
+        rim = self._rim(x)
+        weights = constant(weights, "weights")
         weights = np.moveaxis(weights if weights.ndim == 4 else weights[:, :, None], 1, 3)
         bias = np.zeros(len(weights)) if bias is None else constant(bias, "bias").ravel()
         down, across = _pair(dilations, 1)
-        spread = np.zeros(
+        dilated = np.zeros(
             (len(weights), (weights.shape[1] - 1) * down + 1, (weights.shape[2] - 1) * across + 1, weights.shape[3])
         )
-        spread[:, ::down, ::across] = weights
+        dilated[:, ::down, ::across] = weights
         depthwise = 1 < group == len(weights) == x.shape.channels
         if not depthwise:
             member = np.repeat(np.eye(group), len(weights) // group, axis=0)
-            spread = (spread[:, :, :, None] * member[:, None, None, :, None]).reshape(*spread.shape[:3], -1)
-        sliding["kernel_shape"] = spread.shape[1:3]
+            dilated = (dilated[:, :, :, None] * member[:, None, None, :, None]).reshape(*dilated.shape[:3], -1)
+        sliding["kernel_shape"] = dilated.shape[1:3]
         window = _window(x, rim, **sliding)
         if any(rim) and x.fill:
             raise Unsupported("its padding is not zero")
-        (scale, offset), pad = x.by_channel(), None
+        scale, offset = x.by_channel()
+        pad = None
         if any(window.padding) and offset.any():
             # The model pads with its own zero, which is some other value of the input.
             pad = -offset / np.where(scale, scale, np.nan)
-            if x.source != INPUT or not (abs(pad - 127.5) < 128).all():
-                x, pad = self.settled(x), None
+            if x.source != INPUT or not (abs(pad - FULL_SCALE / 2) < (FULL_SCALE + 1) / 2).all():
+                x = self.settled(x)
+                pad = None
                 scale, offset = x.by_channel()
         if depthwise:
             scale, offset = scale[:, None, None, None], offset[:, None, None, None]
-        folded = spread * scale, bias + (spread * offset).sum(axis=(1, 2, 3))
-        return self._planes(self.drafts.conv(x.source, *folded, window.stride, window.padding, depthwise, pad), x)
+        folded = dilated * scale, bias + (dilated * offset).sum(axis=(1, 2, 3))
+        name = self.drafts.conv(x.source, *folded, window.stride, window.padding, depthwise=depthwise, pad=pad)
+        return self._planes(name, x)
 
     def max_pool(self, x: View, **sliding: Any) -> View:
-        rim, x = self._map(x), self.settled(x)
-        if any(rim) and x.fill > (0 if self.drafts.is_non_negative(x.source) else -1e4):
-            x, rim = self._with_rim(x, rim), (0, 0, 0, 0)
+        rim = self._rim(x)
+        x = self.settled(x)
+        if any(rim) and x.fill > (0 if self.drafts.is_non_negative(x.source) else _NEVER_WINS):
+            x = self._with_rim(x, rim)
+            rim = NO_PADDING
         return self._planes(self.drafts.add(MaxPool("", (x.source,), *_pool_window(x, rim, **sliding))), x)
 
     def average_pool(self, x: View, *, count_include_pad: int = 0, **sliding: Any) -> View:
-        rim, x = self._map(x), self.settled(x)
+        rim = self._rim(x)
+        x = self.settled(x)
         if any(rim) and x.fill:
-            x, rim = self._with_rim(x, rim), (0, 0, 0, 0)
+            x = self._with_rim(x, rim)
+            rim = NO_PADDING
         window = _pool_window(x, rim, **sliding)
         sliding["ceil_mode"] = 0
         counted = _window(x, rim, **sliding).padding if count_include_pad else rim
@@ -115,12 +128,16 @@ class SpatialOperators:
                 return replace(pool(replace(x, index=planes(x.shape, self.batch)), kernel_shape=size), index=index)
         raise Rearranged("it does not reduce each channel over whole rows or columns")
 
-    def _map(self, x: View) -> Padding:
+    def _seeks_order_of(self, x: View) -> bool:
+        """Whether this is the input, whose order is still to be found. An activation moves no element of it."""
+        return x.source == INPUT and not self.order_is_known
+
+    def _rim(self, x: View) -> Padding:
         """Checks that the tensor is its source's whole map, and gives the padding that a Pad has put around it."""
         index, rim = x.unpadded_planes()
-        if x.source == INPUT and not self.layout_is_known and index.size == self.batch * x.shape.size:
+        if self._seeks_order_of(x) and index.size == self.batch * x.shape.size:
             shape = Shape(index.shape[2], index.shape[3], index.shape[1])
-            raise FoundLayout(Layout(shape, np.argsort(index[0].transpose(1, 2, 0).ravel())))
+            raise FoundInputOrder(InputOrder(shape, np.argsort(index[0].transpose(1, 2, 0).ravel())))
         if not np.array_equal(index, planes(x.shape, self.batch)):
             raise Rearranged("its input is a map that has been cut or rearranged")
         return rim
@@ -131,7 +148,8 @@ class SpatialOperators:
         if np.array_equal(x.index, whole):
             return x
         if x.index.ndim == 4 and not x.fill and (real := x.index[0, :, 0, 0] != PADDED).any():
-            channels, places = x.index[0, :, 0, 0] % x.shape.channels, x.index[0, real.argmax()] // x.shape.channels
+            channels = x.index[0, :, 0, 0] % x.shape.channels
+            places = x.index[0, real.argmax()] // x.shape.channels
             down = int(places[1, 0]) // x.shape.width if len(places) > 1 else x.shape.height
             across = int(places[0, 1]) if places.shape[1] > 1 else x.shape.width
             if min(down, across) > 0:
@@ -148,10 +166,10 @@ class SpatialOperators:
 
     def _with_rim(self, x: View, rim: Padding) -> View:
         """The padded map as a layer of its own, for a pool to which the rim's value matters."""
-        ones, about_fill = np.ones(x.shape.channels), self.settled(replace(x, offset=x.offset - x.fill))
-        return self._planes(
-            self.drafts.conv(about_fill.source, ones.reshape(-1, 1, 1, 1), x.fill * ones, (1, 1), rim, True), x
-        )
+        ones = np.ones(x.shape.channels)
+        about_fill = self.settled(replace(x, offset=x.offset - x.fill))
+        weights = ones.reshape(-1, 1, 1, 1)
+        return self._planes(self.drafts.conv(about_fill.source, weights, x.fill * ones, padding=rim, depthwise=True), x)
 
 
 def _window(
@@ -164,11 +182,9 @@ def _window(
     ceil_mode: int = 0,
     **_: Any,
 ) -> Window:
-    size, stride, sides = (
-        np.array(_pair(kernel_shape, 1)),
-        np.array(_pair(strides, 1)),
-        np.array(x.shape[:2]) + rim[:2] + rim[2:],
-    )
+    size = np.array(_pair(kernel_shape, 1))
+    stride = np.array(_pair(strides, 1))
+    sides = np.array(x.shape[:2]) + rim[:2] + rim[2:]
     before, after = (np.array(_pair(part, 0)) for part in np.split(np.array(pads), 2))
     if auto_pad.startswith("SAME"):
         total = ((-(-sides // stride) - 1) * stride + size - sides).clip(min=0)
@@ -176,7 +192,8 @@ def _window(
         after = total - before
     steps = (sides + before + after - size + (stride - 1) * ceil_mode) // stride
     steps -= ceil_mode & (steps * stride >= sides + before)  # no window starts in the padding
-    before, after = before + rim[:2], (steps * stride + size - sides - before + rim[2:]).clip(min=0)
+    after = (steps * stride + size - sides - before + rim[2:]).clip(min=0)
+    before = before + rim[:2]
     return Window(tuple(size.tolist()), tuple(stride.tolist()), (*before.tolist(), *after.tolist()))
 
 

@@ -2,9 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,100 +13,111 @@ from onnx.reference import ReferenceEvaluator
 
 from ..core.errors import BadInput
 from ..core.graph import INPUT
-from ..core.layers import Dense, Shape
+from ..core.layers import Shape
 from ..core.network import FloatNetwork
 from .files import SourceModel
-from .layout import Floats, Layout, Rearranged, Unsupported, View
+from .nodes import PASSES, RESHAPES, needed_nodes
 from .operators import Operators, Parts
-from .spatial import FoundLayout
+from .spatial import FoundInputOrder
+from .views import Floats, InputOrder, Rearranged, Unsupported, View
 
-_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
-_MOVES = (*_RESHAPES, "Transpose", "Slice", "Gather", "Split")
-_PASSES = ("Identity", "Dropout", "Cast", "CastLike")
-_ENDINGS = ("Softmax", "LogSoftmax", "Sigmoid", "Log", "ArgMax")
+_MOVES = (*RESHAPES, "Transpose", "Slice", "Gather", "Split")
+_QUANTISED_WORDS = ("Quantize", "QLinear", "Integer", "Dequantize")
+_MOST_IMAGE_CHANNELS = 4
 _MOST_LISTED = 30
 
 
 class Translated(NamedTuple):
     network: FloatNetwork
-    endings: tuple[str, ...]
-    """The operators dropped from the end, none of which changes the class."""
+    """Its scores are the wanted tensors, one after the other."""
+    widths: tuple[int, ...]
+    """How many scores each tensor has."""
+    can_be_negative: tuple[bool, ...]
 
 
-def find_layout(source: SourceModel) -> Layout:
-    """By the first layer that slides over the input; if none does, by the input's shape."""
+def find_input_order(source: SourceModel) -> InputOrder:
+    """The first layer that slides over the input decides. If none does, the input's shape has to."""
     sides = [side for side in source.sides if side > 1]
     match sides:
-        case [channels, height, width] if channels <= 4 < width:
-            guess = Layout.channels_first(Shape(height, width, channels))
+        case [channels, height, width] if channels <= _MOST_IMAGE_CHANNELS < width:
+            guess = InputOrder.channels_first(Shape(height, width, channels))
         case [height, width, *channels] if len(channels) < 2:
-            guess = Layout.channels_last(Shape(height, width, math.prod(channels)))
+            guess = InputOrder.channels_last(Shape(height, width, math.prod(channels)))
         case _:
-            guess = Layout.channels_last(Shape(1, 1, math.prod(sides)))
+            guess = InputOrder.channels_last(Shape(1, 1, math.prod(sides)))
     try:
-        _Walk(source, guess, False).result(np.ones(1), np.zeros(1))
-    except FoundLayout as found:
-        return found.layout._replace(order=found.layout.order[guess.order])
+        walk = _Walk(source, guess, order_is_known=False)
+        walk.result(np.ones(1), np.zeros(1), [head.scores for head in source.heads])
+    except FoundInputOrder as found:
+        return found.order._replace(places=found.order.places[guess.places])
     return guess
 
 
-def translate(source: SourceModel, layout: Layout, scale: Floats, offset: Floats) -> Translated:
-    """The model's input is each channel's uint8 value times `scale`, plus `offset`."""
-    return _Walk(source, layout, True).result(scale, offset)
+def translate(
+    source: SourceModel, order: InputOrder, scale: Floats, offset: Floats, tensors: Sequence[str]
+) -> Translated:
+    """The model's input is each channel's scaled value times `scale`, plus `offset`."""
+    return _Walk(source, order, order_is_known=True).result(scale, offset, tensors)
 
 
 class _Walk:
-    def __init__(self, source: SourceModel, layout: Layout, layout_is_known: bool) -> None:
-        self.source, self.layout = source, layout
-        self.operators = Operators(layout.shape, source.batch, layout_is_known)
-        self.table, self.problems = self.operators.table(), list[str]()
+    def __init__(self, source: SourceModel, order: InputOrder, order_is_known: bool) -> None:
+        self.source = source
+        self.order = order
+        self.operators = Operators(order.shape, source.batch, order_is_known)
+        self.table = self.operators.table()
+        self.problems: list[str] = []
         self.values: dict[str, Any] = {"": None}
+        """Each tensor so far: a view, parts, or a constant. ONNX names a missing input with the empty string."""
+        self.readers = Counter[str]()
         self.opsets = {entry.domain: entry.version for entry in source.upgraded.opset_import}
 
-    def result(self, scale: Floats, offset: Floats) -> Translated:
-        graph, (shape, order) = self.source.upgraded.graph, self.layout
-        index = (order + shape.size * np.arange(self.source.batch)[:, None]).reshape(self.source.input_shape)
+    def result(self, scale: Floats, offset: Floats, tensors: Sequence[str]) -> Translated:
+        graph = self.source.upgraded.graph
+        shape, places = self.order
+        index = (places + shape.size * np.arange(self.source.batch)[:, None]).reshape(self.source.input_shape)
         self.values[self.source.input_name] = View(
             INPUT, shape, index, np.resize(scale, shape.size), np.resize(offset, shape.size)
         )
-        output, endings = _before_endings(graph.node, self.source.output_name)
-        nodes = _needed(graph.node, output)
-        self.readers = Counter(name for node in nodes if node.op_type != "Shape" for name in node.input)
+        nodes = needed_nodes(graph.node, tensors)
+        self.readers.update(name for node in nodes if node.op_type != "Shape" for name in node.input)
+        self.readers.update(tensors)
         self._run(graph.initializer, nodes)
-        scores = self.values.get(output)
-        if not self.problems and not (
-            isinstance(scores, View) and sum(side > 1 for side in scores.index.shape[self.source.batch > 1 :]) <= 1
-        ):
-            self.problems.append(f"{output}: it is not one row of class scores for each input")
+        if not self.problems:
+            strange = [name for name in tensors if not self._is_row(self.values.get(name))]
+            self.problems += [f"{name}: it is not one row of scores for each input" for name in strange]
         if self.problems:
-            listed = "".join(f"\n  {problem}" for problem in self.problems[:_MOST_LISTED])
-            more = f"\n  and {len(self.problems) - _MOST_LISTED} more" * (len(self.problems) > _MOST_LISTED)
-            raise BadInput(
-                f"{self.source.name} has nodes that cannot be built; replace them and export again:{listed}{more}"
-            )
-        assert scores
-        return Translated(self.operators.drafts.network(self._as_scores(scores)), endings)
-
-    def _as_scores(self, scores: View) -> str:
-        drafts, count = self.operators.drafts, scores.index.size // self.source.batch
-        if count == 1 and drafts.is_non_negative(scores.source) and (scores.offset >= 0).all():
-            raise BadInput(f"{self.source.name} gives one score that is never negative; end it in a logit or a Sigmoid")
-        if scores.shape == (1, 1, count) and (scores.index.ravel()[:count] == np.arange(count)).all():
-            scores = self.operators.settled(scores)
-        else:
-            scores = self._through(scores, np.eye(count))
-        if scores.source == INPUT or not isinstance(drafts.drafts[scores.source].layer, Dense):
-            scores = self._through(scores, np.eye(count))
-        layer, weights, bias, _ = drafts.drafts[scores.source]
-        if count > 1:
-            return scores.source
-        # One score decides between two classes by its sign.
-        return drafts.add(
-            replace(layer, units=2), np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2
+            raise self._refusal()
+        drafts = self.operators.drafts
+        views = [self.values[name] for name in tensors]
+        heads = [self._as_dense(view) for view in views]
+        return Translated(
+            drafts.network(heads[0] if len(heads) == 1 else drafts.joined(heads)),
+            tuple(drafts.shapes[name].channels for name in heads),
+            tuple(not drafts.is_non_negative(view.source) or min(*view.offset, *view.scale) < 0 for view in views),
         )
 
-    def _through(self, view: View, matrix: Floats) -> View:
-        return self.operators.gemm(replace(view, index=view.index.reshape(self.source.batch, -1)), matrix)
+    def _is_row(self, value: Any) -> bool:
+        if not isinstance(value, View):
+            return False
+        sides = value.index.shape[1:] if self.source.batch > 1 else value.index.shape
+        return sum(side > 1 for side in sides) <= 1
+
+    def _refusal(self) -> BadInput:
+        lines = self.problems[:_MOST_LISTED]
+        if len(self.problems) > _MOST_LISTED:
+            lines.append(f"and {len(self.problems) - _MOST_LISTED} more")
+        heading = f"{self.source.name} has nodes that cannot be built; replace them and export again:"
+        return BadInput("\n  ".join([heading, *lines]))
+
+    def _as_dense(self, row: View) -> str:
+        """The dense layer that gives these values. Where the model has none, one is added that passes them on."""
+        count = row.index.size // self.source.batch
+        if row.shape == (1, 1, count) and (row.index.ravel()[:count] == np.arange(count)).all():
+            name = self.operators.settled(row).source
+            if self.operators.drafts.is_dense(name):
+                return name
+        return self.operators.gemm(replace(row, index=row.index.reshape(self.source.batch, -1)), np.eye(count)).source
 
     def _run(self, initializers: Iterable[onnx.TensorProto], nodes: Iterable[onnx.NodeProto]) -> None:
         for tensor in initializers:
@@ -120,7 +130,7 @@ class _Walk:
                     self.values |= dict(zip(node.output, self._outputs(node), strict=False))
                     self._note_forks(node)
                     continue
-                if node.op_type not in (*self.table, *_MOVES, *_PASSES) and node.output[0] in self.source.activations:
+                if node.op_type not in (*self.table, *_MOVES, *PASSES) and node.output[0] in self.source.activations:
                     raise Unsupported("the operator is not supported")
             except (Unsupported, ValueError, TypeError, IndexError) as cause:
                 # After the first problem the order of a tensor's axes is only a guess.
@@ -136,30 +146,24 @@ class _Walk:
             self._run(branch.initializer, branch.node)
             return [self.values.get(output.name) for output in branch.output]
         if any(isinstance(value, Parts) for value in inputs):
-            if node.op_type not in ("Gemm", "MatMul", *_PASSES):
+            if node.op_type not in ("Gemm", "MatMul", *PASSES):
                 raise Unsupported("only a dense layer can follow a Concat of maps of different sizes")
-            return [inputs[0] if node.op_type in _PASSES else self.operators.gemm_of_parts(*inputs, **attributes)]
+            return [inputs[0] if node.op_type in PASSES else self.operators.gemm_of_parts(*inputs, **attributes)]
         views = [value for value in inputs if isinstance(value, View)]
         if node.domain not in ("", "ai.onnx") or node.op_type in ("Loop", "Scan"):
             raise Unsupported("the operator is not supported")
         if not views or node.op_type in ("Shape", "Size"):
             return self._evaluate(node, [value.index if isinstance(value, View) else value for value in inputs])
-        if node.op_type in _PASSES:
+        if node.op_type in PASSES:
             if "FLOAT" not in onnx.TensorProto.DataType.Name(attributes.get("to", 1)).replace("DOUBLE", "FLOAT"):
                 raise Unsupported("it rounds activations to integers")
             return inputs[:1]
         if node.op_type in _MOVES and views == inputs[:1]:
             return [replace(views[0], index=index) for index in self._evaluate(node, [views[0].index, *inputs[1:]])]
         if node.op_type not in self.table:
-            quantised = (
-                "Quantize" in node.op_type
-                or "QLinear" in node.op_type
-                or "Integer" in node.op_type
-                or "Dequantize" in node.op_type
-            )
-            raise Unsupported(
-                "give the float model, not a quantised one" if quantised else "the operator is not supported"
-            )
+            if any(word in node.op_type for word in _QUANTISED_WORDS):
+                raise Unsupported("give the float model, not a quantised one")
+            raise Unsupported("the operator is not supported")
         texts = {name: value.decode() for name, value in attributes.items() if isinstance(value, bytes)}
         return [self.table[node.op_type](*inputs, **attributes | texts)]
 
@@ -192,32 +196,3 @@ class _Walk:
                 self.operators.drafts.shared.add(name)
                 index = np.moveaxis(np.arange(np.prod(sides)).reshape(sides[0], *others, channels), -1, 1)
                 self.values[name] = View.of(name, shape, index)
-
-
-def _before_endings(nodes: Iterable[onnx.NodeProto], output: str) -> tuple[str, tuple[str, ...]]:
-    """The scores, and the operators after them that change no class. Exporters wrap those in reshapes."""
-    producers, endings, name = {name: node for node in nodes for name in node.output}, list[str](), output
-    while (node := producers.pop(name, None)) and node.op_type in (*_ENDINGS, *_PASSES, *_RESHAPES):
-        name = node.input[0]
-        if node.op_type in _ENDINGS:
-            output, endings = name, [node.op_type, *endings]
-    return output, tuple(endings)
-
-
-def _needed(nodes: Iterable[onnx.NodeProto], output: str) -> list[onnx.NodeProto]:
-    """In the file's order, as far as that is one in which they can run."""
-    listed = list(nodes)
-    producers = {name: index for index, node in enumerate(listed) for name in node.output if name}
-    needs, waiting = dict[int, set[int]](), [producers[output]] if output in producers else []
-    while waiting:
-        if (index := waiting.pop()) not in needs:
-            inner = [each for attribute in listed[index].attribute for each in attribute.g.node]
-            needs[index] = {
-                producers[name] for each in (listed[index], *inner) for name in each.input if name in producers
-            }
-            waiting += needs[index]
-    in_order = all(earlier < index for index, all_earlier in needs.items() for earlier in all_earlier)
-    try:
-        return [listed[index] for index in (sorted(needs) if in_order else TopologicalSorter(needs).static_order())]
-    except CycleError as error:
-        raise BadInput("the model's nodes form a loop; export it again") from error

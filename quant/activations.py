@@ -1,4 +1,4 @@
-"""What one integer step of each activation stands for."""
+"""Chooses the scales of a layer's activations, and fills the tables of activation functions."""
 
 import math
 from collections.abc import Callable
@@ -14,18 +14,26 @@ from ..core.layers import Layer, Lookup, MaxPool, Summing, Weighted
 from ..core.network import FloatNetwork, Integers, Interval
 from ..train.operations import activate
 from .rounding import Floats
-from .widths import Widths
+from .widths import MAX_BITS, Widths
 
-_CLIPS = np.geomspace(1, 0.02, 36)
+_CLIPS = np.geomspace(1, 0.02, 36)  # shares of the largest value
 _MOST_VALUES = 1 << 17
+_FEWEST_PIXELS = 256
 _MOST_COARSENING = 16
+_IMPORTANT_QUANTILE = 0.9
+_DEAD_CHANNEL = 1e-6  # of the widest channel's reach
+_TINY = 1e-30
 
 
-class Scale(NamedTuple):
-    """The float value is the integer times its channel's step."""
+class ActivationFormat(NamedTuple):
+    """A float value is an integer from `levels`, times its channel's scale."""
 
-    steps: Floats
+    scales: Floats
     levels: Interval
+
+    def map_scales(self) -> Tensor:
+        """The scales, shaped to multiply a batch of maps."""
+        return torch.tensor(self.scales).float()[:, None, None]
 
 
 def consumers(graph: Graph, name: str) -> list[Layer]:
@@ -36,38 +44,44 @@ def consumers(graph: Graph, name: str) -> list[Layer]:
 
 def output_bits(graph: Graph, name: str, widths: Widths) -> int:
     """Only what goes into a multiplier is worth narrowing."""
-    return max((widths.read_by(each) for each in consumers(graph, name) if isinstance(each, Weighted)), default=8)
+    multiplying = [each for each in consumers(graph, name) if isinstance(each, Weighted)]
+    return max(map(widths.read_by, multiplying), default=MAX_BITS)
 
 
-def choose_scale(network: FloatNetwork, layer: Summing, values: Tensor, widths: Widths, per_channel: bool) -> Scale:
-    """From the float network's `values`. A step for each channel is free: it folds into the next weights."""
+def choose_format(
+    network: FloatNetwork, layer: Summing, values: Tensor, widths: Widths, per_channel: bool
+) -> ActivationFormat:
+    """Fits the float network's `values`. A scale for each channel is free, as it folds into the next weights."""
     readers = consumers(network.graph, layer.name)
     levels = Interval.of_width(output_bits(network.graph, layer.name, widths), signed=not layer.relu)
     reach = torch.maximum(values.amax((0, 2, 3)), -values.amin((0, 2, 3))).double().numpy()
     widest = min(float(reach.max()) or 1.0, max(map(_saturation, readers)))
-    if per_channel and not any(isinstance(each, Lookup) for each in readers):
-        reach = np.where(reach > 1e-6 * widest, reach, widest)
+    tables = [each for each in readers if isinstance(each, Lookup)]
+    if per_channel and not tables:
+        reach = np.where(reach > _DEAD_CHANNEL * widest, reach, widest)
         reach *= _coarsening(network, readers, reach, widths)
     else:
         reach = np.full_like(reach, widest)
-    only = readers[0] if len(readers) == 1 else None
-    effect = partial(activate, only) if isinstance(only, Lookup) else lambda values: values
-    return Scale(_best_clip(values, reach / levels.high, levels, effect) * reach / levels.high, levels)
+    # Where a table alone reads the values, only the error that is left behind it counts.
+    effect = partial(activate, tables[0]) if tables and len(readers) == 1 else lambda values: values
+    clip = _best_clip(values, reach / levels.high, levels, effect)
+    return ActivationFormat(clip * reach / levels.high, levels)
+
+
+def lookup_table(layer: Lookup, source: ActivationFormat, bits: int) -> tuple[Integers, float]:
+    """The table's entries, and their scale."""
+    inputs = torch.arange(source.levels.low, source.levels.high + 1) * source.scales[0]
+    results = activate(layer, inputs).double().numpy()
+    levels = Interval.of_width(bits, signed=bool(results.min() < 0))
+    scale = float(abs(results).max()) / levels.high or 1.0
+    return np.rint(results / scale).astype(np.int64), scale
 
 
 def _saturation(reader: Layer) -> float:
     """The magnitude past which all values are the same to this reader."""
-    is_clip = isinstance(reader, Lookup) and reader.function == "clip"
-    return (max(map(abs, reader.constants)) or math.inf) if isinstance(reader, Lookup) and is_clip else math.inf
-
-
-def lookup_table(layer: Lookup, source: Scale, bits: int) -> tuple[Integers, float]:
-    """Its entries, and their step."""
-    results = (
-        activate(layer, torch.arange(source.levels.low, source.levels.high + 1) * source.steps[0]).double().numpy()
-    )
-    step = float(abs(results).max()) / Interval.of_width(bits, signed=bool(results.min() < 0)).high or 1.0
-    return np.rint(results / step).astype(np.int64), step
+    if isinstance(reader, Lookup) and reader.function == "clip":
+        return max(map(abs, reader.constants)) or math.inf
+    return math.inf
 
 
 def _coarsening(network: FloatNetwork, readers: list[Layer], reach: Floats, widths: Widths) -> Floats:
@@ -78,16 +92,19 @@ def _coarsening(network: FloatNetwork, readers: list[Layer], reach: Floats, widt
     importance = np.zeros_like(reach)
     for reader in mixing:
         squares = np.square(network.parameters[reader.name].weights * reach.astype(np.float32)).sum(axis=(1, 2))
-        importance += (squares / (squares.sum(axis=1, keepdims=True) + 1e-30)).sum(axis=0)
-    ratio = (np.quantile(importance, 0.9) + 1e-30) / (importance + 1e-30)
+        importance += (squares / (squares.sum(axis=1, keepdims=True) + _TINY)).sum(axis=0)
+    ratio = (np.quantile(importance, _IMPORTANT_QUANTILE) + _TINY) / (importance + _TINY)
+    # The importance is a square, and the two roundings share the difference equally.
     return (ratio**0.25).clip(1, _MOST_COARSENING)
 
 
-def _best_clip(values: Tensor, steps: Floats, levels: Interval, effect: Callable[[Tensor], Tensor]) -> float:
-    pixels = values.permute(0, 2, 3, 1).reshape(-1, len(steps))
-    generator = torch.Generator().manual_seed(0)
-    pixels = pixels[torch.randperm(len(pixels), generator=generator)[: max(256, _MOST_VALUES // len(steps))]]
-    unit, wanted = torch.tensor(steps).float(), effect(pixels)
+def _best_clip(values: Tensor, scales: Floats, levels: Interval, effect: Callable[[Tensor], Tensor]) -> float:
+    """The factor on `scales` that leaves the least squared error."""
+    pixels = values.permute(0, 2, 3, 1).reshape(-1, len(scales))
+    order = torch.randperm(len(pixels), generator=torch.Generator().manual_seed(0))
+    pixels = pixels[order[: max(_FEWEST_PIXELS, _MOST_VALUES // len(scales))]]
+    unit = torch.tensor(scales).float()
+    wanted = effect(pixels)
 
     def error(clip: float) -> float:
         found = effect((pixels / (clip * unit)).round_().clamp_(*levels) * (clip * unit))

@@ -4,44 +4,61 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple, assert_never
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.encoding import PIXELS, Encoding, Scaled
+from ..core.encoding import FULL_SCALE, PIXELS, Encoding, Scaled
 from ..core.errors import BadInput
 from ..core.graph import INPUT, Graph
-from ..core.layers import Lookup, MaxPool, Summing, Weighted
-from ..core.network import SCORE_BITS, FloatNetwork, Interval, Network, require_shape, table_range
+from ..core.layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Summing, Weighted
+from ..core.network import SCORE_BITS, FloatNetwork, Integers, Interval, Network, require_shape, table_range
 from ..core.system.progress import Progress, silent
+from ..core.tasks import Regress, Task
 from ..train.inference import batch_size, float_program
 from ..train.operations import Compute, Step, as_maps, steps
-from .activations import Scale, choose_scale, lookup_table, output_bits
+from .activations import ActivationFormat, choose_format, lookup_table, output_bits
 from .integer_steps import SummingStep, TableStep
-from .layer import LARGEST_BIAS, LayerQuantiser, Method, Rounded
+from .layer import LARGEST_BIAS, LayerQuantiser, Method, OutputUse, Rounded
 from .moments import WIDEST_GROUP
-from .widths import C8F4, Widths
+from .widths import C8F4, MAX_BITS, Widths
 
-_MOST_ZEROS = 0.3
-_FEWEST_IMAGES = 2000
+FEWEST_SAMPLES = 16
+_USUAL_SAMPLES = 2000
+_MOST_ZEROS = 0.3  # a larger share of a layer's weights is structure, and no accident
 _ROWS_PER_OPERAND = 4
 _STORED_VALUES = 1 << 27
 _RANGE_VALUES = 1 << 24
+_LARGEST_HALF = 6e4  # float16 ends at 65,504
 
 
 @dataclass(frozen=True, eq=False)
 class Calibrated:
     network: Network
+    floats: FloatNetwork
+    """The float network whose every activation `network` follows."""
+    formats: dict[str, ActivationFormat]
     quantisers: dict[str, LayerQuantiser]
     rounded: dict[str, Rounded]
-    score_step: float
-    """What one step of an integer score is in the float network."""
+
+    @property
+    def score_step(self) -> float:
+        """What one step of an integer score is in the float network."""
+        return float(self.formats[self.network.graph.output].scales[0])
+
+
+class _Maps(NamedTuple):
+    """One activation on the calibration data, in units of its scales."""
+
+    floats: Tensor
+    integers: Tensor
 
 
 def quantise(network: FloatNetwork, calibration: Scaled, widths: Widths = C8F4) -> Network:
     """For a classifier of pixels. The first few thousand images set each activation's range and guide the rounding."""
-    return calibrate(network, calibration, widths, Method(), shifts_together=True).network
+    return calibrate(network, calibration, widths, Method(), scores=OutputUse(only_differences=True)).network
 
 
 def calibrate(
@@ -52,112 +69,144 @@ def calibrate(
     progress: Progress = silent,
     *,
     encoding: Encoding = PIXELS,
-    shifts_together: bool = False,
+    scores: OutputUse | None = None,
 ) -> Calibrated:
-    graph, program = floats.graph, float_program(floats)
+    graph = floats.graph
     require_shape(graph, inputs)
     widths.require_layers(graph)
-    scales = {
-        INPUT: Scale(
-            np.full(graph.input_shape.channels, 1 / encoding.codes_per_unit), Interval.of_width(encoding.bits, False)
-        )
-    }
-    # Each map in the float network, in units of its steps, and in the integer network.
-    maps = {INPUT: _input_maps(inputs[: _image_count(graph)], encoding)}
-    quantisers, rounded, tables, size = {}, {}, {}, batch_size(graph)
+    calibration = _Calibration(floats, inputs[: sample_count(graph)], encoding, widths, method, scores or OutputUse())
+    program = float_program(floats)
     for index, (step, in_float) in enumerate(program.items()):
         progress("Quantising", index / len(program))
-        layer, sources = step.layer, [scales[name] for name in step.layer.inputs]
-        references, integers = zip(*(maps[name] for name in layer.inputs), strict=True)
-        in_steps = partial(_from_steps, in_float, sources)
-        if isinstance(layer, MaxPool):
-            scale, compute = sources[0], in_float
-        elif isinstance(layer, Lookup):
-            tables[layer.name], unit = lookup_table(layer, sources[0], output_bits(graph, layer.name, widths))
-            scale = Scale(np.full_like(sources[0].steps, unit), table_range(tables[layer.name]))
-            compute = TableStep(tables[layer.name], sources[0].levels)
-        else:
-            sample = _in_batches(
-                in_steps,
-                [each[: max(16, _RANGE_VALUES // graph.shapes[step.result].size)] for each in references],
-                size,
-            )
-            scale = _scale(floats, layer, sources, sample, widths, method)
-            shifts = shifts_together and layer.name == graph.output
-            quantiser = LayerQuantiser(graph, layer, floats.parameters[layer.name], sources, scale, method, shifts)
-            quantiser.observe(references[0], integers[0])
-            bits = (widths.of(layer), widths.of_bias(layer)) if isinstance(layer, Weighted) else (8, None)
-            if bits[0] < fewest_bits(floats, layer):
-                raise BadInput(
-                    f"{layer.name} depends on weights of 0, which 1 bit lacks; add ,{layer.name}=2 to --bits"
-                )
-            quantisers[layer.name], rounded[layer.name] = quantiser, quantiser.round(*bits)
-            compute = SummingStep(graph, step, rounded[layer.name].parameters)
-        scales[step.result] = scale
-        if layer.name != graph.output:
-            unit = _channels(scale)
-            maps[step.result] = _in_batches(in_steps, references, size, unit), _in_batches(compute, integers, size, 1)
-        maps = {name: pair for name, pair in maps.items() if _is_read(name, list(program)[index + 1 :])}
-    network = Network(graph, {name: each.parameters for name, each in rounded.items()}, tables, encoding)
-    return Calibrated(network, quantisers, rounded, float(scales[graph.output].steps[0]))
+        calibration.add(step, in_float)
+        calibration.keep_maps_for(list(program)[index + 1 :])
+    parameters = {name: each.parameters for name, each in calibration.rounded.items()}
+    network = Network(graph, parameters, calibration.tables, encoding)
+    return Calibrated(network, floats, calibration.formats, calibration.quantisers, calibration.rounded)
 
 
-def _input_maps(inputs: Scaled, encoding: Encoding) -> tuple[Tensor, Tensor]:
-    if inputs.dtype == np.uint8:
-        pixels = torch.tensor(inputs).permute(0, 3, 1, 2)
-        return pixels, pixels
-    return as_maps(inputs) * encoding.codes_per_unit, as_maps(encoding.rounded(inputs))
+def use_of_scores(task: Task) -> OutputUse:
+    return OutputUse(task.shifts_together, as_values=any(isinstance(each, Regress) for each in task.outputs))
 
 
 def fewest_bits(floats: FloatNetwork, layer: Summing) -> int:
-    """An imported layer may use zeros for a dilation, for groups, or to pass channels on."""
+    """An imported layer may use zeros for a dilation, for groups, or to pass channels on. One bit has no zero."""
     present = floats.parameters[layer.name].weights[floats.graph.taps(layer)]
     return 2 if (present == 0).mean() > _MOST_ZEROS else 1
 
 
-def _scale(
-    floats: FloatNetwork, layer: Summing, inputs: list[Scale], sample: Tensor, widths: Widths, method: Method
-) -> Scale:
-    if not torch.isfinite(sample).all():
-        raise BadInput(f"{layer.name}: the float network gives values that are not finite; train it again")
-    if layer.name != floats.graph.output or not isinstance(layer, Weighted):
-        return choose_scale(floats, layer, sample, widths, method.per_channel)
-    numbers = floats.parameters[layer.name]
-    step = max(
-        abs(numbers.weights * inputs[0].steps).max() / 2 ** widths.of(layer), abs(numbers.bias).max() / LARGEST_BIAS
-    )
-    return Scale(np.full(len(numbers.bias), step or 1.0), Interval.of_width(SCORE_BITS - layer.relu, not layer.relu))
-
-
-def _image_count(graph: Graph) -> int:
-    """Enough for the widest layer's moments, as far as memory allows."""
-    operands = (
+def sample_count(graph: Graph) -> int:
+    """Enough calibration samples for the widest layer's moments, as far as memory allows."""
+    operands_per_pixel = max(
         min(WIDEST_GROUP, math.prod(graph.weight_shape(layer)[1:])) / graph.shapes[layer.name].pixels
         for layer in graph.weighted()
     )
-    largest = max(graph.shapes[step.result].size for step in steps(graph))
-    return max(16, min(max(_FEWEST_IMAGES, int(_ROWS_PER_OPERAND * max(operands))), _STORED_VALUES // largest))
+    wanted = max(_USUAL_SAMPLES, int(_ROWS_PER_OPERAND * operands_per_pixel))
+    largest_map = max(graph.shapes[step.result].size for step in steps(graph))
+    return max(FEWEST_SAMPLES, min(wanted, _STORED_VALUES // largest_map))
 
 
-def _is_read(name: str, later: list[Step]) -> bool:
-    return any(name in step.layer.inputs for step in later)
+class _Calibration:
+    """The layers that are done, and the calibration data's maps that later layers will read."""
+
+    def __init__(
+        self, floats: FloatNetwork, inputs: Scaled, encoding: Encoding, widths: Widths, method: Method, use: OutputUse
+    ) -> None:
+        self.floats = floats
+        self.graph = floats.graph
+        self.widths = widths
+        self.method = method
+        self.use_of_scores = use
+        code_scales = np.full(self.graph.input_shape.channels, 1 / encoding.codes_per_unit)
+        self.formats = {INPUT: ActivationFormat(code_scales, Interval.of_width(encoding.bits, signed=False))}
+        self.maps = {INPUT: _input_maps(inputs, encoding)}
+        self.quantisers: dict[str, LayerQuantiser] = {}
+        self.rounded: dict[str, Rounded] = {}
+        self.tables: dict[str, Integers] = {}
+
+    def add(self, step: Step, in_float: Compute) -> None:
+        layer = step.layer
+        sources = [self.formats[name] for name in layer.inputs]
+        references, integers = zip(*(self.maps[name] for name in layer.inputs), strict=True)
+        from_references = partial(_dequantised, in_float, sources)
+        match layer:
+            case MaxPool():
+                output = sources[0]
+                compute = in_float
+            case Lookup():
+                table, scale = lookup_table(layer, sources[0], output_bits(self.graph, layer.name, self.widths))
+                self.tables[layer.name] = table
+                output = ActivationFormat(np.full_like(sources[0].scales, scale), table_range(table))
+                compute = TableStep(table, sources[0].levels)
+            case Conv() | Dense() | AveragePool() | Add():
+                count = max(FEWEST_SAMPLES, _RANGE_VALUES // self.graph.shapes[step.result].size)
+                values = self._in_batches(from_references, [each[:count] for each in references])
+                output = self._output_format(layer, sources[0], values)
+                compute = SummingStep(self.graph, step, self._round(layer, sources, output).parameters)
+            case _:
+                assert_never(layer)
+        self.formats[step.result] = output
+        if layer.name != self.graph.output:
+            self.maps[step.result] = _Maps(
+                self._in_batches(from_references, references, output.map_scales()),
+                self._in_batches(compute, integers, 1),
+            )
+
+    def keep_maps_for(self, later: Sequence[Step]) -> None:
+        read = {name for step in later for name in step.layer.inputs}
+        self.maps = {name: maps for name, maps in self.maps.items() if name in read}
+
+    def _round(self, layer: Summing, sources: list[ActivationFormat], output: ActivationFormat) -> Rounded:
+        use = self.use_of_scores if layer.name == self.graph.output else OutputUse()
+        numbers = self.floats.parameters[layer.name]
+        quantiser = LayerQuantiser(self.graph, layer, numbers, sources, output, self.method, use)
+        quantiser.observe(*self.maps[layer.inputs[0]])
+        is_weighted = isinstance(layer, Weighted)
+        bits = self.widths.of(layer) if is_weighted else MAX_BITS
+        if bits < fewest_bits(self.floats, layer):
+            raise BadInput(f"{layer.name} depends on weights of 0, which 1 bit lacks; add ,{layer.name}=2 to --bits")
+        self.quantisers[layer.name] = quantiser
+        self.rounded[layer.name] = quantiser.round(bits, self.widths.of_bias(layer) if is_weighted else None)
+        return self.rounded[layer.name]
+
+    def _output_format(self, layer: Summing, source: ActivationFormat, values: Tensor) -> ActivationFormat:
+        if not torch.isfinite(values).all():
+            raise BadInput(f"{layer.name}: the float network gives values that are not finite; train it again")
+        if layer.name != self.graph.output or not isinstance(layer, Weighted):
+            return choose_format(self.floats, layer, values, self.widths, self.method.per_channel)
+        # Scores have room to be finer than one level of the largest weight, unless a bias would then overflow.
+        numbers = self.floats.parameters[layer.name]
+        below_one_level = abs(numbers.weights * source.scales).max() / 2 ** self.widths.of(layer)
+        scale = max(below_one_level, abs(numbers.bias).max() / LARGEST_BIAS) or 1.0
+        levels = Interval.of_width(SCORE_BITS - layer.relu, signed=not layer.relu)
+        return ActivationFormat(np.full(len(numbers.bias), scale), levels)
+
+    def _in_batches(self, compute: Compute, sources: Sequence[Tensor], unit: Tensor | float | None = None) -> Tensor:
+        """With a `unit`, the result is an activation of at most 8 bits in those units, so half precision holds it."""
+        size = batch_size(self.graph)
+        result = torch.empty(0)
+        for start in range(0, len(sources[0]), size):
+            values = compute([source[start : start + size].float() for source in sources])
+            if unit is not None:
+                values = (values / unit).clamp_(-_LARGEST_HALF, _LARGEST_HALF)
+            if not start:
+                shape = len(sources[0]), *values.shape[1:]
+                dtype = torch.float32 if unit is None else torch.float16
+                result = torch.empty(shape, dtype=dtype, memory_format=torch.channels_last)
+            result[start : start + size] = values
+        return result
 
 
-def _channels(scale: Scale) -> Tensor:
-    return torch.tensor(scale.steps).float()[:, None, None]
+def _input_maps(inputs: Scaled, encoding: Encoding) -> _Maps:
+    """These are never float16, which has too few digits for a wide input."""
+    if inputs.dtype == np.uint8:
+        pixels = torch.tensor(inputs).permute(0, 3, 1, 2)
+        return _Maps(pixels, pixels)
+    # No weight can undo what is clipped, and a least-squares fit that tried to would spoil the other samples.
+    within_range = as_maps(inputs).clamp_(0, FULL_SCALE + 1)
+    return _Maps(within_range * encoding.codes_per_unit, as_maps(encoding.rounded(inputs).astype(np.float32)))
 
 
-def _from_steps(compute: Compute, inputs: list[Scale], sources: Sequence[Tensor]) -> Tensor:
-    return compute([source * _channels(scale) for source, scale in zip(sources, inputs, strict=True)])
-
-
-def _in_batches(compute: Compute, sources: Sequence[Tensor], size: int, unit: Tensor | float | None = None) -> Tensor:
-    """With a `unit`, the result is in those, and half precision is enough for it."""
-    result = torch.empty(0)
-    for start in range(0, len(sources[0]), size):
-        values = compute([source[start : start + size].float() for source in sources])
-        if not start:
-            shape, dtype = (len(sources[0]), *values.shape[1:]), torch.float32 if unit is None else torch.float16
-            result = torch.empty(shape, dtype=dtype, memory_format=torch.channels_last)
-        result[start : start + size] = values if unit is None else (values / unit).clamp_(-6e4, 6e4)
-    return result
+def _dequantised(compute: Compute, formats: list[ActivationFormat], sources: Sequence[Tensor]) -> Tensor:
+    """Runs a float step on sources that are in units of their scales."""
+    return compute([source * each.map_scales() for source, each in zip(sources, formats, strict=True)])

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -32,6 +33,11 @@ class Strategy:
     warm_start: Mapping[str, Iterable[float]] | None = None
 
 
+class _Individual(NamedTuple):
+    fitness: float
+    genome: Genome
+
+
 def thesis_bins(
     floats: FloatNetwork, start: Calibrated, dataset: Dataset, strategy: Strategy, rng: Generator, progress: Progress
 ) -> tuple[Network, Genome]:
@@ -40,7 +46,9 @@ def thesis_bins(
     even = _even_genome(start)
 
     def merit(genome: Genome) -> float:
-        return dataset.metric.merit(held_out.judge(changed_steps(floats, _decode(start, genome))).measured)
+        verdict = held_out.judge(changed_steps(floats, _decode(start, genome)))
+        # The metric knows only the first output.
+        return -verdict.expected_loss if len(dataset.task.outputs) > 1 else dataset.metric.merit(verdict.measured)
 
     def mutant(parent: Genome, rate: float) -> Genome:
         return {
@@ -51,18 +59,19 @@ def thesis_bins(
     if strategy.warm_start:
         earlier = {key: np.array(list(genes)) for key, genes in strategy.warm_start.items()}
         first[0] = even | {key: at_width(earlier[key], len(even[key]).bit_length()) for key in even.keys() & earlier}
-    best, began = _fittest(first, merit), time.monotonic()
+    best = _fittest(first, merit)
+    began = time.monotonic()
     for generation in range(strategy.generations):
         if (spent := (time.monotonic() - began) / max(strategy.deadline - began, 1e-9)) >= 1:
             break
         progress("Evolving the bins", max(spent, generation / strategy.generations))
-        child = _fittest((mutant(best[1], MUTATION_RATE) for _ in range(strategy.population)), merit)
-        best = max(child, best, key=lambda each: each[0])
-    return start.network.with_parameters(_decode(start, best[1])), best[1]
+        child = _fittest((mutant(best.genome, MUTATION_RATE) for _ in range(strategy.population)), merit)
+        best = child if child.fitness >= best.fitness else best
+    return start.network.with_parameters(_decode(start, best.genome)), best.genome
 
 
-def _fittest(genomes: Iterable[Genome], fitness: Callable[[Genome], float]) -> tuple[float, Genome]:
-    return max(((fitness(genome), genome) for genome in genomes), key=lambda each: each[0])
+def _fittest(genomes: Iterable[Genome], fitness: Callable[[Genome], float]) -> _Individual:
+    return max((_Individual(fitness(genome), genome) for genome in genomes), key=lambda each: each.fitness)
 
 
 def _even_genome(start: Calibrated) -> Genome:
@@ -78,7 +87,8 @@ def _even_genome(start: Calibrated) -> Genome:
 def _decode(start: Calibrated, genome: Genome) -> dict[str, Parameters]:
     decoded = {}
     for name in dict.fromkeys(key.split(".")[0] for key in genome):
-        (numbers, weights, bias), quantiser = start.rounded[name], start.quantisers[name]
+        numbers, weights, bias = start.rounded[name]
+        quantiser = start.quantisers[name]
         whole = binned(weights, genome[f"{name}.weights"]) * quantiser.masks
         if f"{name}.bias" in genome:
             whole_bias = binned(bias, genome[f"{name}.bias"]).astype(np.int64) << numbers.bias_shift

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 import torch
@@ -11,61 +11,82 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..core.graph import Graph
-from ..core.layers import Lookup, MaxPool, Summing
+from ..core.layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Summing
 from ..core.network import Integers, Interval, Network, Parameters
 from ..train.inference import tensor_or_none
 from ..train.operations import Compute, Step, max_pool, multiply, steps, without_weights
+
+_GRADIENT_SMOOTHING = 5  # entries; the differences of a rounded table are mostly 0 or 1
 
 
 class SummingStep:
     def __init__(self, graph: Graph, step: Step, numbers: Parameters) -> None:
         assert isinstance(step.layer, Summing)
-        self.graph, self.step, self.numbers = graph, step, numbers
+        self.graph = graph
+        self.step = step
+        self.numbers = numbers
         self.outputs = Interval.of_width(numbers.output_bits, signed=not step.layer.relu)
-        self.weights, self.bias = torch.tensor(numbers.weights).float(), torch.tensor(numbers.bias).float()
-        self.pad, self.residues = tensor_or_none(numbers.pad), torch.tensor(numbers.mac.residue_table()).float()
+        self.weights = torch.tensor(numbers.weights).float()
+        self.bias = torch.tensor(numbers.bias).float()
+        self.pad = tensor_or_none(numbers.pad)
+        self.residues = torch.tensor(numbers.mac.residue_table()).float()
         self.rescale = torch.tensor(np.ldexp(numbers.multiplier, -numbers.shift)).float()
 
     def __call__(self, sources: Sequence[Tensor]) -> Tensor:
         return self.using(sources, self.weights, self.bias)
 
     def using(self, sources: Sequence[Tensor], weights: Tensor, bias: Tensor) -> Tensor:
-        if not self.numbers.mac.stages:
-            sums = multiply(self.graph, self.step, sources, weights, self.pad)
+        """The step's result with other weights and biases than its own."""
+        if self.numbers.mac.stages:
+            sums = self._approximate_sums(sources, weights)
         else:
-            alone, residue = self.step._replace(pool=None), lambda values: self.residues[values.detach().long()]
-            sums = multiply(self.graph, alone, sources, weights, self.pad)
-            pad = None if self.pad is None else residue(self.pad)
-            sums = sums - multiply(self.graph, alone, [residue(sources[0])], residue(weights), pad)
-            sums = max_pool(self.step.pool, sums) if self.step.pool else sums
+            sums = multiply(self.graph, self.step, sources, weights, self.pad)
         scaled = torch.addcmul((bias * self.rescale)[:, None, None], sums, self.rescale[:, None, None])
         return rounded(functional.hardtanh(scaled, *self.outputs, inplace=True))
+
+    def _approximate_sums(self, sources: Sequence[Tensor], weights: Tensor) -> Tensor:
+        """The exact products less those of the residues. The pool must wait for the difference."""
+        unpooled = self.step._replace(pool=None)
+        residue_pad = None if self.pad is None else self._residue(self.pad)
+        exact = multiply(self.graph, unpooled, sources, weights, self.pad)
+        sums = exact - multiply(self.graph, unpooled, [self._residue(sources[0])], self._residue(weights), residue_pad)
+        return max_pool(self.step.pool, sums) if self.step.pool else sums
+
+    def _residue(self, values: Tensor) -> Tensor:
+        return self.residues[values.detach().long()]
 
 
 class TableStep:
     def __init__(self, table: Integers, inputs: Interval) -> None:
-        self.low, self.table = inputs.low, torch.tensor(table).float()
-        self.slopes = torch.tensor(uniform_filter1d(np.gradient(table), 5)).float()
+        self.lowest_input = inputs.low
+        self.table = torch.tensor(table).float()
+        self.gradients = torch.tensor(uniform_filter1d(np.gradient(table), _GRADIENT_SMOOTHING)).float()
 
     def __call__(self, sources: Sequence[Tensor]) -> Tensor:
-        source, index = sources[0], sources[0].detach().long() - self.low
+        source = sources[0]
+        index = source.detach().long() - self.lowest_input
         entries = self.table[index]
-        return entries + (source - source.detach()) * self.slopes[index] if source.requires_grad else entries
+        return entries + (source - source.detach()) * self.gradients[index] if source.requires_grad else entries
 
 
 def integer_program(network: Network) -> dict[Step, Compute]:
     def compute(step: Step) -> Compute:
-        layer = step.layer
-        if isinstance(layer, Lookup):
-            return TableStep(network.tables[layer.name], network.operands(layer))
-        if isinstance(layer, MaxPool):
-            return partial(without_weights, layer)
-        return SummingStep(network.graph, step, network.parameters[layer.name])
+        match layer := step.layer:
+            case Lookup():
+                return TableStep(network.tables[layer.name], network.operands(layer))
+            case MaxPool():
+                return partial(without_weights, layer)
+            case Conv() | Dense() | AveragePool() | Add():
+                return SummingStep(network.graph, step, network.parameters[layer.name])
+            case _:
+                assert_never(layer)
 
     return {step: compute(step) for step in steps(network.graph)}
 
 
 class _Round(torch.autograd.Function):
+    """The straight-through estimator."""
+
     @staticmethod
     def forward(ctx: Any, values: Tensor) -> Tensor:
         return (values + 0.5).floor_()

@@ -10,26 +10,33 @@ from torch import Tensor
 
 from ..core.graph import Graph
 from ..core.layers import AveragePool, Summing, Weighted
-from ..core.network import FloatParameters, Interval, Parameters
-from .activations import Scale
+from ..core.network import FloatParameters, Integers, Interval, Parameters
+from .activations import ActivationFormat
 from .moments import Moments
-from .rescales import as_fraction, covering_steps, least_error_steps, on_grid
-from .rounding import Floats, descend, nearest, round_in_turn, shifted_for_softmax
+from .rescales import (
+    FINE_MULTIPLIER,
+    FINE_WEIGHT_BITS,
+    SMALL_MULTIPLIER,
+    Rescales,
+    covering_scales,
+    least_error_scales,
+    on_grid,
+)
+from .rounding import Floats, coordinate_descent, gptq, nearest, shifted_for_softmax
+from .widths import MAX_BITS
 
-# A finer accumulator than this, relative to the output's step, adds width and no accuracy.
-_SMALLEST_RESCALE = 2.0**-16
 LARGEST_BIAS = 2.0**29
-_AVERAGE_MULTIPLIER = 512
-_DAMPING = 0.01
-_SAMPLE_DAMPING = 0.1  # more where the operands are many beside the samples
+_BIAS_BITS = 30
+_SMALLEST_RESCALE = 2.0**-16  # with 8-bit operands, a finer accumulator adds width and no accuracy
+_AVERAGE_MULTIPLIER = 512  # an average has no weights to take up the rescale's error
+_LINEAR_MARGIN = 1.1  # keeps the largest weight unclipped when the scale moves onto the grid
+_DAMPING = 0.01  # of the mean variance, as in GPTQ
+_SAMPLE_DAMPING = 0.1  # adds more where the operands are many beside the samples
+_ROUNDING_VARIANCE = 0.1  # about what rounding adds to an operand, so that a constant one is still solvable
 _SWEEPS = 3
-_STEP_TRIALS = (
-    0.8,
-    1,
-    1.25,
-    1.6,
-    2,
-)  # of plain rounding's best step: clipping is an error that is harder to make up for
+_NARROW_BITS = 4
+_SCALE_TRIALS = (0.8, 1, 1.25, 1.6, 2)
+"""Factors on plain rounding's best scale. Most are above 1, because GPTQ makes up for clipping less well."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,15 @@ class Method:
 LINEAR = Method(per_channel=False, correct_bias=False, compensate=False)
 
 
+class OutputUse(NamedTuple):
+    """How a layer's outputs are read, as far as that frees or binds its rounding."""
+
+    only_differences: bool = False
+    """They are a classifier's scores, which may all move together."""
+    as_values: bool = False
+    """Some are a regressor's values."""
+
+
 class Rounded(NamedTuple):
     parameters: Parameters
     weights: Floats
@@ -52,134 +68,161 @@ class Rounded(NamedTuple):
     """Likewise, before its shift."""
 
 
+class _Problem(NamedTuple):
+    """The rounding of the outputs that share a kernel shape, over one group of operands."""
+
+    outputs: Integers
+    operands: Integers
+    """These are in the order in which they are rounded."""
+    weights: Tensor
+    """The float weights, refitted to undo what earlier layers have lost."""
+    hessian: Tensor
+    factor: Tensor
+    """The upper Cholesky factor of `hessian`."""
+
+
 class LayerQuantiser:
-    """Works in units where the operands and the outputs are the integers; a channel's weight step is its rescale."""
+    """Works in units where the operands and the outputs are the integers. A channel's weight scale is its rescale."""
 
     def __init__(
         self,
         graph: Graph,
         layer: Summing,
         floats: FloatParameters,
-        inputs: list[Scale],
-        output: Scale,
+        inputs: list[ActivationFormat],
+        output: ActivationFormat,
         method: Method,
-        shifts_together: bool = False,
+        use: OutputUse,
     ) -> None:
-        """`shifts_together` says that the outputs are scores of which only the differences count."""
-        self.shifts_together = shifts_together
-        self.graph, self.layer, self.output, self.method = graph, layer, output, method
-        steps = (
-            np.stack([scale.steps for scale in inputs], axis=1)[:, None, :, None]
-            if layer.depthwise
-            else inputs[0].steps
-        )
-        self.rows = (floats.weights * (steps / output.steps[:, None, None, None]).astype(np.float32)).reshape(
-            len(floats.bias), -1
-        )
-        self.bias = floats.bias / output.steps
-        self.pad = None if floats.pad is None else (floats.pad / inputs[0].steps).clip(*inputs[0].levels)
+        self.graph = graph
+        self.layer = layer
+        self.output = output
+        self.method = method
+        self.use = use
+        operand_scales = inputs[0].scales
+        if layer.depthwise:
+            operand_scales = np.stack([each.scales for each in inputs], axis=1)[:, None, :, None]
+        weights = floats.weights * (operand_scales / output.scales[:, None, None, None]).astype(np.float32)
+        self.rows = weights.reshape(len(floats.bias), -1)
+        self.bias = floats.bias / output.scales
+        self.pad = None if floats.pad is None else (floats.pad / inputs[0].scales).clip(*inputs[0].levels)
         self.masks = np.repeat(graph.taps(layer).reshape(len(self.rows), -1), floats.weights.shape[3], axis=1)
         self.moments: Moments | None = None
+        extra_operand_bits = max(0, inputs[0].levels.bits - MAX_BITS)
+        self._finest = np.maximum(_SMALLEST_RESCALE / 2**extra_operand_bits, abs(self.bias) / LARGEST_BIAS)
+        self._least_multiplier = FINE_MULTIPLIER if use.as_values else SMALL_MULTIPLIER
 
     def observe(self, floats: Tensor, integers: Tensor) -> None:
+        """Takes the layer's input on calibration data, from the float network and from the integer one."""
         if isinstance(self.layer, Weighted) and self.method.correct_bias:
             pad = None if self.pad is None else torch.tensor(self.pad).float()
             self.moments = Moments(self.graph, self.layer, self._batched(self.rows), (floats, integers), pad)
 
     def round(self, bits: int, bias_bits: int | None) -> Rounded:
-        finest = np.maximum(_SMALLEST_RESCALE, abs(self.bias) / LARGEST_BIAS)
         if isinstance(self.layer, AveragePool):
-            rescale = np.maximum(self.rows[:, 0], finest)
-            return self._finish(np.ones_like(self.rows), as_fraction(rescale, _AVERAGE_MULTIPLIER), 1, None)
-        if self.method.per_channel:
-            steps = least_error_steps(self.rows, bits, finest)
-        else:
-            widest = abs(self.rows[self.masks]).mean() if bits == 1 else 1.1 * covering_steps(self.rows, bits).max()
-            steps = on_grid(np.full_like(finest, max(widest, finest.max())))
-        if not self.moments or not self.method.compensate:
-            return self._finish(self.rows / steps[:, None].astype(np.float32), as_fraction(steps), bits, bias_bits)
-        if self._shifts(bits):
-            problems = list(self._problems())
-            trials = on_grid(np.maximum(np.outer(_STEP_TRIALS, steps), finest))
-            steps = min(trials, key=lambda each: sum(shifted_for_softmax(p[2], p[4], each, bits)[1] for p in problems))
-        elif bits <= 4:
-            steps = self._best_steps(on_grid(np.maximum(np.outer(_STEP_TRIALS, steps), finest)), bits)
-        first = self._finish(self._compensated(steps, bits), as_fraction(steps), bits, bias_bits)
+            rescales = Rescales.nearest_to(np.maximum(self.rows[:, 0], self._finest), _AVERAGE_MULTIPLIER)
+            return self._finish(np.ones_like(self.rows), rescales, 1, None)
+        scales = self._weight_scales(bits)
+        rescales = Rescales.nearest_to(scales, self._least_multiplier)
+        if not self._compensates:
+            return self._finish(self.rows / scales[:, None].astype(np.float32), rescales, bits, bias_bits)
+        first = self._finish(self._compensated(scales, bits), rescales, bits, bias_bits)
         if bias_bits is None:
             return first
         # A narrow bias cannot follow the weights, so they are rounded again to follow it.
-        weights = self._compensated(steps, bits, lacking=self.bias - first.parameters.bias * steps)
-        return self._finish(weights, as_fraction(steps), bits, bias_bits, (first.bias, first.parameters.bias_shift))
+        weights = self._compensated(scales, bits, lacking=self.bias - first.parameters.bias * scales)
+        return self._finish(weights, rescales, bits, bias_bits, fixed_bias=(first.bias, first.parameters.bias_shift))
 
-    def bias_for(self, whole: Floats, steps: Floats) -> Floats:
-        """The bias, in weight steps, that gives these weights the float network's mean sum."""
+    def bias_for(self, whole: Floats, scales: Floats) -> Floats:
+        """The bias, in units of the weight scales, that gives these weights the float network's mean sum."""
         if not self.moments:
-            return self.bias / steps
-        missing = self.moments.mean @ self._batched(self.rows - whole * steps[:, None].astype(np.float32))
-        return (self.bias + (missing + self.moments.drift_mean).flatten().numpy()) / steps
+            return self.bias / scales
+        missing = self.moments.mean @ self._batched(self.rows - whole * scales[:, None].astype(np.float32))
+        return (self.bias + (missing + self.moments.drift_mean).flatten().numpy()) / scales
+
+    @property
+    def _compensates(self) -> bool:
+        return self.moments is not None and self.method.compensate
+
+    def _shifts(self, bits: int) -> bool:
+        return self.use.only_differences and not self.layer.relu and bits <= _NARROW_BITS
 
     def _finish(
         self,
         weights: Floats,
-        fraction: tuple[np.ndarray, np.ndarray],
+        rescales: Rescales,
         bits: int,
         bias_bits: int | None,
         fixed_bias: tuple[Floats, int] | None = None,
     ) -> Rounded:
-        whole, steps = nearest(weights, bits) * self.masks, np.ldexp(fraction[0], -fraction[1])
-        bias, shift = fixed_bias or _narrowed(self.bias_for(whole, steps), steps, bias_bits)
+        whole = nearest(weights, bits) * self.masks
+        bias, shift = fixed_bias or _narrowed(self.bias_for(whole, rescales.factors), rescales.factors, bias_bits)
         parameters = Parameters(
-            whole.reshape(self.graph.weight_shape(self.layer)),
-            np.ldexp(nearest(bias, bias_bits) if bias_bits else np.rint(bias), shift),
-            *fraction,
-            bits,
-            self.output.levels.bits,
+            weights=whole.reshape(self.graph.weight_shape(self.layer)),
+            bias=np.ldexp(nearest(bias, bias_bits) if bias_bits else np.rint(bias), shift),
+            multiplier=rescales.multipliers,
+            shift=rescales.shifts,
+            weight_bits=bits,
+            output_bits=self.output.levels.bits,
             pad=None if self.pad is None else np.rint(self.pad),
             bias_bits=bias_bits,
             bias_shift=shift,
         )
         return Rounded(parameters, weights, bias)
 
-    def _shifts(self, bits: int) -> bool:
-        return self.shifts_together and not self.layer.relu and bits <= 4
+    def _weight_scales(self, bits: int) -> Floats:
+        if self.method.per_channel:
+            scales = least_error_scales(self.rows, bits, self._finest, self._least_multiplier)
+        else:
+            covering = _LINEAR_MARGIN * covering_scales(self.rows, bits).max()
+            shared = abs(self.rows[self.masks]).mean() if bits == 1 else covering
+            scales = on_grid(np.full_like(self._finest, max(shared, self._finest.max())), self._least_multiplier)
+        if not self._compensates or bits > _NARROW_BITS:
+            return scales
+        trials = on_grid(np.maximum(np.outer(_SCALE_TRIALS, scales), self._finest), self._least_multiplier)
+        return self._best_shifted_trial(trials, bits) if self._shifts(bits) else self._best_of_trials(trials, bits)
 
-    def _best_steps(self, trials: Floats, bits: int) -> Floats:
+    def _best_shifted_trial(self, trials: Floats, bits: int) -> Floats:
+        """Shifted scores share their error, so all outputs take the same trial."""
+        problems = list(self._problems())
+
+        def error(scales: Floats) -> float:
+            return sum(shifted_for_softmax(each.weights, each.factor, scales, bits)[1] for each in problems)
+
+        return min(trials, key=error)
+
+    def _best_of_trials(self, trials: Floats, bits: int) -> Floats:
+        """For each output, the trial's scale at which GPTQ leaves the least error."""
         errors = np.zeros_like(trials)
-        for outputs, _, weights, _, factor in self._problems():
-            steps = self._batched(trials[:, outputs].T)
-            stacked = (weights[:, :, None] / steps[:, None]).flatten(2)
-            found = round_in_turn(stacked, factor, bits)[1].reshape(steps.shape) * steps.square()
-            errors[:, outputs] += self._unbatched(found).T
+        for problem in self._problems():
+            scales = self._batched(trials[:, problem.outputs].T)
+            stacked = (problem.weights[:, :, None] / scales[:, None]).flatten(2)
+            _, error_in_levels = gptq(stacked, problem.factor, bits)
+            errors[:, problem.outputs] += self._unbatched(error_in_levels.reshape(scales.shape) * scales.square()).T
         return trials[errors.argmin(axis=0), np.arange(trials.shape[1])]
 
-    def _compensated(self, steps: Floats, bits: int, lacking: Floats | None = None) -> Floats:
-        liked = np.zeros_like(self.rows)
+    def _compensated(self, scales: Floats, bits: int, lacking: Floats | None = None) -> Floats:
+        """Fractional weights whose nearest levels make up for each other's errors."""
+        result = np.zeros_like(self.rows)
         for outputs, operands, weights, hessian, factor in self._problems(lacking):
             if self._shifts(bits):
-                weights = shifted_for_softmax(weights, factor, steps, bits)[0]
-            weights = weights / self._batched(steps[outputs, None])
-            whole = round_in_turn(weights, factor, bits)[0]
-            fractional = descend(weights, whole, hessian, bits, _SWEEPS)[1] if bits < 6 else whole
-            liked[np.ix_(outputs, operands)] = self._unbatched(fractional)
-        return liked
+                weights, _ = shifted_for_softmax(weights, factor, scales, bits)
+            weights = weights / self._batched(scales[outputs, None])
+            found, _ = gptq(weights, factor, bits)
+            if bits < FINE_WEIGHT_BITS:
+                found = coordinate_descent(weights, found, hessian, bits, _SWEEPS)
+            result[np.ix_(outputs, operands)] = self._unbatched(found)
+        return result
 
-    def _problems(
-        self, lacking: Floats | None = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, Tensor, Tensor, Tensor]]:
-        """For each kernel shape and group of operands: the weights that undo the drift, their hessian and its factor.
-
-        `lacking` is what each bias falls short by, which the weights then supply from the operands' means.
-        """
+    def _problems(self, lacking: Floats | None = None) -> Iterator[_Problem]:
+        """`lacking` is what each bias falls short by, which the weights then supply from the operands' means."""
         moments = self.moments
         assert moments
-        shapes: dict[bytes, list[int]] = {}
-        for row, mask in enumerate(self.masks):
-            shapes.setdefault(mask.tobytes(), []).append(row)
         drift = self._unbatched(moments.drift_covariance)
         if lacking is not None:
             lacking = lacking + moments.drift_mean.flatten().numpy()
             drift = drift + lacking[:, None] * moments.mean[:, 0].numpy()
-        for outputs in map(np.array, shapes.values()):
+        for outputs in self._outputs_by_kernel():
             batches = outputs if self.layer.depthwise else slice(None)
             for group, covariance in zip(moments.groups, moments.covariances, strict=True):
                 # Errors in the busiest operands come first, while most weights are still free to make up for them.
@@ -187,21 +230,26 @@ class LayerQuantiser:
                 order = order[self.masks[outputs[0], group][order]]
                 if not len(order):
                     continue
-                hessian, place = covariance[batches][:, order][:, :, order], np.ix_(outputs, order + group.start)
-                diagonal = hessian.diagonal(dim1=1, dim2=2)
-                diagonal += (_DAMPING + _SAMPLE_DAMPING * len(order) / moments.rows) * diagonal.mean(
-                    1, keepdim=True
-                ) + 0.1
+                operands = order + group.start
+                hessian = _damped(covariance[batches][:, order][:, :, order], moments.rows)
                 if lacking is not None:
-                    mean = moments.mean[batches][..., order + group.start]
+                    mean = moments.mean[batches][..., operands]
                     hessian += len(moments.groups) * mean.mT @ mean
+                # Flipping both axes turns the library's lower factor into the upper one that GPTQ needs.
                 lower = torch.linalg.cholesky(hessian.flip(1, 2))
+                place = np.ix_(outputs, operands)
                 undoing = torch.cholesky_solve(self._batched(drift[place]).flip(1), lower).flip(1)
                 weights = self._batched(self.rows[place]) + undoing / len(moments.groups)
-                yield outputs, order + group.start, weights, hessian, lower.flip(1, 2)
+                yield _Problem(outputs, operands, weights, hessian, lower.flip(1, 2))
+
+    def _outputs_by_kernel(self) -> list[Integers]:
+        by_mask: dict[bytes, list[int]] = {}
+        for row, mask in enumerate(self.masks):
+            by_mask.setdefault(mask.tobytes(), []).append(row)
+        return [np.array(rows) for rows in by_mask.values()]
 
     def _batched(self, rows: Floats) -> Tensor:
-        """From a row for each output to batches, operands, outputs."""
+        """Turns a row for each output into batches, operands, outputs."""
         values = torch.tensor(np.ascontiguousarray(rows), dtype=torch.float32)
         return values[..., None] if self.layer.depthwise else values.T[None].contiguous()
 
@@ -209,13 +257,22 @@ class LayerQuantiser:
         return (values[..., 0] if self.layer.depthwise else values[0].T).numpy()
 
 
-def _narrowed(bias: Floats, steps: Floats, bits: int | None) -> tuple[Floats, int]:
-    """The biases in units of the shift that loses least."""
+def _damped(covariance: Tensor, samples: int) -> Tensor:
+    """Raises the diagonal, in place."""
+    diagonal = covariance.diagonal(dim1=1, dim2=2)
+    share = _DAMPING + _SAMPLE_DAMPING * diagonal.shape[1] / samples
+    diagonal += share * diagonal.mean(1, keepdim=True) + _ROUNDING_VARIANCE
+    return covariance
+
+
+def _narrowed(bias: Floats, scales: Floats, bits: int | None) -> tuple[Floats, int]:
+    """The shift that loses least, and the biases in its units."""
     if bits is None:
         return bias, 0
 
     def error(shift: int) -> float:
-        return float(np.square((np.ldexp(nearest(np.ldexp(bias, -shift), bits), shift) - bias) * steps).sum())
+        narrow = np.ldexp(nearest(np.ldexp(bias, -shift), bits), shift)
+        return float(np.square((narrow - bias) * scales).sum())
 
-    shift = min(range(30 - Interval.of_weights(bits).bits), key=error)
+    shift = min(range(_BIAS_BITS - Interval.of_weights(bits).bits), key=error)
     return np.ldexp(bias, -shift), shift

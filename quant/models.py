@@ -1,25 +1,37 @@
-"""Completes a trained float network into a model."""
+"""Completes a trained float network into a model, and fails where the default widths lose too much."""
 
 import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..core import golden
-from ..core.mac import Mac
+from ..core.costs import costs
+from ..core.encoding import Encoding, Numbers, Scaled
+from ..core.graph import INPUT
+from ..core.mac import EXACT, Mac
 from ..core.model import Model, Origin
 from ..core.network import FloatNetwork, Network
 from ..core.system.progress import Progress, silent
 from ..data.dataset import Dataset
 from ..train.loop import Recipe
-from .calibration import Calibrated, calibrate
-from .evolution import Strategy, thesis_bins
-from .fine_tuning import TrainableIntegers, fine_tune
+from .calibration import Calibrated, calibrate, use_of_scores
+from .diagnosis import LosesTooMuch, culprit, place_text
+from .evolution import Genome, Strategy, thesis_bins
+from .fine_tuning import TrainableIntegers, distil, fine_tune
+from .input_width import NOTABLE_LOSS, input_encoding
 from .layer import LINEAR, Method
-from .widths import C8F4, Widths
+from .losses import Loss, LossMeter
+from .ranges import with_best_ranges
+from .widths import C8F4, MAX_BITS, WIDEST, LayerWidths, Widths
 
+DEFAULT_MAX_LOSS = 2
+"""The points that the default widths may lose."""
+_CHEAP_MULTS = 200_000  # distilling a network of this size takes seconds, so it need not wait for a failure
+_CHEAP_MAX_LOSS = 0.75
 _MOST_EPOCHS = 30
 _VALIDATION_MARGIN = 1.2  # the time kept for validating the fine-tuned network, over that of the first validation
 
@@ -35,71 +47,183 @@ class Quantisation:
     """A `time.monotonic()`. Either this or `epochs` asks for fine-tuning, which is kept if it validates better."""
     teacher: FloatNetwork | None = None
     """What fine-tuning learns from, if not the float network itself; every layer is then trained."""
+    max_loss: float | None = None
+    """A limit that the user named, in place of `DEFAULT_MAX_LOSS`."""
 
     @property
     def fine_tunes(self) -> bool:
         return self.epochs > 0 or math.isfinite(self.deadline)
 
-
-def calibrated(
-    floats: FloatNetwork, dataset: Dataset, widths: Widths, method: Method, seed: int = 0, progress: Progress = silent
-) -> Calibrated:
-    inputs = dataset.train.inputs
-    inputs = inputs[np.random.default_rng(seed).permutation(len(inputs))] if seed else inputs
-    shifts_together = dataset.task.shifts_together
-    return calibrate(
-        floats, inputs, widths, method, progress, encoding=dataset.encoding, shifts_together=shifts_together
-    )
+    @property
+    def is_baseline(self) -> bool:
+        """Whether the method is one to compare ours with, which stays as it was published."""
+        return self.method != Method()
 
 
 def quantised_model(
     floats: FloatNetwork, dataset: Dataset, seed: int, how: Quantisation | None = None, progress: Progress = silent
 ) -> Model:
-    how = how or Quantisation()
-    if isinstance(how.method, Strategy):
-        widths = how.widths if how.widths.bias else replace(how.widths, biases_as_weights=True)
-        start = calibrated(floats, dataset, widths, LINEAR, seed, progress)
-        network, genome = thesis_bins(floats, start, dataset, how.method, np.random.default_rng(seed), progress)
-    else:
-        start = calibrated(floats, dataset, how.widths, how.method, seed, progress)
-        network, genome = start.network, {}
-    network = network.with_macs(how.macs)
-    score_step = start.score_step
-    del start
-
-    began = time.monotonic()
-    progress("Validating")
-    model = finished_model(floats, network, score_step, dataset, seed)
-    model = replace(model, bins={key: tuple(genes.tolist()) for key, genes in genome.items()})
-    now = time.monotonic()
-    seconds = how.deadline - now - _VALIDATION_MARGIN * (now - began)
-    if not how.fine_tunes or seconds <= 0:
-        return model
-    student = TrainableIntegers(network, score_step, every_layer=how.teacher is not None)
-    recipe = Recipe(how.epochs or _MOST_EPOCHS, seconds)
-    network = network.with_parameters(fine_tune(student, how.teacher or floats, dataset, recipe, seed, progress))
-    progress("Validating")
-    tuned = finished_model(floats, network, score_step, dataset, seed)
-    if dataset.metric.merit(tuned.origin.validated) > dataset.metric.merit(model.origin.validated):
-        return replace(tuned, origin=replace(tuned.origin, fine_tuned=True))
-    return model
+    return Quantiser(floats, dataset, seed, progress).model(how or Quantisation())
 
 
-def finished_model(floats: FloatNetwork, network: Network, score_step: float, dataset: Dataset, seed: int) -> Model:
-    """Lets the task complete the networks, and measures the result on the validation split."""
-    inputs, targets = dataset.validation
-    codes = network.encoding.rounded(inputs)
-    scores = golden.run(network, codes)
-    task, floats, finished = dataset.task.finish(floats, network, score_step, scores.astype(np.int64), targets)
-    if finished is not network:
-        scores = golden.run(finished, codes)
-    origin = Origin(
-        data_name=dataset.name,
-        data_sha256=dataset.sha256,
-        split_seed=dataset.split_seed,
-        split_version=dataset.split_version,
-        seed=seed,
-        metric=dataset.metric.key,
-        validation=dataset.figures(scores * score_step, targets),
-    )
-    return Model(floats, finished, task, score_step, origin)
+class Quantiser:
+    """Makes models of one float network. The float network's own scores are worked out once for all of them."""
+
+    def __init__(self, floats: FloatNetwork, dataset: Dataset, seed: int, progress: Progress = silent) -> None:
+        self.floats = floats
+        self.dataset = dataset
+        self.seed = seed
+        self.progress = progress
+
+    @cached_property
+    def meter(self) -> LossMeter:
+        return LossMeter(self.floats, self.dataset)
+
+    @cached_property
+    def _pooled_meter(self) -> LossMeter:
+        return LossMeter.pooled(self.floats, self.dataset)
+
+    def model(self, how: Quantisation) -> Model:
+        start, genome = self._untrained(how)
+        network = start.network
+        score_step = start.score_step
+        self.progress("Validating")
+        exact_loss = self.meter.of_network(network, score_step) if how.widths.is_default else None
+        if exact_loss and not how.fine_tunes and not how.is_baseline:
+            network, exact_loss = self._recovered(network, score_step, exact_loss)
+        is_trained = network is not start.network
+        loss = exact_loss
+        if any(mac != EXACT for mac in how.macs.values()):
+            network = network.with_macs(how.macs)
+            loss = None
+        if how.fine_tunes:
+            untuned = network
+            network, loss = self._fine_tuned(network, score_step, how)
+            is_trained = network is not untuned
+        if how.max_loss is None and exact_loss:
+            # What an approximate multiplier loses is the user's choice, so the exact network may pass in its place.
+            self._require_passing(min(exact_loss, loss or exact_loss, key=lambda each: each.proven), start, how)
+        elif how.max_loss is not None and math.isfinite(how.max_loss):
+            loss = loss or self.meter.of_network(network, score_step)
+            self._require_passing(loss, start, how)
+        model = self._finished(network, score_step, loss)
+        bins = {key: tuple(genes.tolist()) for key, genes in genome.items()}
+        return replace(model, origin=replace(model.origin, fine_tuned=is_trained), bins=bins)
+
+    def calibrated(self, widths: Widths, method: Method) -> Calibrated:
+        """Chooses the input's width and every range, and rounds the weights."""
+        inputs = self.dataset.train.inputs
+        if self.seed:
+            inputs = inputs[np.random.default_rng(self.seed).permutation(len(inputs))]
+        encoding: Encoding = self.dataset.encoding
+        if isinstance(encoding, Numbers):
+            encoding = input_encoding(self.floats, encoding, widths, self._pooled_meter)
+        use = use_of_scores(self.dataset.task)
+
+        def on(floats: FloatNetwork, samples: Scaled) -> Calibrated:
+            return calibrate(floats, samples, widths, method, self.progress, encoding=encoding, scores=use)
+
+        start = on(self.floats, inputs)
+        # Pixels have neither heavy tails nor large offsets, and a baseline stays as it was published.
+        if not isinstance(encoding, Numbers) or method != Method():
+            return start
+        return with_best_ranges(start, inputs, self.dataset.task, self._pooled_meter, on)
+
+    def _untrained(self, how: Quantisation) -> tuple[Calibrated, Genome]:
+        if isinstance(how.method, Method):
+            return self.calibrated(how.widths, how.method), {}
+        start = self.calibrated(replace(how.widths, biases_as_weights=not how.widths.bias), LINEAR)
+        rng = np.random.default_rng(self.seed)
+        network, genome = thesis_bins(self.floats, start, self.dataset, how.method, rng, self.progress)
+        return replace(start, network=network), genome
+
+    def _recovered(self, network: Network, score_step: float, loss: Loss) -> tuple[Network, Loss]:
+        """A short distillation from the float network, where rounding alone has lost much."""
+        is_cheap = costs(network.graph).mults <= _CHEAP_MULTS
+        if loss.proven <= (_CHEAP_MAX_LOSS if is_cheap else DEFAULT_MAX_LOSS):
+            return network, loss
+        student = TrainableIntegers(network, score_step, self.dataset)
+        distilled = distil(student, self.floats, self.dataset, self.seed, self.progress)
+        distilled_loss = self.meter.of_network(distilled, score_step)
+        return (distilled, distilled_loss) if distilled_loss.worst < loss.worst else (network, loss)
+
+    def _fine_tuned(self, network: Network, score_step: float, how: Quantisation) -> tuple[Network, Loss]:
+        """The fine-tuned network if it validates better and has not given up another output for that."""
+        meter = self.meter
+        began = time.monotonic()
+        before = meter.of_network(network, score_step)
+        now = time.monotonic()
+        seconds = how.deadline - now - _VALIDATION_MARGIN * (now - began)
+        if seconds <= 0:
+            return network, before
+        recipe = Recipe(how.epochs or _MOST_EPOCHS, seconds)
+        teacher = how.teacher or self.floats
+        student = TrainableIntegers(network, score_step, self.dataset, every_layer=how.teacher is not None)
+        tuned = fine_tune(student, teacher, self.dataset, recipe, self.seed, self.progress)
+        self.progress("Validating")
+        after = meter.of_network(tuned, score_step)
+        first_before, *others_before = before.outputs
+        first_after, *others_after = after.outputs
+        is_better = (first_after.measured, after.divergence) < (first_before.measured, before.divergence)
+        holds_others = all(
+            new.worst <= max(old.worst, NOTABLE_LOSS) for old, new in zip(others_before, others_after, strict=True)
+        )
+        return (tuned, after) if is_better and holds_others else (network, before)
+
+    def _finished(self, network: Network, score_step: float, loss: Loss | None) -> Model:
+        """Lets the task complete the networks, and measures the result on the validation split."""
+        dataset = self.dataset
+        inputs, targets = dataset.validation
+        codes = network.encoding.rounded(inputs)
+        # A loss that was measured on this very network holds its scores already.
+        known = np.rint(loss.scores[: len(targets)] / score_step) if loss else golden.run(network, codes)
+        scores = known.astype(np.int64)
+        task, floats, finished = dataset.task.finish(self.floats, network, score_step, scores, targets)
+        if finished is not network:
+            scores = golden.run(finished, codes).astype(np.int64)
+        origin = Origin(
+            data_name=dataset.name,
+            data_sha256=dataset.sha256,
+            split_seed=dataset.split_seed,
+            split_version=dataset.split_version,
+            seed=self.seed,
+            metric=dataset.metric.key,
+            validation=dataset.figures(scores * score_step, targets),
+        )
+        return Model(floats, finished, task, score_step, origin)
+
+    def _require_passing(self, loss: Loss, start: Calibrated, how: Quantisation) -> None:
+        if _passes(loss, how.max_loss):
+            return
+        self.progress("Finding where the accuracy is lost")
+        name = culprit(start, self.meter)
+        passing = None if how.is_baseline else self._passing_widths(name, how)
+        if how.is_baseline:
+            way_out = f"leave out --method, or accept that with --bits {how.widths}"
+        elif passing:
+            way_out = f"--bits {passing} keeps it within the limit"
+        else:
+            remedy = "take offsets and outliers out of the data" if name == INPUT else "normalise that layer's values"
+            accepting = f"--bits {WIDEST}" if how.max_loss is None else "a higher --max-loss"
+            way_out = f"wider weights do not mend that, so {remedy} and train again, or accept it with {accepting}"
+        place = place_text(name, start, self.meter)
+        error = LosesTooMuch(f"at {how.widths} the model loses {loss.text()}, most of it in {place}; {way_out}")
+        error.details = {"lost": loss.worst, "lost_in": name, "bits": passing and str(passing)}
+        raise error
+
+    def _passing_widths(self, culprit_name: str, how: Quantisation) -> Widths | None:
+        """Tries the widest weights in that layer alone, and then everywhere."""
+        narrow = [layer.name for layer in self.floats.graph.weighted() if how.widths.of(layer) < MAX_BITS]
+        trials = [WIDEST]
+        if culprit_name in narrow and len(narrow) > 1:
+            layers = (*how.widths.layers, LayerWidths(culprit_name, MAX_BITS, MAX_BITS))
+            trials.insert(0, replace(how.widths, layers=layers))
+        for widths in trials:
+            found = self.calibrated(widths, Method())
+            if _passes(self.meter.of_network(found.network, found.score_step), how.max_loss):
+                return widths
+        return None
+
+
+def _passes(loss: Loss, max_loss: float | None) -> bool:
+    return loss.proven <= DEFAULT_MAX_LOSS if max_loss is None else loss.is_within(max_loss)

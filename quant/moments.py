@@ -33,41 +33,46 @@ class Moments:
     ) -> None:
         """`maps` are the layer's input in the float network and in the integer one, in the same units."""
         count = weights.shape[1]
-        self.groups = [
-            slice(int(part[0]), int(part[-1]) + 1) for part in torch.arange(count).chunk(math.ceil(count / widest))
-        ]
-        sizes = [group.stop - group.start for group in self.groups]
-        self.covariances = [torch.zeros(len(weights), size, size) for size in sizes]
-        self.drift_covariance, self.drift_mean = torch.zeros_like(weights), torch.zeros_like(weights[:, :1])
-        rows, total, centre = 0, torch.zeros(len(weights), 1, count), None
+        parts = torch.arange(count).chunk(math.ceil(count / widest))
+        self.groups = [slice(int(part[0]), int(part[-1]) + 1) for part in parts]
+        self.covariances = [torch.zeros(len(weights), len(part), len(part)) for part in parts]
+        self.drift_covariance = torch.zeros_like(weights)
+        self.drift_mean = torch.zeros_like(weights[:, :1])
+        self.rows = 0
+        total = torch.zeros(len(weights), 1, count)
+        centre = None
         for floats, integers in _operands(graph, layer, maps, pad):
             drift = floats.sub_(integers) @ weights
             # Sums about a rough mean lose fewer digits.
             centre = integers.mean(1, keepdim=True) if centre is None else centre
             integers -= centre
-            rows, total = rows + integers.shape[1], total + integers.sum(1, keepdim=True)
+            self.rows += integers.shape[1]
+            total += integers.sum(1, keepdim=True)
             self.drift_mean += drift.sum(1, keepdim=True)
             self.drift_covariance.baddbmm_(integers.mT, drift)
             for group, covariance in zip(self.groups, self.covariances, strict=True):
                 covariance.baddbmm_(integers[..., group].mT, integers[..., group])
-        offset, self.rows = total / rows, rows
-        self.mean, self.drift_mean = offset + (0 if centre is None else centre), self.drift_mean / rows
-        self.drift_covariance.div_(rows).sub_(offset.mT @ self.drift_mean)
+        offset = total / self.rows
+        self.mean = offset + (0 if centre is None else centre)
+        self.drift_mean /= self.rows
+        self.drift_covariance.div_(self.rows).sub_(offset.mT @ self.drift_mean)
         for group, covariance in zip(self.groups, self.covariances, strict=True):
-            covariance.div_(rows).baddbmm_(offset[..., group].mT, offset[..., group], alpha=-1)
+            covariance.div_(self.rows).baddbmm_(offset[..., group].mT, offset[..., group], alpha=-1)
 
 
 def _operands(graph: Graph, layer: Weighted, maps: tuple[Tensor, Tensor], pad: Tensor | None) -> Iterator[list[Tensor]]:
     """Batches of the windows at seeded random places, from both maps."""
-    window, result, source = graph.window(layer), graph.shapes[layer.name], graph.source_shape(layer)
-    each = min(result.pixels, math.ceil(_ROWS_WANTED / len(maps[0])))
-    size = max(1, _VALUES_IN_BATCH // max(source.size, each * math.prod(window.size) * source.channels))
+    window = graph.window(layer)
+    source = graph.source_shape(layer)
+    result = graph.shapes[layer.name]
+    per_sample = min(result.pixels, math.ceil(_ROWS_WANTED / len(maps[0])))
+    size = max(1, _VALUES_IN_BATCH // max(source.size, per_sample * math.prod(window.size) * source.channels))
     generator = torch.Generator().manual_seed(0)
     for batches in zip(*(values.split(size) for values in maps), strict=True):
         if isinstance(layer, Dense):
             yield [batch.permute(0, 2, 3, 1).flatten(1)[None].to(torch.float32, copy=True) for batch in batches]
             continue
-        places = torch.rand(len(batches[0]), result.pixels, generator=generator).topk(each).indices
+        places = torch.rand(len(batches[0]), result.pixels, generator=generator).topk(per_sample).indices
         index = torch.arange(len(places))[:, None], places // result.width, places % result.width
         found = []
         for batch, outside in zip(batches, (pad, None if pad is None else pad.round()), strict=True):

@@ -1,12 +1,23 @@
 """Widths as the thesis writes them: C8F4 for convolutions and dense layers, W8B4 for weights and biases."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple, assert_never
 
 from ..core.errors import BadInput
 from ..core.graph import Graph
-from ..core.layers import Conv, Weighted
+from ..core.layers import Conv, Dense, Weighted
 from ..core.network import Network
+
+MAX_BITS = 8
+"""The widest weights and activations. Only the input can have more."""
+
+
+class LayerWidths(NamedTuple):
+    name: str
+    weights: int
+    operands: int
+    """The bits of the activations that the layer reads."""
 
 
 @dataclass(frozen=True)
@@ -15,15 +26,19 @@ class Widths:
     dense: int = 4
     bias: int | None = None
     """None keeps every bit."""
-    activations: int = 8
-    layers: tuple[tuple[str, int, int], ...] = ()
-    """Exceptions: a layer's name, the bits of its weights, and the bits of the activations that it reads."""
+    activations: int = MAX_BITS
+    layers: tuple[LayerWidths, ...] = ()
+    """The layers that differ from the rest."""
     biases_as_weights: bool = False
     """The thesis's reading of CxFy: each layer's biases have the width of its weights."""
+    is_default: bool = field(default=False, compare=False)
+    """Whether nobody chose these widths, so that nobody has accepted what they lose."""
 
     @classmethod
-    def parse(cls, text: str) -> "Widths":
-        """Such as `C8F4`, `W4B2`, `C4F4A6` or `C4F4,conv1=8,conv2=3A5`."""
+    def parse(cls, text: str | None) -> "Widths":
+        """Reads `C8F4`, `W4B2`, `C4F4A6` or `C4F4,conv1=8,conv2=3A5`. No text gives the default."""
+        if not text:
+            return C8F4
         first, *entries = (part.strip() for part in text.lower().split(","))
         match = re.fullmatch(r"(?:c([1-8])f([1-8])|w([1-8])b([1-8]))(?:a([2-8]))?", first)
         exceptions = [re.fullmatch(r"(\w+) *= *([1-8])(?:a([2-8]))?", entry) for entry in entries]
@@ -33,45 +48,58 @@ class Widths:
                 "A2 to A8 after it narrows the activations, and ,LAYER=4 sets one layer"
             )
         conv, dense, weights, bias, activations = (int(group or 0) for group in match.groups())
-        layers = tuple((each[1], int(each[2]), int(each[3] or activations or 8)) for each in exceptions if each)
-        return cls(conv or weights, dense or weights, bias or None, activations or 8, layers)
+        activations = activations or MAX_BITS
+        layers = tuple(LayerWidths(each[1], int(each[2]), int(each[3] or activations)) for each in exceptions if each)
+        return cls(conv or weights, dense or weights, bias or None, activations, layers)
 
     @classmethod
     def of_network(cls, network: Network) -> "Widths":
-        """Those that would make it again."""
-        layers = [(layer, network.parameters[layer.name]) for layer in network.graph.weighted()]
-        entries = tuple((layer.name, numbers.weight_bits, network.operands(layer).bits) for layer, numbers in layers)
-        biases = {numbers.bias_bits for _, numbers in layers}
-        changed = tuple(
-            entry for entry, (layer, _) in zip(entries, layers, strict=True) if entry[1:] != (cls().of(layer), 8)
-        )
-        return cls(bias=biases.pop() if len(biases) == 1 else None, layers=changed)
+        """The widths that would make this network again."""
+        exceptions = []
+        bias_widths = set()
+        for layer in network.graph.weighted():
+            numbers = network.parameters[layer.name]
+            own = LayerWidths(layer.name, numbers.weight_bits, min(MAX_BITS, network.operands(layer).bits))
+            bias_widths.add(numbers.bias_bits)
+            if own != C8F4._of_layer(layer):
+                exceptions.append(own)
+        widths = cls(bias=bias_widths.pop() if len(bias_widths) == 1 else None, layers=tuple(exceptions))
+        return C8F4 if widths == C8F4 else widths
 
     def __str__(self) -> str:
         def suffix(bits: int, usual: int) -> str:
-            return f"A{bits}" * (bits != usual)
+            return "" if bits == usual else f"A{bits}"
 
         first = f"W{self.conv}B{self.bias}" if self.bias else f"C{self.conv}F{self.dense}"
-        entries = [f"{name}={bits}{suffix(read, self.activations)}" for name, bits, read in self.layers]
-        return ",".join([first + suffix(self.activations, 8), *entries])
+        entries = [f"{name}={weights}{suffix(operands, self.activations)}" for name, weights, operands in self.layers]
+        return ",".join([first + suffix(self.activations, MAX_BITS), *entries])
 
     def require_layers(self, graph: Graph) -> None:
         names = [layer.name for layer in graph.weighted()]
-        if strangers := [name for name, _, _ in self.layers if name not in names]:
+        if strangers := [entry.name for entry in self.layers if entry.name not in names]:
             raise BadInput(f"--bits names the layer {strangers[0]!r}; the layers with weights are {', '.join(names)}")
 
     def of(self, layer: Weighted) -> int:
-        return self._entry(layer)[0]
+        """The bits of the layer's weights."""
+        return self._of_layer(layer).weights
 
     def of_bias(self, layer: Weighted) -> int | None:
         return self.of(layer) if self.biases_as_weights else self.bias
 
     def read_by(self, layer: Weighted) -> int:
-        return self._entry(layer)[1]
+        """The bits of the activations that the layer reads."""
+        return self._of_layer(layer).operands
 
-    def _entry(self, layer: Weighted) -> tuple[int, int]:
-        usual = self.conv if isinstance(layer, Conv) else self.dense, self.activations
-        return {name: (bits, read) for name, bits, read in self.layers}.get(layer.name, usual)
+    def _of_layer(self, layer: Weighted) -> LayerWidths:
+        match layer:
+            case Conv():
+                usual = LayerWidths(layer.name, self.conv, self.activations)
+            case Dense():
+                usual = LayerWidths(layer.name, self.dense, self.activations)
+            case _:
+                assert_never(layer)
+        return {entry.name: entry for entry in self.layers}.get(layer.name, usual)
 
 
-C8F4 = Widths()
+C8F4 = Widths(is_default=True)
+WIDEST = Widths(MAX_BITS, MAX_BITS)

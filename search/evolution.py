@@ -165,6 +165,12 @@ def _findings(space: Space, journal: Journal, metric: Metric, baseline: Baseline
         return [Candidate(space.graph(each.genome), each) for each in journal.of(round).values()]
 
     finished = [(each.model, each) for each in journal.of("final").values() if each.model]
+    causes = [each.cause for each in journal.of("final").values() if each.cause]
+    if not finished and causes:
+        raise CheckFailed(
+            f"no finalist keeps its accuracy as integers. For the last one, {causes[-1]}. "
+            "A search has no --bits, so use evo-export train"
+        )
     if not finished:
         raise CheckFailed(
             "every finalist diverged, ran out of time or did not fit; try another --seed in another --out, "

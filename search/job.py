@@ -14,7 +14,7 @@ from ..core.tasks import Scores
 from ..core.tasks.classify import has_rare_class
 from ..data.dataset import Dataset
 from ..data.parts import Samples
-from ..quant import quantised_model
+from ..quant import LosesTooMuch, quantised_model
 from ..train.inference import as_teacher, float_scores
 from ..train.lanes import compile_kernels
 from ..train.loop import Diverged, Recipe, Report, Trained, fit, training_device
@@ -73,7 +73,10 @@ class TrainingJob:
                 training_scores = float_scores(trained.network, dataset.train.inputs)
                 return replace(in_float, training_scores=training_scores.astype(np.float16))
             case "final":
-                model = quantised_model(trained.network, dataset, self.seed)
+                try:
+                    model = quantised_model(trained.network, dataset, self.seed)
+                except LosesTooMuch as error:
+                    return replace(self.failure(), epochs=trained.epochs, cause=str(error))
                 if not self.limits.admit_trained(model.network):
                     return self.failure()
                 return replace(in_float, figures=metric_values(model.origin.validation), model=model)

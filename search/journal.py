@@ -44,6 +44,8 @@ class Evaluation:
     """Only a finalist has a model."""
     training_scores: NDArray[np.float16] | None = field(default=None, repr=False)
     """Only a teacher has its scores for the training split."""
+    cause: str = ""
+    """Why a finalist that was trained has no model, if its integers lost too much."""
 
     @property
     def failed(self) -> bool:

@@ -88,6 +88,9 @@ class Regress(Task):
     def expected_loss(self, scores: Scores, teacher: Scores, targets: Targets, metric: Metric) -> float:
         """What the scores stray from the teacher's is taken to be independent of the teacher's own error."""
         strayed = float(np.square(scores - teacher).mean())
+        if metric == DEVIATION:
+            # Without labels the teacher's own error is unknown, so this is what a usual one would grow by.
+            return 100 * (math.sqrt(_USUAL_ERROR**2 + strayed) - _USUAL_ERROR)
         own = self.validation_loss(teacher[: len(targets)], targets)
         return metric.lost(math.sqrt(own), math.sqrt(own + strayed))
 

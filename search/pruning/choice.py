@@ -1,4 +1,4 @@
-"""Runs a pruning method, and picks a point of its front."""
+"""Runs a pruning method, and picks a network of its front."""
 
 import math
 import re
@@ -13,39 +13,46 @@ import numpy as np
 from ...core.errors import BadInput, CheckFailed, DoesNotFit
 from ...core.graph import Graph
 from ...core.model import Model
-from ...core.network import FloatNetwork
+from ...core.network import FloatNetwork, Network
 from ...core.system.progress import Progress, silent
 from ...core.tasks import Metric
 from ...data.dataset import Dataset
 from ...quant import Method, Quantisation, quantised_model
-from ...rtl.plan import fits
+from ...quant.calibration import FEWEST_SAMPLES, calibrate, use_of_scores
+from ...quant.losses import Loss, LossMeter
+from ...rtl.plan import fits, plan
 from ...targets.boards import Board
 from ...train.held_out import Verdict
-from ...train.inference import float_scores
 from .groups import Group, groups_named, narrowed
 from .judge import PruningJudge
 from .ladders import Ladders, Sizes
 from .published import distinctiveness, genetic
 
 METHODS = ("default", "distinctiveness", "genetic")
-_MOST_POINTS = 24
+_LONGEST_FRONT = 24
 _PRUNING_SHARE = 0.8  # of the loss allowed; the rest is the quantiser's
-_STEPS_BACK = (0, 2, 6)
+_STEPS_BACK = (0, 1, 2, 4, 7, 11, 16)
+_ROUND_OFF = 1e-9
+_LEAST_DENSE_SHARE = 1 / 8  # to fit a board, the dense layers alone are not pruned below this share of their units
+_ROUGH = Method(correct_bias=False, compensate=False)
 
 
 @dataclass(frozen=True)
 class Goal:
-    """The fewest units within `max_loss` points of validation accuracy; or `keep` of them; or the most that fit."""
+    """The fewest units within `max_loss`; or `keep` of them; or the most that fit `board`."""
 
     max_loss: float
     keep: str | int | None = None
     board: Board | None = None
 
     def units(self, whole: Sizes) -> int | None:
+        """The number of units that `keep` asks for."""
         if self.keep is None:
             return None
-        match = re.fullmatch(r"(\d+(?:\.\d+)?) *%|(\d+)", str(self.keep).strip())
-        count = (int(match[2]) if match[2] else round(float(match[1]) / 100 * sum(whole))) if match else 0
+        count = 0
+        if match := re.fullmatch(r"(\d+(?:\.\d+)?) *%|(\d+)", str(self.keep).strip()):
+            percent, number = match.groups()
+            count = int(number) if number else round(float(percent) / 100 * sum(whole))
         if not len(whole) <= count <= sum(whole):
             raise BadInput(
                 f"cannot use --keep {self.keep}; give {len(whole)} to {sum(whole)} units, or a share such as 25%"
@@ -53,10 +60,11 @@ class Goal:
         return count
 
 
-class Point(NamedTuple):
+class PrunedNetwork(NamedTuple):
     sizes: Sizes
     verdict: Verdict
     network: Callable[[], FloatNetwork]
+    """It is built when it is needed, as a whole front of networks could fill the memory."""
 
 
 class Pruned(NamedTuple):
@@ -64,7 +72,7 @@ class Pruned(NamedTuple):
     before: dict[str, int]
     after: dict[str, int]
     front: list[tuple[int, float]]
-    """Units, and validation accuracy in float."""
+    """Each pruned float network's units, and its metric on validation data."""
 
 
 def pruned_front(
@@ -75,38 +83,24 @@ def pruned_front(
     goal: Goal | None = None,
     seed: int = 0,
     progress: Progress = silent,
-) -> list[Point]:
-    """From the whole network to the smallest."""
-    groups, rng = groups_named(floats.graph, layers), np.random.default_rng(seed)
-    whole = tuple(group.units for group in groups)
-    keep = goal.units(whole) if goal else None
+) -> list[PrunedNetwork]:
+    """Runs from the whole network to the smallest."""
+    groups = groups_named(floats.graph, layers)
+    keep = goal.units(_sizes(floats.graph, groups)) if goal else None
+    rng = np.random.default_rng(seed)
     progress("Gathering activations")
     judge = PruningJudge(floats, groups, dataset, rng)
-    if method != "default":
-        found = (
-            distinctiveness(floats, groups, judge)
-            if method == "distinctiveness"
-            else genetic(floats, groups, judge, rng, progress)
-        )
-        by_sizes = {whole: floats} | {_sizes(network.graph, groups): network for network in found}
-        return [
-            Point(sizes, judge(network), partial(by_sizes.__getitem__, sizes)) for sizes, network in by_sizes.items()
-        ]
-    ladders = Ladders(floats, groups, dataset.train, judge, rng, progress)
-    path = ladders.path()
-    chosen = path if len(groups) == 1 else [path[round(place)] for place in np.linspace(0, len(path) - 1, _MOST_POINTS)]
-    if keep is not None:
-        below = next(index for index, sizes in enumerate(path) if sum(sizes) <= keep)
-        spare = keep - sum(path[below])
-        chosen = [
-            *chosen,
-            tuple(size + spare * (size < was) for size, was in zip(path[below], path[max(0, below - 1)], strict=True)),
-        ]
-    points = []
-    for sizes in sorted(set(chosen), key=sum, reverse=True):
-        progress("Validating the front", len(points) / len(chosen))
-        points.append(Point(sizes, ladders.verdict(sizes), partial(ladders.pruned, sizes)))
-    return points
+    match method:
+        case "default":
+            return _ladder_front(Ladders(floats, groups, dataset.train, judge, rng, progress), keep, progress)
+        case "distinctiveness":
+            networks = distinctiveness(floats, groups, judge)
+        case "genetic":
+            networks = genetic(floats, groups, judge, rng, progress)
+        case _:
+            raise BadInput(f"no --method {method!r}; choose one of {', '.join(METHODS)}")
+    by_sizes = {_sizes(network.graph, groups): network for network in (floats, *networks)}
+    return [PrunedNetwork(sizes, judge(by_sizes[sizes]), partial(by_sizes.__getitem__, sizes)) for sizes in by_sizes]
 
 
 def pruned_model(
@@ -121,70 +115,118 @@ def pruned_model(
 ) -> Pruned:
     if goal.board and not layers:
         layers = _layers_to_fit(floats.graph, how, goal.board)
-    groups, front = (
-        groups_named(floats.graph, layers),
-        pruned_front(floats, dataset, method, layers, goal, seed, progress),
-    )
-    how = replace(how, method=Method(), teacher=floats)
-    # The front may have been judged on a part of the validation data, and the integers are judged on all of it.
-    inputs, targets = dataset.validation
-    metric, unpruned = dataset.metric, dataset.measure(float_scores(floats, inputs), targets)
-    # One sample more or less is chance.
-    limit, model, lost = goal.max_loss + 101 / len(targets) * (metric.form == "share"), None, 0.0
-    for point in _candidates(front, goal, how, metric):
-        model = quantised_model(point.network(), dataset, seed, how, progress)
-        if (lost := metric.lost(unpruned, model.origin.validated)) <= limit:
+    front = pruned_front(floats, dataset, method, layers, goal, seed, progress)
+    has_limit = math.isfinite(goal.max_loss)
+    # The goal's limit is on pruning and quantising together, so the quantiser needs none of its own.
+    how = replace(how, method=Method(), teacher=floats, max_loss=math.inf if has_limit else None)
+    meter = LossMeter(floats, dataset) if has_limit else None
+    is_free_choice = not goal.board and goal.keep is None
+    losses = []
+    for candidate in _candidates(front, goal, how, dataset):
+        network = candidate.network()
+        if meter and is_free_choice and not meter.of_floats(network).is_safely_within(goal.max_loss):
+            continue
+        model = quantised_model(network, dataset, seed, how, progress)
+        if goal.board and not _has_plan(model.network, goal.board):
+            continue
+        loss = meter and meter.of_network(model.network, model.score_step)
+        if not loss or loss.is_within(goal.max_loss):
+            groups = groups_named(floats.graph, layers)
+            points = [(sum(each.sizes), each.verdict.measured) for each in front]
+            return Pruned(model, _units(floats.graph, groups), _units(model.network.graph, groups), points)
+        losses.append(loss)
+        if goal.board:  # a smaller one would only lose more
             break
-    assert model
-    if lost > limit:
-        verdict = (
-            f"loses {metric.loss_text(lost)} on validation data; accept that with --max-loss {math.ceil(lost + 0.05)}"
-        )
-        if goal.board:
-            raise DoesNotFit(f"pruned until it fits {goal.board.name}, the model {verdict}, or use narrower --bits")
-        raise CheckFailed(f"as integers, the pruned model {verdict}, or use wider --bits or --fine-tune")
-    names = [group.name for group in groups]
-    before, after = (
-        dict(zip(names, _sizes(each.graph, groups), strict=True)) for each in (floats, model.float_network)
-    )
-    return Pruned(model, before, after, [(sum(point.sizes), point.verdict.measured) for point in front])
+    raise _failure(goal, losses)
 
 
-def within(front: list[Point], max_loss: float, metric: Metric) -> int:
-    """The smallest point that loses no more, both as measured and as expected, and whose larger neighbour agrees."""
-    limit = _PRUNING_SHARE * max_loss + 1e-9
-    passes = [
-        max(metric.lost(front[0].verdict.measured, point.verdict.measured), point.verdict.expected_loss) <= limit
-        for point in front
-    ]
-    return max(index for index in range(len(front)) if passes[index] and passes[max(0, index - 1)])
+def within(front: list[PrunedNetwork], max_loss: float, metric: Metric) -> int:
+    """The smallest network that loses no more, both as measured and as expected, and whose larger neighbour agrees."""
+    limit = _PRUNING_SHARE * max_loss + _ROUND_OFF
+    whole = front[0].verdict.measured
+    passes = [max(metric.lost(whole, each.verdict.measured), each.verdict.expected_loss) <= limit for each in front]
+    return max((index for index in range(1, len(front)) if passes[index] and passes[index - 1]), default=0)
 
 
-def _candidates(front: list[Point], goal: Goal, how: Quantisation, metric: Metric) -> list[Point]:
-    """The choice, and larger ones in case its integers lose too much."""
+def _ladder_front(ladders: Ladders, keep: int | None, progress: Progress) -> list[PrunedNetwork]:
+    path = ladders.path()
+    chosen = set(path)
+    if len(ladders.groups) > 1:
+        chosen = {path[round(place)] for place in np.linspace(0, len(path) - 1, _LONGEST_FRONT)}
+    if keep is not None:
+        chosen.add(_with_units(path, keep))
+    front = []
+    for sizes in sorted(chosen, key=sum, reverse=True):
+        progress("Validating the front", len(front) / len(chosen))
+        front.append(PrunedNetwork(sizes, ladders.verdict(sizes), partial(ladders.pruned, sizes)))
+    return front
+
+
+def _with_units(path: list[Sizes], units: int) -> Sizes:
+    """The sizes on the path that have exactly so many units. The last step to them is cut short."""
+    below = next(index for index, sizes in enumerate(path) if sum(sizes) <= units)
+    spare = units - sum(path[below])
+    pairs = zip(path[below], path[max(0, below - 1)], strict=True)
+    return tuple(size + spare if size < earlier else size for size, earlier in pairs)
+
+
+def _candidates(front: list[PrunedNetwork], goal: Goal, how: Quantisation, dataset: Dataset) -> list[PrunedNetwork]:
+    """The choice, and then others in case its integers lose too much or do not fit."""
     if (keep := goal.units(front[0].sizes)) is not None:
         if sum(front[-1].sizes) > keep:
             raise BadInput(
                 f"this --method leaves at least {sum(front[-1].sizes)} units; raise --keep, or use the default"
             )
-        return [next(point for point in front if sum(point.sizes) <= keep)]
+        return [next(each for each in front if sum(each.sizes) <= keep)]
     if board := goal.board:
-        index = bisect_left(front, True, key=lambda point: fits(point.network().graph, how.widths.of, board))
-        if index == len(front):
-            raise DoesNotFit(
-                f"no pruning of these layers fits {board.name}; use --layers all, narrower --bits or a larger board"
-            )
-        return [front[index]]
-    index = within(front, goal.max_loss, metric)
-    return [front[each] for each in dict.fromkeys(max(0, index - back) for back in _STEPS_BACK)]
+        first = bisect_left(front, True, key=lambda each: _has_plan(_rough(each.network(), how, dataset), board))
+        return front[first:]
+    index = within(front, goal.max_loss, dataset.metric)
+    return [front[each] for each in dict.fromkeys([*(max(0, index - back) for back in _STEPS_BACK), 0])]
+
+
+def _rough(floats: FloatNetwork, how: Quantisation, dataset: Dataset) -> Network:
+    """A quick quantisation with the real widths and multipliers, which takes as much room as a careful one."""
+    inputs = dataset.train.inputs[:FEWEST_SAMPLES]
+    use = use_of_scores(dataset.task)
+    calibrated = calibrate(floats, inputs, how.widths, _ROUGH, encoding=dataset.encoding, scores=use)
+    return calibrated.network.with_macs(how.macs)
+
+
+def _has_plan(network: Network, board: Board) -> bool:
+    try:
+        plan(network, board)
+    except DoesNotFit:
+        return False
+    return True
+
+
+def _failure(goal: Goal, losses: list[Loss]) -> CheckFailed | DoesNotFit:
+    if goal.board and not losses:
+        return DoesNotFit(
+            f"no pruning of these layers fits {goal.board.name}; use --layers all, narrower --bits or a larger board"
+        )
+    least = min(losses, key=lambda each: each.worst)
+    outcome = f"loses {least.text()}; accept that with --max-loss {math.floor(least.worst) + 1}"
+    if goal.board:
+        return DoesNotFit(f"pruned until it fits {goal.board.name}, the model {outcome}, or use narrower --bits")
+    return CheckFailed(f"as integers, the pruned model {outcome}, or use wider --bits or --fine-tune")
 
 
 def _layers_to_fit(graph: Graph, how: Quantisation, board: Board) -> str | None:
-    """The dense layers alone, if an eighth of their units would fit."""
+    """The dense layers alone, if that can be enough."""
     groups = groups_named(graph, None)
-    kept = {layer.name: np.arange(math.ceil(group.units / 8)) for group in groups for layer in group.members}
+    kept = {
+        layer.name: np.arange(math.ceil(group.units * _LEAST_DENSE_SHARE))
+        for group in groups
+        for layer in group.members
+    }
     return None if fits(narrowed(graph, kept), how.widths.of, board) else "all"
 
 
 def _sizes(graph: Graph, groups: Sequence[Group]) -> Sizes:
-    return tuple(graph.shapes[group.name].channels for group in groups)
+    return tuple(_units(graph, groups).values())
+
+
+def _units(graph: Graph, groups: Sequence[Group]) -> dict[str, int]:
+    return {group.name: graph.shapes[group.name].channels for group in groups}

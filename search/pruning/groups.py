@@ -29,7 +29,7 @@ class Group:
 class Cut(NamedTuple):
     kept: Integers
     readers: dict[str, FloatParameters]
-    """With weights for the kept units only."""
+    """These have weights for the kept units only."""
 
 
 def mixes(layer: Layer) -> bool:
@@ -46,26 +46,25 @@ def groups_named(graph: Graph, layers: str | None) -> list[Group]:
         raise BadInput("the model has no hidden layer whose units could go")
     if strangers := [name for name in wanted if name not in (*kinds, *known)]:
         raise BadInput(f"--layers names {strangers[0]!r}; choose dense, conv, all, or among {', '.join(known)}")
-    chosen = [
-        group
-        for group in groups
-        if any(
-            isinstance(group.members[0], kinds[name])
-            if name in kinds
-            else name in (each.name for each in group.members)
-            for name in wanted
-        )
-    ]
+
+    def is_named(group: Group, name: str) -> bool:
+        if name in kinds:
+            return isinstance(group.members[0], kinds[name])
+        return any(layer.name == name for layer in group.members)
+
+    chosen = [group for group in groups if any(is_named(group, name) for name in wanted)]
     if layers and not chosen:
         raise BadInput(f"the model has no hidden {layers} layer; choose --layers among {', '.join(known)}")
     return chosen or groups
 
 
 def all_groups(graph: Graph) -> list[Group]:
+    """A layer that mixes channels leads a group. Every other joins those of its inputs, which then become one."""
     leaders = {INPUT: INPUT}
     for layer in graph.layers:
         joined = [] if mixes(layer) else [leaders[name] for name in layer.inputs]
-        leaders[layer.name] = leader = min(joined, key=list(leaders).index, default=layer.name)
+        leader = min(joined, key=list(leaders).index, default=layer.name)
+        leaders[layer.name] = leader
         leaders = {name: leader if each in joined else each for name, each in leaders.items()}
     return [
         Group(
@@ -120,7 +119,8 @@ def narrowed(graph: Graph, kept_by_layer: Mapping[str, Integers]) -> Graph:
 
 def with_kernels(graph: Graph, layer: Conv, wanted: Sequence[Kernel]) -> Conv:
     """With its widest kernels gone the window shrinks. Where that is more than its padding, one kernel stays wide."""
-    kernels, (size, _, padding) = list(wanted), graph.window(layer)
+    kernels = list(wanted)
+    size, _, padding = graph.window(layer)
     spare = [min((size[axis] - max(each[axis] for each in kernels)) // 2, *padding[axis::2]) for axis in (0, 1)]
     for axis in (0, 1):
         spare[axis] = min(spare[axis], size[axis] - 1 - max(padding[axis::2]))

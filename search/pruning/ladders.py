@@ -12,16 +12,24 @@ from ...core.layers import Weighted
 from ...core.network import FloatNetwork
 from ...core.system.progress import Progress
 from ...data.parts import Samples
+from ...quant.probes import blended
 from ...train.held_out import Verdict
 from .groups import Group, without
-from .judge import PruningJudge, blended, values_of
+from .judge import PruningJudge, values_of
 from .refit import Selection
 
 Sizes = tuple[int, ...]
+"""The units that each group keeps."""
 
 _SAMPLES = 8000
 _STORED_VALUES = 1 << 26
+_FEWEST_SAMPLES = 64
 _LOSSLESS = 3e-4
+_INTERESTING = (0.002, 0.5)  # sizes with a divergence outside this lose next to nothing, or far too much
+# The ratios between neighbouring sizes: for a lone group, for one of several, and where nobody is interested.
+_FINE_RATIO = 1.1
+_SHARED_RATIO = 1.4
+_COARSE_RATIO = 1.5
 
 
 class Ladders:
@@ -34,7 +42,10 @@ class Ladders:
         rng: Generator,
         progress: Progress,
     ) -> None:
-        self.network, self.groups, self.judge, self.progress = network, groups, judge, progress
+        self.network = network
+        self.groups = groups
+        self.judge = judge
+        self.progress = progress
         self.whole = tuple(group.units for group in groups)
         self.verdict = cache(self._verdict)
         self.selections = []
@@ -42,28 +53,24 @@ class Ladders:
             progress("Gathering activations", index / len(groups))
             names = {reader.inputs[0] for reader in group.readers}
             count = min(_SAMPLES, _STORED_VALUES // sum(network.graph.shapes[name].size for name in names))
-            sources = values_of(network, blended(samples, judge.task, max(count, 64), rng), names)
+            sources = values_of(network, blended(samples, judge.task, max(count, _FEWEST_SAMPLES), rng), names)
             self.selections.append(Selection(network, judge.task, group, sources, rng, effort=1 / len(groups)))
 
     def pruned(self, sizes: Sizes) -> FloatNetwork:
-        return without(
-            self.network,
-            {
-                each.group: each.cut(size)
-                for each, size in zip(self.selections, sizes, strict=True)
-                if size < each.group.units
-            },
-        )
+        pairs = zip(self.selections, sizes, strict=True)
+        return without(self.network, {each.group: each.cut(size) for each, size in pairs if size < each.group.units})
 
     def path(self) -> list[Sizes]:
         """From the whole network down: each step narrows the layer that loses least for what it saves."""
-        ladders, path = [self._ladder(index) for index in range(len(self.groups))], [self.whole]
+        ladders = [self._ladder(index) for index in range(len(self.groups))]
         worth = [self._worth(group) for group in self.groups]
+        path = [self.whole]
 
         def price(index: int) -> float:
-            size, ladder = path[-1][index], ladders[index]
-            steps = ((ladder[lower] - ladder[size]) / (size - lower) for lower in ladder if lower < size)
-            return min(steps, default=math.inf) / worth[index]
+            size = path[-1][index]
+            ladder = ladders[index]
+            per_unit = ((ladder[lower] - ladder[size]) / (size - lower) for lower in ladder if lower < size)
+            return min(per_unit, default=math.inf) / worth[index]
 
         while math.isfinite(price(index := min(range(len(ladders)), key=price))):
             lower = max(size for size in ladders[index] if size < path[-1][index])
@@ -75,15 +82,17 @@ class Ladders:
 
     def _ladder(self, index: int) -> dict[int, float]:
         """The divergence at each size with the other layers whole, up to a size that loses nothing."""
-        units, size = self.whole[index], 1
-        ladder, ratio = {units: 0.0}, 1.1 if len(self.groups) == 1 else 1.4
+        units = self.whole[index]
+        ladder = {units: 0.0}
+        ratio = _FINE_RATIO if len(self.groups) == 1 else _SHARED_RATIO
+        size = 1
         while size < units:
             self.progress("Evolving the units that stay", (index + math.log(size) / math.log(units)) / len(self.groups))
             ladder[size] = self.verdict((*self.whole[:index], size, *self.whole[index + 1 :])).divergence
             if ladder[size] < _LOSSLESS:
                 break
-            # Sizes that lose much, or next to nothing, interest nobody.
-            size = max(size + 1, round(size * (ratio if 0.002 < ladder[size] < 0.5 else 1.5)))
+            is_interesting = _INTERESTING[0] < ladder[size] < _INTERESTING[1]
+            size = max(size + 1, round(size * (ratio if is_interesting else _COARSE_RATIO)))
         return ladder
 
     def _worth(self, group: Group) -> float:

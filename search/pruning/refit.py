@@ -21,17 +21,22 @@ _MULTS_FOR_SIZE = 6e9
 _MOST_CHILDREN = 120
 _MOST_SWAPPED = 3
 _MOST_COUPLED = 1000  # weights of the last layer that one solve takes together
-_EVEN_WEIGHT = 0.05
+_EVEN_WEIGHT = 0.05  # what a score's error counts even where it moves no probability
+_LEAST_RIDGE = 1e-5  # of the mean variance, so that a dead unit leaves the system solvable
+_LEAST_COUPLED_RIDGE = 1e-6
+_TINY = 1e-20
 
 
 class _Reader:
-    """Operands are ordered by unit, and then by their place in the window."""
+    """A layer that reads the units. Its operands are ordered by unit, and then by their place in the window."""
 
     def __init__(self, network: FloatNetwork, task: Task, layer: Weighted, source: Tensor) -> None:
-        self.numbers, graph = network.parameters[layer.name], network.graph
+        graph = network.graph
+        self.numbers = network.parameters[layer.name]
         outputs, _, _, self.units = graph.weight_shape(layer)
         self.masks = graph.taps(layer).reshape(outputs, -1)
-        self.taps, rows = self.masks.shape[1], torch.tensor(self.numbers.weights).flatten(1).T
+        self.taps = self.masks.shape[1]
+        rows = torch.tensor(self.numbers.weights).flatten(1).T
         if len(rows) > MOST_OPERANDS:
             raise BadInput(
                 f"{layer.name} has {len(rows):,} inputs, and a refit takes up to {MOST_OPERANDS:,}; "
@@ -39,9 +44,11 @@ class _Reader:
             )
         moments = Moments(graph, layer, rows[None], (source, source), None, widest=MOST_OPERANDS)
         order = torch.arange(len(rows)).reshape(self.taps, self.units).T.flatten()
-        self.gram, self.mean, self.weights = moments.covariances.pop()[0], moments.mean[0, 0, order], rows[order]
+        self.mean = moments.mean[0, 0, order]
+        self.weights = rows[order]
+        self.gram = moments.covariances.pop()[0]
         self.gram = self.gram[order][:, order] if self.taps > 1 else self.gram
-        self.gram.diagonal().mul_(1 + RIDGE).add_(1e-5 * float(self.gram.diagonal().mean()) + 1e-20)
+        self.gram.diagonal().mul_(1 + RIDGE).add_(_LEAST_RIDGE * float(self.gram.diagonal().mean()) + _TINY)
         # Softmax ignores whatever all scores have in common.
         self.score_operands = None
         if task.shifts_together and layer.name == graph.output and not layer.relu:
@@ -60,12 +67,12 @@ class _Reader:
         return size * self.taps * len(self.gram) * (size * self.taps + self.cross.shape[1])
 
     def explained(self, units: Integers) -> float:
-        """The share of the sums' variance."""
+        """The share of the sums' variance that these units can supply."""
         chosen = self.operands(units)
         return float(_whitened(self.gram[chosen][:, chosen], self.cross[chosen]).square().sum()) / self.total
 
     def gains(self, units: Integers) -> Tensor:
-        """What each further unit would add to that."""
+        """What each further unit would add to the share that `units` explain."""
         chosen = self.operands(units)
         rows = self.gram[chosen]
         spans, reached = _whitened(rows[:, chosen], torch.cat([rows, self.cross[chosen]], 1)).split(
@@ -79,13 +86,12 @@ class _Reader:
         return _whitened(fresh, left).square().sum((1, 2)).nan_to_num() / self.total
 
     def refitted(self, units: Integers) -> FloatParameters:
-        chosen, weights = self.operands(units), torch.zeros(len(units) * self.taps, len(self.masks))
+        chosen = self.operands(units)
+        weights = torch.zeros(len(chosen), len(self.masks))
         shapes, shape_of = np.unique(self.masks, axis=0, return_inverse=True)
         for index, mask in enumerate(shapes):
-            outputs, present = (
-                torch.tensor(np.flatnonzero(shape_of == index)),
-                torch.tensor(np.flatnonzero(np.tile(mask, len(units)))),
-            )
+            outputs = torch.tensor(np.flatnonzero(shape_of == index))
+            present = torch.tensor(np.flatnonzero(np.tile(mask, len(units))))
             factor = torch.linalg.cholesky(self.gram[chosen[present]][:, chosen[present]].double())
             weights[present[:, None], outputs] = torch.cholesky_solve(
                 self.cross[chosen[present]][:, outputs].double(), factor
@@ -101,12 +107,14 @@ class _Reader:
 
 def _for_probabilities(operands: Tensor, scores: Tensor, weights: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
     """Least squares again, with each score's error weighted by how much it moves the class probabilities."""
-    rows, start = functional.pad(operands, (0, 1), value=1), torch.cat([weights, bias[None]])
-    shares, errors = scores.softmax(1), scores - rows @ start
+    rows = functional.pad(operands, (0, 1), value=1)
+    start = torch.cat([weights, bias[None]])
+    shares = scores.softmax(1)
+    errors = scores - rows @ start
     own = shares + _EVEN_WEIGHT / shares.shape[1]
     coupled = (shares[:, :, None] * rows[:, None]).flatten(1)
     normal = torch.block_diag(*(rows.T @ (rows * each[:, None]) for each in own.T)).addmm_(coupled.T, coupled, alpha=-1)
-    normal.diagonal().mul_(1 + RIDGE).add_(1e-6 * float(normal.diagonal().mean()))
+    normal.diagonal().mul_(1 + RIDGE).add_(_LEAST_COUPLED_RIDGE * float(normal.diagonal().mean()))
     wanted = (own * errors - shares * (shares * errors).sum(1, keepdim=True)).T @ rows
     found = start + torch.linalg.solve(normal.double(), wanted.flatten().double()).float().reshape(wanted.shape).T
     return found[:-1], found[-1]
@@ -122,7 +130,9 @@ class Selection:
     def __init__(
         self, network: FloatNetwork, task: Task, group: Group, sources: dict[str, Tensor], rng: Generator, effort: float
     ) -> None:
-        self.group, self.rng, self.budget = group, rng, effort * _MULTS_FOR_SIZE
+        self.group = group
+        self.rng = rng
+        self.budget = effort * _MULTS_FOR_SIZE
         self.readers = {layer.name: _Reader(network, task, layer, sources[layer.inputs[0]]) for layer in group.readers}
         self.champions: dict[int, Integers] = {0: np.zeros(0, np.int64)}
 
@@ -140,14 +150,15 @@ class Selection:
             best = self._grown(best, min(at_once, size - len(best)), best)
         fitness = self._explained(best)
         for _ in range(min(_MOST_CHILDREN, tries // 3)):
-            child = self.rng.permutation(best)[
-                self.rng.integers(1, min(_MOST_SWAPPED, size, self.group.units - size) + 1) :
-            ]
+            shuffled = self.rng.permutation(best)
+            swapped = self.rng.integers(1, min(_MOST_SWAPPED, size, self.group.units - size) + 1)
+            child = shuffled[swapped:]
             while len(child) < size:
                 # The first newcomer is a stranger; after it, a unit that has left may return.
                 child = self._grown(child, 1, best if set(child) <= set(best) else child)
             if (found := self._explained(child)) > fitness:
-                best, fitness = child, found
+                best = child
+                fitness = found
         return best
 
     def _grown(self, units: Integers, count: int, barred: Integers) -> Integers:

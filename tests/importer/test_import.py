@@ -117,6 +117,7 @@ CASES = {
     "activations": lambda n: n.head(
         n.Tanh(n.conv(n.Sigmoid(n.conv(n.LeakyRelu(signed(n), alpha=0.2), 3, 4, 3, 3)), 2, 3, 1, 1)), 40
     ),
+    "activation of the input": lambda n: n.head(n.conv(n.Clip(n.x, -1.0, 1.0), 2, 3, 3, 3), 40),
     "dead channels": dead_channels,
     "skip": skip,
     "pre-activation skip": pre_activation,
@@ -126,9 +127,9 @@ CASES = {
 }
 
 
-def imported(tmp_path, net, images=IMAGES, name="m.onnx", **saving):
+def imported(tmp_path, net, images=IMAGES, name="m.onnx", task=None, **saving):
     np.save(tmp_path / "x.npy", images)
-    return Inputs(net.save(tmp_path / name, **saving), tmp_path / "x.npy", Reading(mean=MEAN, std=STD))
+    return Inputs(net.save(tmp_path / name, **saving), tmp_path / "x.npy", Reading(mean=MEAN, std=STD, task=task))
 
 
 def centred(scores):
@@ -225,6 +226,13 @@ def test_a_1d_model_on_float_arrays_without_labels_reports_its_agreement(tmp_pat
     assert flow.onnx(tmp_path / "m.pt", tmp_path / "out.onnx", data=tmp_path / "x.npy")["mismatches"] == 0
 
 
+def test_an_activation_ahead_of_the_first_convolution_does_not_hide_a_signals_axes(tmp_path):
+    net = Net("N", 2, 12)
+    net.head(net.conv(net.Clip(net.x, -1.0, 1.0), 4, 2, 3), 40)
+    np.save(tmp_path / "x.npy", net.rng.normal(size=(60, 2, 12)))
+    assert flow.info(net.save(tmp_path / "m.onnx"), data=tmp_path / "x.npy")["input"] == "1x12x2"
+
+
 def test_a_softmax_that_an_old_opset_wraps_in_reshapes_is_dropped(tmp_path):
     net = Net("N", 3, 6, 7, opset=11)
     net.Softmax(net.GlobalAveragePool(net.conv(net.x, 4, 3, 3, 3)))
@@ -248,7 +256,8 @@ def test_relu6_is_no_table_in_qonnx(tmp_path):
 def test_one_sigmoid_output_becomes_two_classes(tmp_path):
     net = Net("N", 3, 6, 7)
     net.Reshape(net.Sigmoid(net.Gemm(net.Flatten(net.x), net.weights(1, 126), transB=1)), [-1, 1])
-    given, inputs = imported(tmp_path, net), ((IMAGES / 255 - MEAN) / STD).transpose(0, 3, 1, 2).astype(np.float32)
+    given = imported(tmp_path, net, task="classify")
+    inputs = ((IMAGES / 255 - MEAN) / STD).transpose(0, 3, 1, 2).astype(np.float32)
     theirs = onnxruntime.InferenceSession(given.given).run(None, {"x": inputs})[0][:, 0] > 0.5
     assert (float_scores(given.floats, IMAGES).argmax(1) == theirs).all()
 

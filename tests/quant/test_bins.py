@@ -44,6 +44,6 @@ def test_a_warm_start_begins_where_an_earlier_run_ended(trained, digits, tmp_pat
     earlier = flow.quant(model, digits, tmp_path / "a.pt", generations=30, **options)
     warm = flow.quant(model, digits, tmp_path / "b.pt", generations=1, warm_start=earlier["model"], seed=0, **options)
     assert warm["validation_accuracy"] >= earlier["validation_accuracy"] - 0.01 and load_model(warm["model"]).bins
-    flow.quant(model, digits, tmp_path / "plain.pt", method="linear")
+    flow.quant(model, digits, tmp_path / "plain.pt", method="linear", bits="C8F4")
     with pytest.raises(BadInput, match="no evolved bins"):
         flow.quant(model, digits, tmp_path / "c.pt", warm_start=tmp_path / "plain.pt", **options)

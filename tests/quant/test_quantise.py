@@ -66,10 +66,12 @@ def test_fine_tuning_starts_from_the_golden_models_arithmetic(seed):
     )
 
 
-def test_fine_tuning_wins_accuracy_back(trained, digits):
-    harsh = Widths(1, 1), Method(), parse_macs("ilm:1", trained.graph)
-    before, after = (quantised_model(trained, digits, 0, Quantisation(*harsh, epochs)) for epochs in (0, 10))
-    assert 1 - after.origin.validated < min(0.8 * (1 - before.origin.validated), 0.15)
+@pytest.mark.parametrize("seed", range(3))
+def test_fine_tuning_wins_accuracy_back(trained, digits, seed):
+    """Plain rounding to 2 bits loses 30 to 55 points, and a short training wins about 25 of them back."""
+    harsh = Widths(8, 2), LINEAR, parse_macs("ilm:1", trained.graph)
+    before, after = (quantised_model(trained, digits, seed, Quantisation(*harsh, epochs)) for epochs in (0, 4))
+    assert after.origin.validated > before.origin.validated + 0.1 and after.origin.fine_tuned
 
 
 @pytest.mark.parametrize("text", ["C8F4", "W3B1", "C1F1A4", "C4F2A6,conv1=8,dense5=3A5"])

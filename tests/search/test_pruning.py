@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,10 @@ from evo_export.flow.inputs import Inputs
 from evo_export.flow.options import RunOptions
 from evo_export.flow.preparing import prepare
 from evo_export.flow.steps import Steps
-from evo_export.quant import quantised_model
+from evo_export.quant import Quantisation, quantised_model
+from evo_export.quant.losses import LossMeter
 from evo_export.rtl.plan import plan
-from evo_export.search.pruning import pruned_front
+from evo_export.search.pruning import choice, pruned_front
 from evo_export.search.pruning.groups import groups_named, mixed_cut, without
 from evo_export.targets import BOARDS
 from evo_export.train import Recipe, fit, float_scores
@@ -89,6 +91,30 @@ def test_a_loss_that_the_integers_miss_fails(model, digits, tmp_path):
 def test_fine_tuning_follows(model, digits, tmp_path):
     plain, tuned = (flow.prune(model, digits, tmp_path / f"{n}.pt", keep=4, fine_tune=n) for n in (0, 3))
     assert tuned["validation_accuracy"] > plain["validation_accuracy"]
+
+
+def test_one_sample_more_than_the_limit_is_too_much(model, digits, tmp_path, monkeypatch):
+    inputs, targets = digits.validation
+    first_right = np.flatnonzero(float_scores(model.float_network, inputs).argmax(axis=1) == targets)[0]
+
+    def one_more_wrong(meter, network, score_step):
+        scores = float_scores(model.float_network, meter.inputs)
+        scores[first_right] *= -1
+        return meter.of_scores(scores)
+
+    monkeypatch.setattr(LossMeter, "of_network", one_more_wrong)
+    one_sample = 100 / len(targets)
+    with pytest.raises(CheckFailed, match=f"loses {one_sample:.2f} points"):
+        flow.prune(model, digits, tmp_path / "m.pt", max_loss=0.99 * one_sample, method="distinctiveness")
+    assert flow.prune(model, digits, tmp_path / "m.pt", max_loss=one_sample, method="distinctiveness")
+
+
+def test_nothing_is_pruned_that_the_planner_can_place(model, digits, monkeypatch):
+    """The estimate from the weights' widths alone is not asked."""
+    monkeypatch.setattr(choice, "fits", lambda *_: False)
+    goal = choice.Goal(math.inf, board=BOARDS["icebreaker"])
+    pruned = choice.pruned_model(model.float_network, digits, "distinctiveness", None, goal, Quantisation(), 0)
+    assert pruned.after == pruned.before
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 
 
@@ -40,11 +41,33 @@ class Net:
     def head(self, x, size):
         return self.Gemm(self.Flatten(x), self.weights(4, size), self.weights(1, 4)[0], transB=1)
 
-    def save(self, path, **options):
+    def dense(self, x, weights, bias=0.0):
+        weights = np.array(weights, float)
+        return self.Gemm(x, weights, np.broadcast_to(np.array(bias, float), len(weights)), transB=1)
+
+    def save(self, path, outputs=None, metadata=None, **options):
+        """`outputs` gives each output's name and tensor. By default the last node is the only one."""
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype))
         source = helper.make_tensor_value_info("x", kind, self.shape)
-        result = helper.make_tensor_value_info(self.nodes[-1].output[0], kind, None)
-        graph = helper.make_graph(self.nodes, "net", [source], [result], self.constants)
+        named = [helper.make_node("Identity", [tensor], [name]) for name, tensor in (outputs or {}).items()]
+        results = [
+            helper.make_tensor_value_info(name, onnx.TensorProto.INT64 if "argmax" in tensor else kind, None)
+            for name, tensor in (outputs or {self.nodes[-1].output[0]: ""}).items()
+        ]
+        graph = helper.make_graph([*self.nodes, *named], "net", [source], results, self.constants)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=8)
+        helper.set_model_props(model, metadata or {})
         onnx.save(model, path, **options)
         return path
+
+
+def run_file(path, inputs):
+    """Each output of a file, in onnxruntime."""
+    return onnxruntime.InferenceSession(path).run(None, {"x": inputs.astype(np.float32)})
+
+
+def save_data(path, inputs, targets, tested=500):
+    """The last samples are the test split."""
+    known, test = slice(-tested), slice(-tested, None)
+    np.savez(path, x_train=inputs[known], y_train=targets[known], x_test=inputs[test], y_test=targets[test])
+    return path

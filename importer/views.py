@@ -21,20 +21,24 @@ class Rearranged(Unsupported):
     """The tensor is not a whole map in the order that the operator needs."""
 
 
-class Layout(NamedTuple):
-    """How one input of an ONNX model lies in an image."""
+class InputOrder(NamedTuple):
+    """How the elements of an ONNX model's input lie in our map."""
 
     shape: Shape
-    order: Integers
+    places: Integers
     """For each element of the model's input, its place in row, column, channel order."""
 
     @classmethod
-    def channels_last(cls, shape: Shape) -> "Layout":
+    def channels_last(cls, shape: Shape) -> "InputOrder":
         return cls(shape, np.arange(shape.size))
 
     @classmethod
-    def channels_first(cls, shape: Shape) -> "Layout":
+    def channels_first(cls, shape: Shape) -> "InputOrder":
         return cls(shape, planes(shape, 1).ravel())
+
+    @property
+    def is_channels_first(self) -> bool:
+        return bool((self.places != np.arange(len(self.places))).any())
 
 
 def planes(shape: Shape, batch: int) -> Integers:
@@ -63,8 +67,11 @@ class View:
         if np.broadcast_shapes(np.shape(scale), np.shape(offset), self.index.shape) != self.index.shape:
             raise Unsupported("its constant is larger than its input")
         self.require_unpadded()
-        factors, terms = np.ones(self.shape.size), np.zeros(self.shape.size)
-        factors[self.index % self.shape.size], terms[self.index % self.shape.size] = scale, offset
+        places = self.index % self.shape.size
+        factors = np.ones(self.shape.size)
+        factors[places] = scale
+        terms = np.zeros(self.shape.size)
+        terms[places] = offset
         return replace(self, scale=self.scale * factors, offset=self.offset * factors + terms)
 
     def require_unpadded(self) -> None:

@@ -1,0 +1,122 @@
+"""From a source model and the user's data to a float network and its task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.encoding import Numbers
+from ..core.errors import BadInput
+from ..core.network import FloatNetwork
+from ..core.system.progress import Progress, silent
+from ..core.tasks import Anomaly, Classify, Regress, Several, Task
+from ..data.dataset import Dataset
+from ..train.inference import float_scores
+from .classes import assumed_order, class_names
+from .comparison import require_same_outputs
+from .files import SourceModel
+from .input_ranges import with_best_ranges
+from .outputs import class_count, first_kind, kinds_of, tensors_for, unlabelled_task, with_tasks
+from .preprocessing import Preprocessing, candidates
+from .translation import Translated
+from .trials import Trials, has_real_anomalies
+from .views import InputOrder
+
+_MEASURED_SAMPLES = 500
+
+
+@dataclass(frozen=True)
+class ImportChoice:
+    """What the user has said about their model. Whatever is None is found from the file and the data, or asked for."""
+
+    mean: Sequence[float] | None = None
+    std: Sequence[float] | None = None
+    task: str | None = None
+    classes: tuple[str, ...] | None = None
+
+
+class Imported(NamedTuple):
+    network: FloatNetwork
+    dataset: Dataset
+    """It has the model's task, and its labels are numbered as the model's scores are."""
+    preprocessing: str
+
+
+def import_model(
+    source: SourceModel, order: InputOrder, dataset: Dataset, choice: ImportChoice, progress: Progress = silent
+) -> Imported:
+    if order.shape not in (dataset.shape, (1, 1, dataset.shape.size)):
+        raise BadInput(f"{source.name} takes inputs of {order.shape}, but {dataset.name} has {dataset.shape}")
+    possible = candidates(source, order, dataset, choice.mean, choice.std)
+    bare = possible[0].translated(source, dataset.encoding, [head.scores for head in source.heads])
+    kinds = kinds_of(source, first_kind(source, bare, dataset, choice.task))
+    if choice.classes and kinds[0] != Classify.kind:
+        raise BadInput(f"--classes is for a classifier, and {source.name} is read as --task {kinds[0]}; leave it out")
+    tensors = tensors_for(source, kinds)
+    if has_real_anomalies(dataset) if kinds[0] == Anomaly.kind else dataset.labelled:
+        trials = Trials(source, dataset, tensors[0], possible, progress)
+        preprocessing, dataset = _fitted_to_labels(trials, kinds[0], bare.widths[0], choice)
+    else:
+        preprocessing = _without_labels(possible, dataset, choice)
+
+    translated = preprocessing.translated(source, dataset.encoding, tensors)
+    network, tasks = with_tasks(translated, _tasks(source, translated, kinds, dataset, choice))
+    dataset = replace(dataset.for_model(Several.of(tasks), partial(float_scores, network)), seen_in_training=True)
+    if (rescaled := with_best_ranges(network, dataset)) is not dataset:
+        dataset = rescaled
+        network, _ = with_tasks(preprocessing.translated(source, dataset.encoding, tensors), tasks)
+    require_same_outputs(source, preprocessing, network, dataset)
+    return Imported(network, dataset, preprocessing.text(dataset.encoding))
+
+
+def _fitted_to_labels(trials: Trials, kind: str, width: int, choice: ImportChoice) -> tuple[Preprocessing, Dataset]:
+    """The preprocessing that the labels bear out, and the dataset with a classifier's own order of classes."""
+    source = trials.source
+    dataset = trials.dataset
+    task = dataset.task
+    if kind != task.kind:
+        raise BadInput(f"{dataset.name} was loaded for --task {task.kind}; pass its path")
+    match task:
+        case Regress():
+            return trials.for_values(), dataset
+        case Anomaly():
+            return trials.for_anomalies(), dataset
+        case Classify():
+            if width == 1 and not choice.task and not source.heads[0].endings:
+                trials.require_logit()
+            order = assumed_order(source, class_count(width), dataset.name, task.classes, choice.classes)
+            renamed = replace(dataset, task=Classify(tuple(order.names[place] for place in order.places)))
+            return trials.for_classes(order), renamed.for_model(Classify(order.names), np.asarray)
+        case _:
+            raise BadInput(f"{dataset.name} was loaded for a model with several outputs; pass its path")
+
+
+def _without_labels(possible: list[Preprocessing], dataset: Dataset, choice: ImportChoice) -> Preprocessing:
+    """Numbers go in as the user gives them. For pixels there is no such default."""
+    is_settled = len(possible) == 1 or choice.mean is not None or choice.std is not None
+    if not is_settled and not isinstance(dataset.encoding, Numbers):
+        raise BadInput(
+            f"{dataset.name} has no labels by which to find the model's preprocessing; give --mean and --std, "
+            "such as --mean 0 --std 1 for pixels divided by 255"
+        )
+    return possible[0]
+
+
+def _tasks(
+    source: SourceModel, translated: Translated, kinds: list[str], dataset: Dataset, choice: ImportChoice
+) -> list[Task]:
+    """Each output's task, under the file's name for it."""
+    has_own_task = dataset.labelled or kinds[0] == Anomaly.kind
+    tasks = [replace(dataset.task, name=source.heads[0].name)] if has_own_task else []
+    if len(tasks) < len(kinds):
+        scores = float_scores(translated.network, dataset.train.inputs[:_MEASURED_SAMPLES])
+        if not np.isfinite(scores).all():
+            raise BadInput(f"{source.name} gives values that are not finite on {dataset.name}; check --mean and --std")
+        outputs = list(zip(source.heads, kinds, np.split(scores, np.cumsum(translated.widths)[:-1], 1), strict=True))
+        tasks += [unlabelled_task(*output) for output in outputs[len(tasks) :]]
+    first = tasks[0]
+    if not has_own_task and isinstance(first, Classify):
+        tasks[0] = replace(first, classes=class_names(source, first.width, choice.classes) or first.classes)
+    return tasks
