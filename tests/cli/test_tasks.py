@@ -129,13 +129,18 @@ def test_quant_and_prune(typed, problem, line):
         assert all(f"validation_{made['metric']}" in point for point in made["front"])
 
 
-def test_onnx_gives_predict_s_scores(typed, problem):
+def test_onnx_is_checked_and_names_its_task(typed, problem):
     checked = typed("onnx", "--model", problem.model, "--data", problem.data, "--json")
     assert (checked["images"], checked["mismatches"]) == (TEST, 0)
     described = onnxruntime.InferenceSession(checked["onnx"]).get_modelmeta().custom_metadata_map
     assert typed("info", "--model", problem.model, "--json")["task"] in str(described)
 
 
+@pytest.mark.parametrize(
+    "problem",
+    ["one target", "two targets", pytest.param("anomalies", marks=pytest.mark.slow), "a rare class"],
+    indirect=True,
+)
 def test_search(typed, problem):
     line = "search", "--data", problem.data, *problem.options, "--evaluations", 2, "--max-mults", 1500
     found = typed(*line, "--json")
