@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from ..core.defaults import BINS_GENERATIONS, BINS_POPULATION
 from ..core.network import FloatNetwork, Network, Parameters
 from ..core.system.progress import Progress
 from ..data.dataset import Dataset
@@ -26,8 +27,8 @@ MUTATION_RATE = 0.1
 class Strategy:
     """The settings of the thesis's chapter 6."""
 
-    population: int = 10
-    generations: int = 200
+    population: int = BINS_POPULATION
+    generations: int = BINS_GENERATIONS
     deadline: float = math.inf
     """A `time.monotonic()`."""
     warm_start: Mapping[str, Iterable[float]] | None = None

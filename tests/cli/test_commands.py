@@ -17,6 +17,7 @@ from evo_export.core import Classify
 from evo_export.core.tasks import TASKS
 from evo_export.flow import quantising
 from evo_export.flow.options import RunOptions
+from evo_export.quant import Widths
 from evo_export.targets import BOARDS
 from evo_export.train.templates import TEMPLATES
 from networks import accuracy, as_model, chain, digits_network, random_network, with_changed_weight
@@ -45,10 +46,11 @@ def test_python_takes_the_documented_arguments_by_position_and_no_unknown_keywor
         flow.search("digits", evaluation=8)
 
 
-def test_the_help_names_every_board_template_and_task():
+def test_the_help_names_every_board_template_and_task_and_the_default_widths():
     helps = {field.name: option.help for field, option in RunOptions.declared()}
     for option, names in (("board", BOARDS), ("net", TEMPLATES), ("task", TASKS)):
         assert names and all(name in helps[option] for name in names), option
+    assert f"By default {Widths.parse(None)}" in helps["bits"]
 
 
 def test_quant_leaves_the_time_for_its_report(model_file, tmp_path, monkeypatch):
