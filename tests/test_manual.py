@@ -61,6 +61,13 @@ def users_files(tmp_path_factory, trained, digits):
     leaf = flow.train(folder / "leaf.csv", folder / "made" / "leaf.pt", epochs=5, label_column=1, ignore_column=2)
     for name in ("leaf.pt", "leaf-pruned.pt"):
         shutil.copy(leaf["model"], folder / name)
+
+    mixes = rng.uniform(0, 1, (200, 3))
+    table = np.c_[mixes, mixes @ [30, 10, -5]]
+    np.savetxt(folder / "strength.csv", table, "%.4f", ",", header="cement,water,sand,strength", comments="")
+    np.savez(folder / "pump.npz", x=mixes)
+    flow.train(folder / "strength.csv", folder / "runs/strength/ref2.pt", epochs=20, task="regress")
+    flow.train(folder / "pump.npz", folder / "runs/pump/ref2.pt", epochs=0.5, task="anomaly")
     return folder
 
 
