@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from . import golden
 from .archive import CONVERSION, FROM_STATE, archive_bytes, read_archive
@@ -93,6 +95,10 @@ class Model:
     def scores(self, codes: Codes) -> Scores:
         """The golden model's scores in the float network's units, as the task takes them."""
         return golden.run(self.network, codes) * self.score_step
+
+    def decode(self, integer_scores: NDArray[np.integer]) -> list[dict[str, Any]]:
+        """Each sample's answer, from the scores that the golden model, an export or a board gave."""
+        return self.task.decode(integer_scores * self.score_step)
 
     def describe_outputs(self) -> dict[str, Any]:
         """How to read the integer scores, for an export to carry."""

@@ -80,7 +80,7 @@ def predict(options: PredictOptions) -> PredictResult:
         places += [{"file": str(file)} | ({"row": row} if row else {}) for row in rows]
         samples.append(codes)
     scores = golden.run(model.network, np.concatenate(samples))
-    found = zip(places, model.task.decode(scores * model.score_step), scores.tolist(), strict=True)
+    found = zip(places, model.decode(scores), scores.tolist(), strict=True)
     return PredictResult(predictions=[place | answer | {"scores": row} for place, answer, row in found])
 
 

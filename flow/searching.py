@@ -49,6 +49,7 @@ class FinishedSearch:
     dataset: "Dataset"
     models: dict[str, Model]
     outcome: _Outcome
+    is_new: bool
 
     def path(self, reference: str) -> Path:
         return self.steps.folder / f"{reference}.pt"
@@ -74,6 +75,9 @@ def search(options: SearchOptions) -> SearchResult:
     board, rate = _hardware(options)
     if board and (found.outcome.board, found.outcome.rate) != (board.name, rate):
         _require_fit(found, board, rate)
+    # A kept search's report may hold the checks of a later `run`.
+    if not found.is_new and report_path(found.path("ref2")).exists():
+        return found.result()
     write_report(
         found.path("ref2"),
         found.models["ref2"],
@@ -120,6 +124,7 @@ def finished_search(options: SearchOptions) -> FinishedSearch:
         journal=_JOURNAL,
     )
     outcome = steps.kept(step)
+    is_new = outcome is None
     if outcome is None:
         require_writable(folder, step.name, [*_MODEL_FILES, _FRONT, _TRIALS])
         settings = SearchSettings(
@@ -145,7 +150,8 @@ def finished_search(options: SearchOptions) -> FinishedSearch:
                 (staging / _FRONT).write_text(front_csv(found))
                 (staging / _TRIALS).write_text(trials_csv(found))
                 steps.finish(step, outcome, staging)
-    return FinishedSearch(steps, dataset, {name: load_model(folder / f"{name}.pt") for name in _REFERENCES}, outcome)
+    models = {name: load_model(folder / f"{name}.pt") for name in _REFERENCES}
+    return FinishedSearch(steps, dataset, models, outcome, is_new)
 
 
 def _hardware(options: SearchOptions) -> tuple[Board | None, Rate]:

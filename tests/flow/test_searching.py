@@ -32,7 +32,9 @@ def test_a_finished_search_is_kept_and_not_replaced_by_another(finished):
     rows = list(csv.DictReader((folder / "front.csv").open()))
     assert first["evaluations"] == 10 and all(int(row["mults"]) <= 6000 for row in rows)
     assert load_model(first["ref1"]["model"]).origin.validated > 0.95
+    reported = (folder / "report.html").stat().st_mtime_ns
     assert flow.search("digits", folder, **SMALL, board="ulx3s-85f") == first
+    assert (folder / "report.html").stat().st_mtime_ns == reported
     with pytest.raises(BadInput, match="different --seed"):
         flow.search("digits", folder, **SMALL, seed=1)
     with pytest.raises(DoesNotFit, match="ref1 does not fit"):
