@@ -15,12 +15,12 @@ from evo_export.flow.shared_options import Reading
 from evo_export.quant import Quantisation, Widths
 
 
-def synthetic(model: Path, folder: Path) -> tuple[Path, dict[str, float]]:
+def synthetic(model: Path, folder: Path) -> tuple[Path, dict[str, float | str]]:
     """Seeded inputs for a model whose own data is not at hand: pictures if it takes three channels, or else floats."""
     shape = importer.find_input_order(importer.read_onnx(model)).shape
     images = synthetic_images(shape, 400)
     np.save(folder / "inputs.npy", images if shape.channels == 3 else (images - 128.0) / 8)
-    return folder / "inputs.npy", {"mean": 0, "std": 1}
+    return folder / "inputs.npy", {"mean": 0, "std": 1, "task": "classify"}
 
 
 def main() -> None:
@@ -33,14 +33,17 @@ def main() -> None:
     arguments = parser.parse_args()
     for path in arguments.models:
         with tempfile.TemporaryDirectory() as scratch:
-            folder, began = Path(scratch), time.process_time()
+            folder = Path(scratch)
+            began = time.process_time()
             data, reading = (arguments.data, {}) if arguments.data else synthetic(path, folder)
             given = Inputs(path, data, Reading(**reading))
-            dataset, importing = given.dataset, time.process_time() - began
+            dataset = given.dataset
+            importing = time.process_time() - began
             for bits in arguments.bits:
                 began = time.process_time()
                 model = given.quantised(given.floats, Quantisation(Widths.parse(bits)))
-                took, peak = importing + time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+                took = importing + time.process_time() - began
+                peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
                 print(
                     path.stem, bits, f"{took:.0f} CPU s, {peak / 1e6:.1f} GB", flow.evaluate(model, dataset), flush=True
                 )

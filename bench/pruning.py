@@ -91,7 +91,9 @@ def torch_pruning(floats: FloatNetwork, dataset: Dataset) -> dict[str, tuple[int
         "Taylor": tp.importance.GroupTaylorImportance(),
         "Hessian": tp.importance.GroupHessianImportance(),
     }
-    found, units, floor = {}, head[0].out_features, score(head, validation) - MAX_LOSS
+    found = {}
+    units = head[0].out_features
+    floor = score(head, validation) - MAX_LOSS
     for name, criterion in criteria.items():
         head.zero_grad()
         for x, y in zip(train[0][:128].split(1), train[1].split(1), strict=False) if name == "Hessian" else [train]:
@@ -106,7 +108,8 @@ def torch_pruning(floats: FloatNetwork, dataset: Dataset) -> dict[str, tuple[int
             .build_dependency(head, example_inputs=train[0][:1])
             .get_pruning_group(head[0], tp.prune_linear_out_channels, list(range(units)))
         )
-        order, size = criterion(group).argsort().tolist(), units
+        order = criterion(group).argsort().tolist()
+        size = units
         found[name] = units, score(head, test)
         while (size := int(size / 1.05)) > 4:
             pruned = copy.deepcopy(head)
@@ -120,10 +123,13 @@ def torch_pruning(floats: FloatNetwork, dataset: Dataset) -> dict[str, tuple[int
 
 
 def lenet(arguments: argparse.Namespace) -> None:
-    floats, dataset = load_model(arguments.model).float_network, load_dataset(arguments.data)
-    start, began = float_accuracy(floats, dataset.test), time.process_time()
+    floats = load_model(arguments.model).float_network
+    dataset = load_dataset(arguments.data)
+    start = float_accuracy(floats, dataset.test)
+    began = time.process_time()
     pruned = pruned_model(floats, dataset, "default", None, Goal(100 * MAX_LOSS), Quantisation(Widths()), 0)
-    took, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    took = time.process_time() - began
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     ours = (
         float_accuracy(pruned.model.float_network, dataset.test),
         accuracy(scores(pruned.model.network, dataset.test.inputs), dataset.test.targets),
@@ -141,7 +147,8 @@ def width(arguments: argparse.Namespace) -> None:
     dataset = load_dataset(arguments.data)
     for units in (512, 5120):
         graph = TEMPLATES["lenet"].variant(dataset.shape, dataset.task.width, [[(3, 3)] * 8] * 2, [units])
-        floats, began = fit(graph, dataset, Recipe(0.3), seed=0).network, time.process_time()
+        floats = fit(graph, dataset, Recipe(0.3), seed=0).network
+        began = time.process_time()
         pruned_front(floats, dataset)
         print(
             f"{units} units: {time.process_time() - began:.0f} CPU s, "

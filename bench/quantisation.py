@@ -19,16 +19,16 @@ from peers import as_sequential, batches, module_accuracy
 
 PARTS = {
     "linear": LINEAR,
-    "+ steps for each channel": Method(correct_bias=False, compensate=False),
+    "+ scales for each channel": Method(correct_bias=False, compensate=False),
     "+ bias correction": Method(compensate=False),
-    "+ compensated rounding": Method(),
+    "+ GPTQ": Method(),
 }
 PEER_IMAGES = 4096
 
 
 @torch.no_grad()
 def brevitas(floats: FloatNetwork, dataset: Dataset, widths: Widths, method: str) -> float:
-    """Least-squares steps for each channel, the whole signed range, 8-bit activations, and bias correction."""
+    """Least-squares scales for each channel, the whole signed range, 8-bit activations, and bias correction."""
     from brevitas import nn, quant
     from brevitas.graph import calibrate, gpfq, gptq, qronos
     from brevitas.inject.enum import ScalingImplType, StatsOp
@@ -46,11 +46,12 @@ def brevitas(floats: FloatNetwork, dataset: Dataset, widths: Widths, method: str
         return {"weight_quant": signs, "weight_bit_width": 1}
 
     makers = partial(nn.QuantConv2d, **weights(widths.conv)), partial(nn.QuantLinear, **weights(widths.dense))
-    model, images = as_sequential(floats, *makers, nn.QuantReLU), batches(dataset.train.inputs[:PEER_IMAGES])
+    model = as_sequential(floats, *makers, nn.QuantReLU)
+    images = batches(dataset.train.inputs[:PEER_IMAGES])
     with calibrate.calibration_mode(model):
         for batch in images[:8]:
             model(batch)
-    model(images[0])  # which sets the weight steps
+    model(images[0])  # which sets the weight scales
     modes = {"GPTQ": gptq.gptq_mode, "Qronos": partial(gpfq.gpfq_mode, algorithm_impl=qronos.Qronos)}
     if method in modes:
         with modes[method](model, act_order=True) as mode:
@@ -101,20 +102,20 @@ def main() -> None:
     parser.add_argument("--onnxruntime", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    floats, dataset = load_model(arguments.model).float_network, load_dataset(arguments.data)
+    floats = load_model(arguments.model).float_network
+    dataset = load_dataset(arguments.data)
     start = accuracy(float_scores(floats, dataset.test.inputs), dataset.test.targets)
     print(f"float: {start:.2%}", flush=True)
 
     def ours(how: Quantisation, seed: int = 0) -> float:
         model = quantised_model(floats, dataset, seed, how)
-        if model.bins:
-            print(f"  keeps evolved bins in {', '.join(model.bins)}")
         return accuracy(scores(model.network, dataset.test.inputs), dataset.test.targets)
 
     def report(name: str, *runs: Callable[[], float]) -> None:
         began = time.process_time()
         lost = [100 * (start - run()) for run in runs]
-        each, took = ", ".join(f"{points:.2f}" for points in lost), (time.process_time() - began) / len(runs)
+        each = ", ".join(f"{points:.2f}" for points in lost)
+        took = (time.process_time() - began) / len(runs)
         print(f"{name}: loses {statistics.mean(lost):.2f} ({each}); {took:.0f} CPU s each, with the test", flush=True)
 
     for widths in map(Widths.parse, arguments.bits):

@@ -27,6 +27,7 @@ from .nodes import Head, find_heads
 
 MAX_MODEL_BYTES = 500_000_000
 _OPSET = 18
+_IR_VERSION = 4  # from this version on, a constant need not be listed as an input
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class SourceModel:
     name: str
     original: onnx.ModelProto
     data_shape: Shape | None = None
-    """Fills in any height and width that the model leaves open."""
+    """This fills in any height and width that the model leaves open."""
 
     @cached_property
     def _input(self) -> onnx.ValueInfoProto:
@@ -92,14 +93,13 @@ class SourceModel:
 
     @cached_property
     def upgraded(self) -> onnx.ModelProto:
-        model = (
-            inliner.inline_local_functions(self.original) if self.original.functions else copy.deepcopy(self.original)
-        )
+        has_functions = bool(self.original.functions)
+        model = inliner.inline_local_functions(self.original) if has_functions else copy.deepcopy(self.original)
         (value,) = (each for each in model.graph.input if each.name == self.input_name)
         for side, size in zip(value.type.tensor_type.shape.dim, self.input_shape, strict=True):
             side.dim_value = size
         model.graph.ClearField("value_info")
-        model.ir_version = max(model.ir_version, 4)  # from here on, a constant need not be listed as an input
+        model.ir_version = max(model.ir_version, _IR_VERSION)
         opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
         try:
             return version_converter.convert_version(model, _OPSET) if opset < _OPSET else model

@@ -145,7 +145,9 @@ class Quantiser:
         student = TrainableIntegers(network, score_step, self.dataset)
         distilled = distil(student, self.floats, self.dataset, self.seed, self.progress)
         distilled_loss = self.meter.of_network(distilled, score_step)
-        return (distilled, distilled_loss) if distilled_loss.worst < loss.worst else (network, loss)
+        # On a small split, a worse network can measure better by luck.
+        is_better = distilled_loss.worst < loss.worst and distilled_loss.divergence < loss.divergence
+        return (distilled, distilled_loss) if is_better else (network, loss)
 
     def _fine_tuned(self, network: Network, score_step: float, how: Quantisation) -> tuple[Network, Loss]:
         """The fine-tuned network if it validates better and has not given up another output for that."""

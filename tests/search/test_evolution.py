@@ -110,6 +110,15 @@ def test_a_candidate_that_diverges_is_scored_as_failed(digits):
     assert replace(job, recipe=Recipe(3)).run(digits, silent).figures["accuracy"] > 0.8
 
 
+def test_a_finalist_whose_integers_lose_too_much_fails_alone_and_keeps_the_cause(digits):
+    space = OpenSpace(digits.shape, 10, Limits())
+    genome = space.random(np.random.default_rng(0), 5000)
+    job = TrainingJob(round="final", number=0, genome=genome, graph=space.graph(genome), recipe=Recipe(1))
+    with patch("evo_export.quant.models.DEFAULT_MAX_LOSS", -100):
+        evaluation = job.run(digits, silent)
+    assert evaluation.failed and evaluation.model is None and "most of it in the layer" in evaluation.cause
+
+
 def test_nsga_spreads_over_the_true_front():
     rng = np.random.default_rng(0)
 
