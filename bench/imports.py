@@ -23,6 +23,10 @@ def synthetic(model: Path, folder: Path) -> tuple[Path, dict[str, float | str]]:
     return folder / "inputs.npy", {"mean": 0, "std": 1, "task": "classify"}
 
 
+def without(result: dict[str, object], *keys: str) -> dict[str, object]:
+    return {key: value for key, value in result.items() if key not in keys}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
@@ -44,12 +48,11 @@ def main() -> None:
                 model = given.quantised(given.floats, Quantisation(Widths.parse(bits)))
                 took = importing + time.process_time() - began
                 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-                print(
-                    path.stem, bits, f"{took:.0f} CPU s, {peak / 1e6:.1f} GB", flow.evaluate(model, dataset), flush=True
-                )
+                figures = without(flow.evaluate(model, dataset), "data_read")
+                print(path.stem, bits, f"{took:.0f} CPU s, {peak / 1e6:.1f} GB", figures, flush=True)
             for kind in ("integer", "qdq", "qonnx"):
                 result = flow.onnx(model, folder / f"{kind}.onnx", format=kind, data=dataset, images=500)
-                print(" ", kind, {key: value for key, value in result.items() if key != "onnx"}, flush=True)
+                print(" ", kind, without(result, "onnx", "data_read"), flush=True)
             if arguments.images:
                 checked = {"data": dataset, "images": arguments.images}
                 print("  hls4ml mismatches", flow.hls(model, folder / "hls", **checked)["mismatches"], flush=True)

@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import numpy as np
 import torch
-from evo_export.core import FloatNetwork, load_model, scores
+from evo_export.core import FloatNetwork, Model, load_model
 from evo_export.data import ColumnChoice, Dataset, load_dataset
 from evo_export.data.parts import Samples
 from evo_export.quant import Quantisation, Widths, quantised_model
@@ -27,6 +27,10 @@ MAX_LOSS = 0.005
 
 def float_accuracy(network: FloatNetwork, samples: Samples) -> float:
     return accuracy(float_scores(network, samples.inputs), samples.targets)
+
+
+def integer_accuracy(model: Model, samples: Samples) -> float:
+    return accuracy(model.scores(model.network.encoding.rounded(samples.inputs)), samples.targets)
 
 
 def leaf(arguments: argparse.Namespace) -> None:
@@ -54,9 +58,7 @@ def leaf(arguments: argparse.Namespace) -> None:
             ("default, --keep 27", model),
         ):
             units = each.network.graph.shapes["dense1"].channels
-            results[f"{name}, as C8F4"].append(
-                (units, accuracy(scores(each.network, dataset.test.inputs), dataset.test.targets))
-            )
+            results[f"{name}, as C8F4"].append((units, integer_accuracy(each, dataset.test)))
     for name, rows in results.items():
         lost = [100 * (start[1] - row[1]) for start, row in zip(results["unpruned"], rows, strict=True)]
         units, mean = np.mean(rows, axis=0)
@@ -132,7 +134,7 @@ def lenet(arguments: argparse.Namespace) -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     ours = (
         float_accuracy(pruned.model.float_network, dataset.test),
-        accuracy(scores(pruned.model.network, dataset.test.inputs), dataset.test.targets),
+        integer_accuracy(pruned.model, dataset.test),
     )
     print(f"float {start:.2%}; front {[(units, round(100 * each, 1)) for units, each in pruned.front]}")
     print(

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from evo_export.core import FloatNetwork, load_model, scores
+from evo_export.core import FloatNetwork, load_model
 from evo_export.data import Dataset, load_dataset
 from evo_export.quant import LINEAR, Method, Quantisation, Strategy, Widths, quantised_model
 from evo_export.train import float_scores
@@ -109,7 +109,7 @@ def main() -> None:
 
     def ours(how: Quantisation, seed: int = 0) -> float:
         model = quantised_model(floats, dataset, seed, how)
-        return accuracy(scores(model.network, dataset.test.inputs), dataset.test.targets)
+        return accuracy(model.scores(model.network.encoding.rounded(dataset.test.inputs)), dataset.test.targets)
 
     def report(name: str, *runs: Callable[[], float]) -> None:
         began = time.process_time()
