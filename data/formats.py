@@ -20,6 +20,7 @@ from .numpy_files import read_arrays
 from .source import Source
 from .tables import TABLE_SUFFIXES
 
+_SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _IDX_PATTERNS = ("train-images", "train-labels", "(t10k|test)-images", "(t10k|test)-labels")
 _CIFAR_RECORD_BYTES = 1 + 3 * 32 * 32
 _MOST_CIFAR_RECORDS = 100_000
@@ -33,6 +34,8 @@ def read_source(path: Path, choice: DataChoice, wanted: Wanted | None, progress:
             f"the options for columns are for CSV files, which {path} is not; leave them out. "
             "An .npz file gives its groups as groups_train"
         )
+    if path.is_file() and path.suffix.lower() in _SPREADSHEET_SUFFIXES:
+        raise BadInput(f'{path} is a spreadsheet; save its sheet as "CSV UTF-8", and give that file')
     if path.is_file() and choice.label_level:
         raise BadInput(f"--label-level is for a folder of images, which {path} is not; leave it out")
     try:

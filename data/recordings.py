@@ -4,6 +4,7 @@ A table that is merely sorted is none: its neighbours are no more alike than any
 column that it is sorted by is allowed for.
 """
 
+from collections import Counter
 from itertools import pairwise
 from typing import Any
 
@@ -23,6 +24,8 @@ _ALIKE_COLUMNS = 3  # so many alike columns are a recording, whatever noise the 
 _SORTED = 0.98  # the share of a column's changes that go one way
 _JUDGED_WINDOWS = 20
 _FEWEST_SHARED_VALUES = 4  # different ones; fewer could be equal by chance, as an image's black border is
+_MATCHED_VALUES = 8
+_MOST_WINDOWS = 200_000
 _FEWEST_RUNS = 3  # one for each part of the split
 _STRETCHES_OF_A_CLASS = 5
 _STRETCHES_OF_VALUES = 20
@@ -52,6 +55,34 @@ def stretches(rows: NDArray[Any], classes: Integers, targets: NDArray[Any] | Non
             values = np.nan_to_num(rows[start:end, columns]) / np.where(spread > 0, spread, 1)
             starts[start + _cuts(values, round(wanted * (end - start) / total))] = True
     return np.cumsum(starts) - 1
+
+
+def window_order(rows: NDArray[Any]) -> Integers | None:
+    """The order in which shuffled sliding windows were cut from their recordings, or None if the rows are none."""
+    if not _FEWEST_PAIRS < len(rows) <= _MOST_WINDOWS or rows.shape[1] < 2 * _MATCHED_VALUES:
+        return None
+    by_start = {row[:_MATCHED_VALUES].tobytes(): index for index, row in enumerate(rows)}
+
+    def successor(row: NDArray[Any], hop: int) -> int | None:
+        index = by_start.get(row[hop : hop + _MATCHED_VALUES].tobytes())
+        if index is None or not np.array_equal(row[hop:], rows[index, :-hop]):
+            return None
+        return index if len(np.unique(row[hop:])) >= _FEWEST_SHARED_VALUES else None
+
+    hops = range(1, min(rows.shape[1] - _MATCHED_VALUES + 1, _JUDGED_PAIRS))
+    judged = rows[np.linspace(0, len(rows) - 1, _JUDGED_WINDOWS).astype(int)]
+    shortest = Counter(next((hop for hop in hops if successor(row, hop) is not None), 0) for row in judged)
+    hop, count = shortest.most_common(1)[0]
+    if not hop or 2 * count <= _JUDGED_WINDOWS:
+        return None
+    successors = [successor(row, hop) for row in rows]
+    followers = set(successors)
+    order: dict[int, None] = {}
+    for index in sorted(range(len(rows)), key=followers.__contains__):
+        while index is not None and index not in order:
+            order[index] = None
+            index = successors[index]
+    return np.array(list(order))
 
 
 def _classes_persist(classes: Integers) -> bool:

@@ -7,11 +7,13 @@ from numpy.typing import NDArray
 
 from ..core.columns import Columns
 from ..core.network import Integers
-from .recordings import stretches
+from .near_copies import near_originals
+from .recordings import stretches, window_order
 from .source import Source
 
 _ROWS_OF_A_COMBINATION = 8
 _FEW_COMBINATIONS = 32
+_FEWEST_ORIGINALS = 5  # in each class; fewer clumps are the shape of the class
 _LARGEST_BLOCK = 0.3  # of all samples
 
 
@@ -28,11 +30,11 @@ def find_blocks(source: Source, inputs: NDArray[Any], strata: Integers, values: 
     if source.groups is not None:
         groups = np.unique(source.groups.ravel(), return_inverse=True)[1]
         relations[f"the {groups.max() + 1:,} groups of {source.group_title}"] = groups
-    elif (found := stretches(rows, strata, values)) is not None:
+    elif (found := _stretches_in_any_order(rows, strata, values)) is not None:
         relations[f"neighbouring samples of a recording, in {found.max() + 1:,} stretches"] = found
     without_copies = Blocks(next(iter(relations.values()), None), tuple(relations))
 
-    originals = first_copies(rows)
+    originals = _with_near_copies(rows, first_copies(rows), strata)
     count = int((originals != np.arange(len(rows))).sum())
     if not count or _has_few_combinations(rows, source.columns):
         return without_copies
@@ -43,6 +45,26 @@ def find_blocks(source: Source, inputs: NDArray[Any], strata: Integers, values: 
     # A reading that many recordings pass through, such as silence, would tie all of them into one block.
     largest = max(_LARGEST_BLOCK * len(rows), np.bincount(without_copies.numbers).max())
     return Blocks(joined, reasons) if np.bincount(joined).max() <= largest else without_copies
+
+
+def _stretches_in_any_order(rows: NDArray[Any], strata: Integers, values: NDArray[Any] | None) -> Integers | None:
+    found = stretches(rows, strata, values)
+    if found is not None or (order := window_order(rows)) is None:
+        return found
+    found = stretches(rows[order], strata[order], None if values is None else values[order])
+    return None if found is None else found[order.argsort()]
+
+
+def _with_near_copies(rows: NDArray[Any], originals: Integers, strata: Integers) -> Integers:
+    different, of_row = np.unique(originals, return_inverse=True)
+    near = near_originals(rows if len(different) == len(rows) else rows[different])
+    if near is None:
+        return originals
+    while (near != near[near]).any():
+        near = near[near]
+    merged = different[near][of_row]
+    has_enough = [len(np.unique(merged[strata == stratum])) >= _FEWEST_ORIGINALS for stratum in range(strata.max() + 1)]
+    return np.where(np.array(has_enough)[strata], merged, originals)
 
 
 def first_copies(rows: NDArray[Any]) -> Integers:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...core.errors import BadInput
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".data")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".data", ".dat")
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 NO_LABEL = "none"
 """With `--label-column none`, every column may be a feature."""

@@ -14,14 +14,16 @@ from numpy.typing import NDArray
 from ...core.columns import column_title
 from ...core.errors import BadInput
 from ...core.network import Integers
-from .spelling import COMMA, POINT, as_number, cleaned, decimal_marks, is_missing, is_word, key, shared_marks
+from .names import is_label_name
+from .spelling import COMMA, POINT, as_number, cleaned, decimal_marks, is_missing, is_word, key, shared_marks, symbol_of
 
 SHARED_ROWS = 5
 """A value that fewer rows have could give one of them away, so it never becomes a category."""
 _FEW_VALUES = 20
 _SAMPLED_VALUES = 1000
-_TRUTH = {"true": 1.0, "false": 0.0}
-_WITH_UNIT = re.compile(r"([$€£¥] ?)-?[\d.,]+|-?[\d.,]+( ?[%$€£°]\w?| ?[^\W\d][\w/²³]{0,4})")
+_WORDS = {"true": 1.0, "false": 0.0, "none": np.nan}
+"""These are what Python writes among numbers."""
+_WITH_UNIT = re.compile(r"([<>~≤≥]=? ?)-?[\d.,]+|-?[\d.,]+( ?°\w?| ?[^\W\d][\w/²³]{0,4})")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Sheet:
     """Each row's number in the file, from 1."""
     decimal_mark: str | None
     is_mark_chosen: bool
+    has_header: bool
 
 
 class Spellings(NamedTuple):
@@ -78,7 +81,8 @@ class Column:
         words = {value: count for value, count in self.sample.items() if is_word(value)}
         if not words:
             return True
-        if len(self.sample) <= _FEW_VALUES and min(words.values()) >= SHARED_ROWS:
+        are_classes = is_label_name(self.name) and min(self.sample.values()) >= SHARED_ROWS
+        if are_classes or (len(self.sample) <= _FEW_VALUES and min(words.values()) >= SHARED_ROWS):
             return False  # such as 2, 4 and "more"
         units = Counter(found[1] or found[2] for found in map(_WITH_UNIT.fullmatch, words) if found)
         if 2 * max(units.values(), default=0) > len(words):
@@ -141,12 +145,15 @@ class Column:
 
     def _read_numbers(self) -> NDArray[np.float64]:
         values, of_row = self.spellings
-        mark = self._decimal_mark([value for value in values if not is_missing(value) and key(value) not in _TRUTH])
+        written = [value for value in values if not is_missing(value) and key(value) not in _WORDS]
+        mark = self._decimal_mark(written)
+        if stranger := next((value for value in written if symbol_of(value) != symbol_of(written[0])), None):
+            self._refuse_value(stranger, f"but another cell holds {written[0][:40]!r}; write all in one unit")
 
         def number(value: str) -> float:
             if is_missing(value):
                 return np.nan
-            return _TRUTH[key(value)] if value[0].isalpha() else as_number(value, mark)
+            return _WORDS[key(value)] if value[0].isalpha() else as_number(value, mark)
 
         return np.array(list(map(number, values)))[of_row]
 

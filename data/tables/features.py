@@ -15,6 +15,9 @@ MAX_CATEGORIES = 64
 _FEWEST_ROWS = 10  # fewer may rise, or all differ, by chance
 _NEARLY_ALL = 0.95
 _LONG_NUMBER = 1e8  # phone numbers and seconds since 1970 lie above it
+_UNIX_TIMES = (0.9e9, 2.2e9)  # the years 1998 to 2039
+_TIME_UNITS = (1, 1e3, 1e6, 1e9)
+_THIN_END = 2  # a tenth of the rows that spans so many times what the median tenth does
 _UNEVEN_STEPS = 2.5  # nine in ten of a clock's steps are below this many medians; a sorted measurement's are not
 _CHANCE_REPEATS = 10  # where so many pairs of whole numbers would be equal by chance, none is no chance
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d|\d\d?[- ][a-z]{3}[- ]\d\d", re.I)
@@ -55,25 +58,47 @@ def _unfit_text(column: Column) -> Unfit | None:
 
 def _unfit_numbers(column: Column) -> Unfit | None:
     values = column.filled
-    steps = np.diff(values)
-    rising = float((steps > 0).mean())
-    falling = float((steps < 0).mean())
-    if names.is_clock_name(column.name) and column.distinct > 2 and falling < (1 - _NEARLY_ALL) * (rising + falling):
+    is_unique = column.distinct == len(values)
+    if names.is_clock_name(column.name) and (_is_in_order(column) or (is_unique and _has_even_steps(np.sort(values)))):
         return Unfit.TIME
-    if max(rising, falling) >= _NEARLY_ALL:
-        median, large = np.quantile(abs(steps), [0.5, 0.9])
-        if large <= _UNEVEN_STEPS * median or (column.is_whole and max(rising, falling) == 1):
-            return Unfit.COUNTER
-    if values.min() >= _LONG_NUMBER:
-        if not min(rising, falling) and column.distinct > 2:
+    if values.min() >= _LONG_NUMBER and column.distinct > 2:
+        if any(((values > _UNIX_TIMES[0] * unit) & (values < _UNIX_TIMES[1] * unit)).all() for unit in _TIME_UNITS):
             return Unfit.TIME
         if column.is_whole and values.max() < 10 * values.min() and 2 * column.distinct > len(values):
             return Unfit.IDENTIFIER
-    if column.is_whole and column.distinct == len(values):
-        is_dense = len(values) ** 2 > 2 * _CHANCE_REPEATS * np.ptp(values)
-        if is_dense or names.is_numbering_name(column.name):
-            return Unfit.COUNTER
-    return None
+    if not column.is_whole:
+        return None
+    if _is_in_order(column) and _has_even_steps(values):
+        return Unfit.COUNTER
+    expected_repeats = len(values) ** 2 / (2 * np.ptp(values) + 1)
+    is_dense = expected_repeats > (_CHANCE_REPEATS / 2 if _is_in_order(column) else _CHANCE_REPEATS)
+    is_index = names.is_numbering_name(column.name) or (column.sheet.has_header and names.is_unnamed(column.name))
+    return Unfit.COUNTER if is_unique and (is_dense or is_index) else None
+
+
+def could_be_clock(column: Column) -> bool:
+    """Whether it rises or falls with the rows at a steady pace. A sorted measurement mostly thins out at its ends."""
+    if not column.is_numeric or len(column.filled) < _FEWEST_ROWS or not _is_in_order(column):
+        return False
+    spans = np.diff(np.quantile(column.filled, np.linspace(0, 1, 11)))
+    return column.distinct >= _FEWEST_ROWS and max(spans[0], spans[-1]) <= _THIN_END * np.median(spans)
+
+
+def is_steady_clock(column: Column) -> bool:
+    return could_be_clock(column) and _has_even_steps(column.filled)
+
+
+def _is_in_order(column: Column) -> bool:
+    steps = np.diff(column.filled)
+    rises = int((steps > 0).sum())
+    falls = int((steps < 0).sum())
+    return column.distinct > 2 and max(rises, falls) >= _NEARLY_ALL * (rises + falls)
+
+
+def _has_even_steps(values: NDArray[np.float64]) -> bool:
+    steps = abs(np.diff(values))
+    median, large = np.quantile(steps, [0.5, 0.9])
+    return bool((steps > 0).mean() >= _NEARLY_ALL and large <= _UNEVEN_STEPS * median)
 
 
 def categories_of(column: Column) -> Categories:

@@ -58,11 +58,12 @@ def _dialect(path: Path) -> _Dialect:
         raise BadInput(f'{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as "CSV UTF-8"')
     encoding = "utf-8-sig" if found.encoding == "utf_8" else found.encoding
     with path.open(encoding=encoding) as file:
-        lines = list(islice(filter(None, map(str.rstrip, file)), _LEADING_ROWS))
-    body = [line.lstrip(" ") for line in lines[len(lines) // 2 :]]
+        lines = [line.lstrip(" ") for line in islice(filter(None, map(str.rstrip, file)), _LEADING_ROWS)]
 
     def splits_the_rows(separator: str) -> bool:
-        split_rows = sum(len(cells) > 1 for cells in csv.reader(body, delimiter=separator))
+        rows = list(csv.reader(lines, delimiter=separator))
+        body = rows[len(rows) // 2 :]
+        split_rows = sum(len(cells) > 1 for cells in body)
         return split_rows > 0.9 * len(body) or split_rows == len(body) - 1 > 2
 
     return _Dialect(path, encoding, next(filter(splits_the_rows, _SEPARATORS), ","))
@@ -126,7 +127,7 @@ def _grid(dialect: _Dialect, chosen_mark: str | None, known: Columns | None) -> 
         kept[last] = False
         left_out.append(LeftOut(f"row {rows[last]}", "it holds totals"))
     taken = slice(None) if kept.all() else kept
-    sheet = Sheet(path, rows[taken], mark, is_mark_chosen=bool(chosen_mark))
+    sheet = Sheet(path, rows[taken], mark, is_mark_chosen=bool(chosen_mark), has_header=any(names))
     return Grid(sheet, [Column(sheet, place, names[place], cells[place][taken]) for place in range(width)], left_out)
 
 

@@ -33,13 +33,15 @@ def find_label(columns: Sequence[Column], task: TaskChoice, has_model: bool) -> 
     if not candidates:
         raise BadInput(f"{columns[0].sheet.path} has only counters, times and names; see --keep-column")
     last = candidates[-1]
+    hinted = [column for column in candidates[::-1] if names.is_likely_label_name(column.name)]
     if task.kind == Regress.kind:
         values = [column for column in named if column.is_numeric and not _holds_classes(column)]
         if len(values) == 1 and (values[0] is last or names.is_sure_label_name(values[0].name)):
             return values[0]
-        if named in ([], [last]) and last.is_numeric and not names.is_attribute_name(last.name):
+        is_outranked = not named and hinted and last not in hinted
+        if named in ([], [last]) and last.is_numeric and not names.is_attribute_name(last.name) and not is_outranked:
             return last
-        _ask(values or [column for column in candidates[::-1] if column.is_numeric] or [last], None)
+        _ask(values or [column for column in (*hinted, *candidates[::-1]) if column.is_numeric] or [last], None)
 
     classes = [column for column in candidates if _holds_classes(column)]
     if task.normal is not None:
@@ -47,16 +49,20 @@ def find_label(columns: Sequence[Column], task: TaskChoice, has_model: bool) -> 
         if len(holders) == 1 and not holders[0].is_numeric:
             return holders[0]
     rivals = [column for column in classes if _is_rival(column, candidates)]
+    # Behind a leading `price`, a few whole numbers are more likely a number of rooms than a label.
+    is_outranked = candidates[0] in hinted and last not in hinted and last.is_numeric and last.distinct > 2
     if len(named) == 1 and _is_beyond_doubt(named[0], candidates, rivals):
         if has_model or not named[0].is_numeric or named[0].is_whole:
             return named[0]
-    elif not named and rivals == [last] and not names.is_attribute_name(last.name):
+    elif not named and rivals == [last] and not names.is_attribute_name(last.name) and not is_outranked:
         return last
     if task.kind == Anomaly.kind and not named and not rivals and task.normal is None:
         return None
     likely = [column for column in named if not column.is_numeric or column.is_whole]
-    likely += sorted(rivals, key=lambda column: _doubt(column, candidates))
-    value = next((column for column in [*named, last] if column.is_numeric and column not in likely), None)
+    likely += sorted(
+        [column for column in classes if column in (*rivals, *hinted)], key=lambda column: _doubt(column, candidates)
+    )
+    value = next((column for column in [*named, *hinted, last] if column.is_numeric and column not in likely), None)
     _ask(likely or [last], None if task.kind else value, may_lack_label=has_model or task.kind == Anomaly.kind)
 
 
@@ -90,7 +96,8 @@ def _is_beyond_doubt(named: Column, columns: Sequence[Column], rivals: Sequence[
 
 
 def _doubt(column: Column, columns: Sequence[Column]) -> tuple[bool, ...]:
-    return names.is_attribute_name(column.name), column is not columns[-1], column is not columns[0]
+    is_hinted = names.is_likely_label_name(column.name)
+    return not is_hinted, names.is_attribute_name(column.name), column is not columns[-1], column is not columns[0]
 
 
 def _ask(likely: Sequence[Column], value: Column | None, may_lack_label: bool = False) -> NoReturn:

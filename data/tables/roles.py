@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ...core.columns import Columns
 from ...core.errors import BadInput
 from ..labels import TaskChoice
 from . import names
 from .choice import NO_LABEL, ColumnChoice, ColumnName
 from .column import Column
-from .features import Unfit, unfit
+from .features import Unfit, could_be_clock, is_steady_clock, unfit
 from .label import find_label, named_labels
 from .spelling import key
 
 _FEWEST_GROUPS = 10  # with fewer, holding out whole groups is the user's decision
 _LISTED_NAMES = 20
+_LABEL_IN_RUNS = 0.25  # neighbours' labels differ at most this share of what those of any two rows do
 
 
 @dataclass(frozen=True)
@@ -79,10 +82,13 @@ def new_roles(columns: Sequence[Column], chosen: Chosen, task: TaskChoice, width
     found: dict[Column, Unfit] = {}
     if len(features) != width:
         found = {column: reason for column in features if column not in chosen.kept and (reason := unfit(column))}
-        for column in features:
-            repeats_label = any(names.names_the_same(column.name, label.name) for label in labels)
-            if repeats_label and column not in chosen.kept:
+        for column in [column for column in features if column not in chosen.kept]:
+            if any(_repeats(column, label) for label in labels):
                 reasons[column] = "it repeats the label"
+            elif column not in found and could_be_clock(column):
+                _require_mixed_labels(column, labels)
+                if is_steady_clock(column):
+                    found[column] = Unfit.COUNTER
     reasons = {column: str(reason) for column, reason in found.items()} | reasons
     group = chosen.group or next((column for column in found if _groups_rows(column, reasons[column])), None)
     return Roles(labels, [column for column in features if column not in reasons], group, reasons)
@@ -98,6 +104,36 @@ def _labels(columns: list[Column], chosen: Chosen, task: TaskChoice, width: int 
     candidates = [column for column in columns if column not in chosen.kept]
     label = find_label(candidates, task, has_model=width is not None) if candidates else None
     return [label] if label else []
+
+
+def _repeats(column: Column, label: Column) -> bool:
+    if names.names_the_same(column.name, label.name):
+        return True
+    if not names.hints_at(column.name, label.name) or column.distinct != label.distinct:
+        return False
+    own = column.spellings
+    pairs = label.spellings.of_row * len(own.values) + own.of_row
+    return 2 * column.distinct <= len(pairs) and len(np.unique(pairs)) == len(own.values)
+
+
+def _require_mixed_labels(column: Column, labels: list[Column]) -> None:
+    """Where the labels follow the rows too, a clock would give them away, and a swept setting would explain them."""
+    if any(map(_comes_in_runs, labels)):
+        number = column.position + 1
+        raise BadInput(
+            f"the rows of {column.sheet.path} are in the order of {column.title}, and so are the labels. If it is a "
+            f"time or a counter, add --ignore-column {number}; if it is a measurement, add --keep-column {number}"
+        )
+
+
+def _comes_in_runs(label: Column) -> bool:
+    if label.is_numeric and len(label.filled):
+        return bool(
+            np.square(np.diff(label.filled)).sum() < _LABEL_IN_RUNS * 2 * np.var(label.filled) * len(label.filled)
+        )
+    classes = label.spellings.of_row
+    by_chance = 1 - np.square(np.bincount(classes) / len(classes)).sum()
+    return bool((classes[1:] != classes[:-1]).mean() < _LABEL_IN_RUNS * by_chance)
 
 
 def _groups_rows(column: Column, reason: str) -> bool:

@@ -8,6 +8,7 @@ POINT = "."
 COMMA = ","
 MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-", "--", "."))
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
+_SYMBOL = re.compile(r"^([-+]?)([$€£¥]) ?(?=.*\d$)|(?<=\d) ?([%$€£¥])$")
 _NUMBERS = {
     mark: re.compile(
         rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)([{mark}]\d*)?(e[-+]?\d+)?",
@@ -51,7 +52,13 @@ def as_number(cell: str, mark: str) -> float:
     return float(_plain(cell).replace(thousands, "").replace(mark, POINT))
 
 
+def symbol_of(cell: str) -> str:
+    """The percent or currency sign with which a spreadsheet has formatted a number. 12% counts as 12."""
+    found = _SYMBOL.search(cell)
+    return found[2] or found[3] if found else ""
+
+
 def _plain(cell: str) -> str:
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
-    return _SPACED_THOUSANDS.sub("", cell)
+    return _SPACED_THOUSANDS.sub("", _SYMBOL.sub(r"\1", cell, count=1))

@@ -46,6 +46,8 @@ def test_the_label_is_found_where_the_table_leaves_no_doubt(tmp_path, columns, l
         ({"species": "text", "a": "real", "sex": "text"}, "--label-column species"),
         ({"x": "real", "y": "whole", "z": "real", "town": "text", "moving": "flag"}, "--label-column moving"),
         ({"town": "text", "area": "real", "price": "real"}, "--task regress --label-column price"),
+        ({"price": "real", "area": "real", "rooms": RNG.integers(1, 6, COUNT)}, "--task regress --label-column price"),
+        ({"digit": np.arange(COUNT) * 7 % 10, "a": "real", "fold": "flag"}, "add --label-column digit"),
         ({"a": "real", "target": "real"}, "--task regress --label-column target"),
     ],
 )
@@ -87,6 +89,10 @@ NO_FEATURES = {
     "Name": RNG.choice(["Ada", "Bo", "Cy"], COUNT),
     "remark": [f"seen {number % 50} times" for number in range(COUNT)],
     "label_name": "text",
+    "first_name": "text",
+    "time": RNG.permutation(COUNT) * 0.02,
+    "at": 1.7e9 + RNG.uniform(0, 1e5, COUNT),
+    "Unnamed: 0": RNG.choice(10**5, COUNT, replace=False),
     "unused": [""] * COUNT,
 }
 FEATURES = {
@@ -96,6 +102,9 @@ FEATURES = {
     "refractive_index": RNG.uniform(size=COUNT),
     "clicks_per_session": RNG.integers(0, 30, COUNT),
     "income": RNG.integers(10**4, 10**7, COUNT),
+    "sorted_price": np.sort(RNG.choice(10**6, COUNT, replace=False)),
+    "city_name": "text",
+    "sales_to_date": "real",
     "doors": RNG.choice(["2", "3", "4", "more"], COUNT),
 }
 
@@ -113,6 +122,37 @@ def test_a_table_of_text_alone_is_read_with_its_header_and_without(tmp_path):
     path = write_table(tmp_path / "t.csv", None, [["red", "blue", "green"]])
     one_row = load_dataset(path, wanted=Wanted(dataset.shape, encoding=dataset.encoding))
     assert (one_row.test.inputs.ravel() > 0).tolist() == [False, False, True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "rising", [np.cumsum(RNG.uniform(size=COUNT)), 45000 + np.arange(COUNT) // 4, np.linspace(90, 10, COUNT)]
+)
+def test_a_column_that_rises_with_the_labels_is_asked_about(tmp_path, rising):
+    path = table(tmp_path, a="real", v=rising, label=np.repeat(["x", "y", "z"], COUNT // 3))
+    with pytest.raises(BadInput, match=r"--ignore-column 2.*--keep-column 2"):
+        load_dataset(path)
+    assert load_dataset(path, columns=ColumnChoice(kept=[2])).shape.size == 2
+
+
+def test_a_measurement_that_the_table_is_sorted_by_stays_a_feature(tmp_path):
+    values = np.sort(np.random.default_rng(0).normal(size=COUNT))
+    assert load_dataset(table(tmp_path, a="real", v=values, label=values > 0)).shape.size == 2
+
+
+@pytest.mark.parametrize(("name", "size"), [("species", 1), ("label_encoded", 1), ("colour", 4)])
+def test_another_spelling_of_the_label_is_no_feature(tmp_path, name, size):
+    text = KINDS["text"]()
+    path = table(tmp_path, a="real", **{name: text}, label=np.unique(text, return_inverse=True)[1])
+    assert load_dataset(path).shape.size == size
+
+
+def test_a_regressor_asks_if_the_last_column_is_not_the_likely_one(tmp_path):
+    with pytest.raises(BadInput, match="--label-column price"):
+        load_dataset(table(tmp_path, age="whole", price="real", area="real"), task=TaskChoice("regress"))
+
+
+def test_many_numbered_classes_may_have_a_word_among_them(tmp_path):
+    assert load_dataset(table(tmp_path, a="real", label=[*range(23), "other"] * 5)).task.width == 24
 
 
 def test_a_counter_is_a_feature_when_asked_for(tmp_path):

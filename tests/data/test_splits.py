@@ -29,6 +29,9 @@ def leaky(kind, rng):
     if kind == "copies":
         order = rng.permutation(600)
         return np.tile(levels, (4, 1))[order], np.tile(labels, 4)[order]
+    if kind == "near-copies":
+        order = rng.permutation(600)
+        return rng.normal(np.tile(levels, (4, 1)), 0.05)[order], np.tile(labels, 4)[order]
     if kind == "copied images":
         return np.tile(rng.integers(0, 256, (150, 5, 5), np.uint8), (4, 1, 1)), np.tile(labels, 4)
     if kind == "smooth and sorted":
@@ -42,7 +45,7 @@ def leaky(kind, rng):
 
 
 @pytest.mark.parametrize(
-    "kind", ["copies", "copied images", "spells", "noisy spells", "sorted spells", "smooth and sorted"]
+    "kind", ["copies", "near-copies", "copied images", "spells", "noisy spells", "sorted spells", "smooth and sorted"]
 )
 def test_memorising_does_not_pass_for_learning(tmp_path, kind):
     right = []
@@ -106,6 +109,21 @@ def test_windows_that_overlap_stay_on_one_side(tmp_path):
     dataset = load(tmp_path, windows, np.arange(300) // 20 % 3)
     train, test = ({step.tobytes() for step in part.inputs.reshape(-1, 2)} for part in (dataset.train, dataset.test))
     assert len(train & test) < 0.1 * len(test)  # only the windows at the ends of stretches share steps
+
+
+def test_shuffled_windows_stay_on_one_side_too(tmp_path):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(4816, 2))
+    order = rng.permutation(300)
+    dataset = load(tmp_path, np.array([signal[16 * at : 16 * at + 32] for at in order]), order // 20 % 3)
+    train, test = ({step.tobytes() for step in part.inputs.reshape(-1, 2)} for part in (dataset.train, dataset.test))
+    assert len(train & test) < 0.1 * len(test)
+
+
+def test_tight_classes_are_no_copies(tmp_path):
+    y = np.random.default_rng(0).permutation(90) % 3
+    read = load(tmp_path, np.random.default_rng(1).normal(np.eye(3, 6)[y] + y[:, None], 0.01), y).read
+    assert not read.kept_together and read.split["test"] == 18
 
 
 def test_copies_in_the_users_own_test_part_are_counted(tmp_path):

@@ -47,6 +47,8 @@ def with_cell(text, row=5, column=1):
         {"rows": [*ROWS, ["1", "2", "3", "Total"]]},
         {"rows": [ROWS[0], *([str(number), *row] for number, row in enumerate(ROWS[1:]))]},
         {"rows": [ROWS[0], *([*row[:2], f'"{float(row[2]):,}"', row[3]] for row in ROWS[1:])]},
+        {"rows": [ROWS[0], *([row[0], f"{row[1]} %", f'"${float(row[2]):,}"', row[3]] for row in ROWS[1:])]},
+        {"rows": [[*ROWS[0], "Note"], *([*row, f'"seen, at\n{row[1]} m"'] for row in ROWS[1:])]},
         {"ending": "\r\n", "encoding": "utf-8-sig"},
         {"ending": ",\n\n"},
         {"before": "Trees of the park, 2026\n\n"},
@@ -77,6 +79,8 @@ def test_columns_by_name_or_number_and_numeric_labels_with_gaps(tmp_path):
     ("saved", "message"),
     [
         ({"rows": with_cell("deep")}, r"row 5, column 2 \(Depth\) holds 'deep'"),
+        ({"rows": with_cell("5%")}, "row 5, column 2 .* one unit"),
+        ({"rows": [*ROWS, *([f"<{limit}", *ROWS[1][1:]] for limit in range(25))]}, "row 92, column 1"),
         ({"rows": with_cell("inf")}, "row 5, column 2"),
         ({"rows": [*ROWS, *ROWS[1:] * 3, ["1", "#DIV/0!", "3", "ash"]]}, "row 362, column 2"),
         ({"rows": [*ROWS, *ROWS[1:] * 3, ["1", "2", "3", "ash", "4", "5"]]}, "362"),
@@ -157,6 +161,16 @@ def test_categories_that_are_spelt_anew_are_refused(tmp_path):
     write_table(path, ["sex", *ROWS[0]], [[row[0][0], *row[1:]] for row in rows])
     with pytest.raises(BadInput, match=r"column 1 \(sex\).*'f'.*female, male"):
         load_dataset(path, wanted=Wanted(dataset.shape, encoding=dataset.encoding))
+
+
+def test_pythons_none_is_an_empty_cell(tmp_path):
+    found = samples_of(load_dataset(write(tmp_path, with_cell("None"))))
+    assert found == samples_of(load_dataset(write(tmp_path, with_cell(""))))
+
+
+def test_a_spreadsheet_is_refused_with_the_way_out(tmp_path):
+    with pytest.raises(BadInput, match="CSV UTF-8"):
+        load_dataset(write(tmp_path).rename(tmp_path / "trees.xlsx"))
 
 
 def test_an_outlier_does_not_flatten_its_column(tmp_path):
