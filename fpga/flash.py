@@ -5,9 +5,9 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib.wiring import In, Out
 
-from ..rtl.blocks.logic import Block, Counter, delay, lookup, wire
+from ..rtl.blocks.logic import Component, Counter, delay, lookup, wire
 from ..rtl.buses.axis import LOAD_ADDRESS_BITS
-from ..rtl.plan.spram import LOAD_BLOCKS
+from ..rtl.plan.spram import LOAD_SPRAMS
 from ..targets.cells import SPRAM_WIDTH
 
 WEIGHTS_OFFSET = 0x20000
@@ -18,7 +18,7 @@ _CYCLES_PER_BIT = 4
 _WAKE_WORDS = 60  # These take more than 50 microseconds at any clock that the chip reaches. The number must be even.
 
 
-class FlashLoader(Block):
+class FlashLoader(Component):
     """Time passes in SPI words of 16 bits. Configuration leaves the flash asleep, so the first half word wakes it.
 
     After a pause, two words ask for the weights, and every word from then on is one of theirs.
@@ -66,7 +66,7 @@ class FlashLoader(Block):
         m.d.sync += self.write.eq(delay(m, bit.wraps & reading, reset=True))
         block = Counter(m, self.blocks, self.write, "block")
         row = Counter(m, self.rows, block.wraps, "row")
-        m.d.comb += self.address.eq(Cat(wire(m, block.value, range(LOAD_BLOCKS)), row.value))
+        m.d.comb += self.address.eq(Cat(wire(m, block.value, range(LOAD_SPRAMS)), row.value))
         with m.If(row.wraps):
             m.d.sync += self.done.eq(1)
         return m

@@ -6,7 +6,7 @@ from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import crc, data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..rtl.blocks.logic import Block, delay, fires
+from ..rtl.blocks.logic import Component, delay, fires
 from .links.link import BYTES, RECEIVED_BYTES
 from .protocol import END, ESCAPE, ESCAPED_END, ESCAPED_ESCAPE, HELLO, OVERHEAD_BYTES, TAGS
 
@@ -33,7 +33,7 @@ REPLIES = stream.Signature(data.StructLayout({"byte": 8, "last": 1}))
 """The tags and payloads of replies, with `last` set on each one's final byte."""
 
 
-class RequestReader(Block):
+class RequestReader(Component):
     """After a damaged or missing frame, or an overflow, it passes nothing on until the next hello.
 
     Ports:
@@ -104,7 +104,7 @@ class RequestReader(Block):
         return byte, byte_arrives, frame_ends
 
 
-class ReplyWriter(Block):
+class ReplyWriter(Component):
     """Wraps each reply of `i` in END bytes on `o`, with escapes and a checksum.
 
     The link takes a byte only every many cycles, so what `o` offers may lag a few cycles behind the state.

@@ -10,10 +10,10 @@ from amaranth.hdl import Cat, ClockDomain, Instance, Module, ResetInserter, Sign
 from amaranth.lib import cdc, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..rtl.blocks.logic import Block, wire
+from ..rtl.blocks.logic import Component, wire
 from ..rtl.buses.axis import axis_ports
 from ..rtl.plan import Plan
-from ..rtl.plan.spram import LOAD_BLOCKS
+from ..rtl.plan.spram import LOAD_SPRAMS
 from .flash import FlashLoader
 from .framing import ReplyWriter, RequestReader
 from .links import Link
@@ -23,7 +23,7 @@ from .session import Session
 _START_UP_CYCLES = 256  # An iCE40's block RAM is not ready for the first few microseconds. This is a power of two.
 
 
-class Gateware(Block):
+class Gateware(Component):
     """The core is the module `core_name`, from the very Verilog that its own bench has checked.
 
     Ports, all active high:
@@ -105,7 +105,7 @@ class Gateware(Block):
         }
 
     def _loader(self, m: Module) -> FlashLoader:
-        m.submodules.loader = loader = FlashLoader(self.plan.load_words // LOAD_BLOCKS, self.plan.resources.sprams)
+        m.submodules.loader = loader = FlashLoader(self.plan.load_words // LOAD_SPRAMS, self.plan.resources.sprams)
         m.d.comb += [
             self.flash_cs.eq(loader.selected),
             self.flash_clk.eq(loader.clock),

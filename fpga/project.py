@@ -9,7 +9,7 @@ from typing import Any
 from ..core.system.templates import render
 from ..core.system.tools import WHEELS
 from ..rtl.plan.core_plan import Plan
-from ..rtl.plan.spram import LOAD_BLOCKS
+from ..rtl.plan.spram import LOAD_SPRAMS
 from ..rtl.verilog import DEFAULT_NAME, to_verilog
 from ..sim.project import describe_ends
 from ..targets.family import Toolchain
@@ -45,7 +45,7 @@ class Project:
     @cached_property
     def weights(self) -> bytes:
         """What the flash holds behind the bitstream: the load image, less the blocks that are not used."""
-        return self.plan.load_image().reshape(-1, LOAD_BLOCKS)[:, : self.plan.resources.sprams].astype(">u2").tobytes()
+        return self.plan.load_image().reshape(-1, LOAD_SPRAMS)[:, : self.plan.resources.sprams].astype(">u2").tobytes()
 
     @cached_property
     def pinout(self) -> Pinout:

@@ -10,7 +10,7 @@ from ..core import golden
 from ..core.graph import INPUT
 from ..core.network import SCORE_BITS, Interval
 from ..core.vectors import synthetic_codes
-from ..rtl.blocks.logic import Block, Counter, Credits, beats, delay, fires, lookup, pick
+from ..rtl.blocks.logic import Component, Counter, Credits, beats, delay, fires, lookup, pick
 from ..rtl.blocks.memories import build_rom
 from ..rtl.blocks.streams import Queue, WidthConverter
 from ..rtl.plan import Plan
@@ -20,12 +20,12 @@ from .framing import REPLIES, REQUESTS
 from .protocol import IDENTITY, TAGS, TIMED_IMAGES, VERSION, WireFormat
 
 _BYTE = Interval(0, 255)
-_LUTS_PER_BLOCK = 60  # The planner leaves block RAM for the test image and the queue, and few LUTs.
+_LUTS_PER_BRAM = 60  # The planner leaves block RAM for the test image and the queue, and few LUTs.
 _SHORT_QUEUE = 8  # These beats cover the test image's ROM latency, and a core's brief stalls.
 _CYCLE_COUNT_BYTES = 4
 
 
-class Session(Block):
+class Session(Component):
     """It is held in reset by each hello, and so starts with the self-test.
 
     Ports:
@@ -41,7 +41,7 @@ class Session(Block):
         self.plan = plan
         self.format = wire_format
         self.clock_hz = clock_hz
-        self.memories = Memories(plan.board.family, _LUTS_PER_BLOCK)
+        self.memories = Memories(plan.board.family, _LUTS_PER_BRAM)
         self.test_image = synthetic_codes(plan.network, 1)
         super().__init__(
             {

@@ -1,5 +1,6 @@
 """The search for small networks. Start with `evolution.py`, and then read `halving.py` for its rounds.
 
+The glossary in `docs/architecture.md` has its words.
 The stub's names load on first use, as a worker needs none of them.
 """
 

@@ -97,4 +97,4 @@ class Breeder:
 
         eligible = (genome for genome in ranked if self.space.mults(genome) <= most_mults and is_new(genome))
         best_few = list(islice(eligible, _PLANNER_TRIES)) or [self.space.random(rng, most_mults)]
-        return next(filter(self._allows, best_few), None) or self.space.placed(best_few[0], rng)
+        return next(filter(self._allows, best_few), None) or self.space.shrunk_to_fit(best_few[0], rng)

@@ -96,6 +96,7 @@ class Dispatcher:
     def train_in_turns(self, entrants: Sequence[Entrant], end: float, seconds_after_each: float = 0) -> None:
         """Trains them all before the share `end` of the budget is spent. In one turn, each worker trains one net.
 
+        Each is numbered in the journal by its place among the entrants.
         A turn's time grows with the root of its largest net's cost, so a cheap net gets less time but more epochs.
         """
         done = self.journal.of(self._round)

@@ -1,4 +1,8 @@
-"""A whole search, from the data to Ref1, Ref2 and Ref3."""
+"""A whole search, from the data to a front of nets that trade cost against quality.
+
+No net has more multiplications than the ceiling, which `_ceiling` sets. Three nets of the front are named: Ref1 is the
+best, Ref2 the cheapest that is negligibly worse, and Ref3 the knee.
+"""
 
 import math
 import secrets
@@ -95,7 +99,10 @@ def _baseline(dataset: Dataset, settings: SearchSettings) -> Baseline:
 
 
 def _schedule(dataset: Dataset, settings: SearchSettings, journal: Journal, workers: int) -> Schedule:
-    """A search that carries on keeps the plan that it began with, whatever the workers are now."""
+    """A search that carries on keeps the plan that it began with, whatever the workers are now.
+
+    Its clock goes on from the end of the last training in the journal.
+    """
     spent_before = max((each.seconds for each in journal.evaluations), default=0)
     budget = replace(settings.budget, started=settings.budget.started - spent_before)
     setup_seconds = journal.as_at_start("setup", int(time.monotonic() - budget.started))
@@ -141,14 +148,14 @@ def _ceiling(space: Space, schedule: Schedule, baseline: Graph, rng: np.random.G
 
 
 def _ceiling_on_board(space: Space, ceiling: float, rng: np.random.Generator) -> float:
-    """Lowers the ceiling to a little above the largest of a few random nets that the planner can place."""
-    largest_placed = 0
+    """Lowers the ceiling to a little above the largest of a few random nets that fit the board."""
+    largest_that_fits = 0
     for _ in range(_PROBES_OF_THE_BOARD):
         probe = space.random(rng, ceiling)
         if space.allows(probe) and space.mults(probe) > _NEAR_THE_CEILING * ceiling:
             return ceiling
-        largest_placed = max(largest_placed, space.mults(space.placed(probe, rng)))
-    return min(ceiling, largest_placed / _NEAR_THE_CEILING)
+        largest_that_fits = max(largest_that_fits, space.mults(space.shrunk_to_fit(probe, rng)))
+    return min(ceiling, largest_that_fits / _NEAR_THE_CEILING)
 
 
 def _require_some_training(journal: Journal, settings: SearchSettings) -> None:

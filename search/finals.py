@@ -30,8 +30,9 @@ _DISTILLATION_TEMPERATURE = 3
 _DISTILLATION_WEIGHT = 20
 _DISTILLATION_BATCH = 256  # it halves what Python costs, which is half of a small net's step
 _EPOCHS_WORTH_DISTILLING = 50  # past a few dozen epochs a net on its own gains little, or overfits
-_SAMPLES_FOR_DISTILLING = range(5000, 1_000_000)  # a teacher learns fewer by heart, and then adds nothing to the labels
-_TURNS_OF_THE_FINALS = 2
+# A teacher memorises a smaller training split, and its scores for that split then only repeat the labels.
+_SAMPLES_FOR_DISTILLING = range(5000, 1_000_000)
+_ASSUMED_TURNS = 2  # four finalists on two workers; the choice to distil assumes this on every machine
 
 
 def best_recipe(space: Space, epochs: float) -> Recipe:
@@ -49,6 +50,8 @@ def train_finalists(
         recipe = replace(best_recipe(dispatcher.space, schedule.most_finalist_epochs), mirror=mirror)
         if dispatcher.journal.as_at_start("distils", _is_worth_distilling(dispatcher)):
             dispatcher.teacher = _train_teachers(dispatcher, genomes, mirror)
+            # If no teacher qualifies, training ignores the temperature and the weight. The batch is only for speed,
+            # which needs no teacher, so it stays.
             recipe = replace(
                 recipe,
                 temperature=_DISTILLATION_TEMPERATURE,
@@ -74,12 +77,12 @@ def _is_worth_distilling(dispatcher: Dispatcher) -> bool:
         return False
     epochs = schedule.most_finalist_epochs
     if schedule.timed:
-        epochs = statistics.median(speeds) * schedule.seconds_until(1) / _TURNS_OF_THE_FINALS
+        epochs = statistics.median(speeds) * schedule.seconds_until(1) / _ASSUMED_TURNS
     return epochs >= _EPOCHS_WORTH_DISTILLING
 
 
 def _train_teachers(dispatcher: Dispatcher, finalists: Sequence[Genome], mirror: bool) -> Scores | None:
-    """Gives the mean scores on the training split of the teachers that validate better than every semi-finalist."""
+    """Gives the mean scores on the training split of the teachers that beat every semi-finalist, or None if none do."""
     schedule = dispatcher.schedule
     count = schedule.workers if schedule.timed else _UNTIMED_TEACHERS
     teachers = [dispatcher.space.scaled(genome, _TEACHER_WIDTH) for genome in finalists[:count]]

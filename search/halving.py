@@ -1,9 +1,14 @@
 """The default method: successive halving, with a surrogate model that proposes the nets.
 
-Each round trains fewer nets than the one before, for longer. Every training starts afresh.
+Many nets train briefly, and the few that promise most train for longer. No round takes weights over from another: a net
+starts from random ones, or from those that it inherits from the user's model.
 
-1. Trials train many nets for a few epochs. The first are random or come from the prior. Their validation losses teach
-   the surrogate, which proposes the rest (`breeding.py`).
+A net's cost is its multiplications, and the ceiling is the most that any may have. The user names a size with
+`--max-mults` or a rate, and most of the work then goes to nets just within the ceiling.
+
+1. Trials train many nets for a few epochs. The first are random, or are bred from the prior, which is a record of
+   trials on public datasets (`prior.py`). Their validation losses teach the surrogate, which proposes the rest
+   (`breeding.py`).
 2. Semi-finals train a shortlist: the best trial, and the nets near the ceiling that the surrogate expects most of.
 3. Teachers, if there is time to spare, are widened finalists whose scores the finalists are distilled from.
 4. Finals train and quantise one net for each cost that the front is to have (`finals.py`). The costliest places go to
@@ -47,7 +52,6 @@ _OPTIMISTIC = -1
 _PESSIMISTIC = 1
 
 _SEMI_FINAL_SHARE = 0.2  # of a finalist's epochs, at most
-_UNMIRRORED, _MIRRORED = range(2)  # the numbers of the one semi-finalist that trains both ways
 _CLEARLY_LOWER_LOSS = 0.99
 _COMPARABLE_EPOCHS = 0.8  # with fewer than this share of the other's epochs, a training was cut short
 _ANCESTOR_NUMBER = -1  # among the finalists
@@ -83,12 +87,15 @@ class SuccessiveHalving:
         self.breeder = Breeder(self.space, self.finalist_costs[-1], prior)
 
     def run(self) -> None:
-        # A timed search that stopped after its trials must not add any, which would change the shortlist.
-        if not (self.schedule.timed and self.journal.of("semi-final")):
+        """After a stop, `evolution._schedule` has resumed the clock, and the journal has what was trained."""
+        # A timed search that has drawn up its shortlist must add no trials, which would change it. The journal does not
+        # record that moment, but any semi-finalist in it shows that the moment has passed.
+        has_shortlist = bool(self.journal.of("semi-final"))
+        if not (self.schedule.timed and has_shortlist):
             self.run_trials()
         finalists = self.run_semi_finals()
         if isinstance(self.space, InheritedSpace) and self.space.allows(self.space.ancestor_genome):
-            # The user's net competes as it is, so Ref1 is never worse than that.
+            # The user's net competes as it is, so the best net of the front is never worse than that.
             self.dispatcher.begin("final", len(finalists.genomes) + 1)
             self.dispatcher.submit(_ANCESTOR_NUMBER, self.space.ancestor_genome, recipe=None)
             self.dispatcher.wait_for_all()
@@ -129,7 +136,7 @@ class SuccessiveHalving:
         # The prior breeds the first batch. Random nets follow if there is time, for data that it does not suit.
         is_from_prior = self.breeder.prior is not None and number < schedule.trials_per_batch
         if is_early and not is_from_prior:
-            return [self.space.placed(self.space.random(rng, mults), rng) for mults in trial_costs]
+            return [self.space.shrunk_to_fit(self.space.random(rng, mults), rng) for mults in trial_costs]
         return self.breeder.bred(seen, trial_costs, proposed, _OPTIMISTIC, rng)
 
     def trial_cost(self, number: int, rng: Generator) -> float:
@@ -171,13 +178,18 @@ class SuccessiveHalving:
         recipe = best_recipe(self.space, _SEMI_FINAL_SHARE * self.schedule.most_finalist_epochs)
         entrants = [Entrant(genome, recipe) for genome in shortlist[:count]]
         if tests_mirroring:
-            entrants.insert(_MIRRORED, Entrant(shortlist[_UNMIRRORED], replace(recipe, mirror=True)))
+            first, *others = entrants
+            entrants = [first, Entrant(first.genome, replace(recipe, mirror=True)), *others]
         self.dispatcher.begin("semi-final", len(entrants))
         self.dispatcher.train_in_turns(entrants, SEMI_FINALS_END)
 
-        results = self.journal.of("semi-final")
-        mirror = tests_mirroring and self._is_clearly_better(results.pop(_MIRRORED), results[_UNMIRRORED])
-        winners = sorted(results.values(), key=lambda each: each.loss)[:places]
+        results = list(self.journal.of("semi-final").values())  # in the entrants' order
+        mirror = False
+        if tests_mirroring:
+            unmirrored, mirrored, *other_results = results
+            mirror = self._is_clearly_better(mirrored, unmirrored)
+            results = [unmirrored, *other_results]  # so that one net cannot win two places
+        winners = sorted(results, key=lambda each: each.loss)[:places]
         return Finalists([each.genome for each in winners] + shortlist[count:], mirror)
 
     def shortlist(self, most_mults: Sequence[float]) -> list[Genome]:

@@ -72,7 +72,7 @@ class PublishedMethod:
             raise BadInput("--population must be at least 2, --generations 0 or more, and --epochs above 0")
 
     @property
-    def evaluations(self) -> int:
+    def trials(self) -> int:
         return self.population * (self.generations + 1)
 
     @property
@@ -101,7 +101,7 @@ class PublishedMethod:
         if not trials:
             return []
         points = [FrontPoint(costs(space.graph(each.genome)).conv_mults, each.figures[metric.key]) for each in trials]
-        return [space.placed(trials[index].genome, rng) for index in reference_points(points, metric).values()]
+        return [space.shrunk_to_fit(trials[index].genome, rng) for index in reference_points(points, metric).values()]
 
     def mutate(self, parent: Genome, space: TemplateSpace, rng: Generator, rate: float = MUTATION_RATE) -> Genome:
         """Each gene is drawn afresh with the probability `rate`. A layer keeps at least one kernel."""
@@ -127,7 +127,7 @@ class PublishedMethod:
     def _evolve(self, dispatcher: Dispatcher, space: TemplateSpace, rng: Generator) -> None:
         """Leaves the trials in the journal. A budget or `--evaluations` ends the evolution early."""
         schedule = dispatcher.schedule
-        most_trials = min(schedule.budget.evaluations or self.evaluations, self.evaluations)
+        most_trials = min(schedule.budget.trials or self.trials, self.trials)
         recipe = replace(_THESIS_RECIPE, epochs=self.epochs)
         proposed = 0
 

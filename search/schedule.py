@@ -10,7 +10,8 @@ from ..train.loop import default_epochs, training_device
 
 SHORTEST_BUDGET = 20
 
-# Each round must be over by this share of the budget. The finals have the rest, and any time that is left unused.
+# Each round is planned to end at this share of the budget. The finals have the rest, and any time that is left unused.
+# Trials can run over: their end only stops new ones from starting, and the first two start however late it is.
 TRIALS_END = 0.25
 SEMI_FINALS_END = 0.4
 TEACHERS_END = 0.58
@@ -45,8 +46,8 @@ class Budget:
 
     seconds: float = SEARCH_SECONDS
     """If this is infinite, nothing depends on the clock or the workers, so the search repeats exactly."""
-    evaluations: int | None = None
-    """The number of trials."""
+    trials: int | None = None
+    """What `--evaluations` gives. The later rounds' trainings come on top."""
     started: float = field(default_factory=time.monotonic)
     """The `time.monotonic()` from which the seconds count."""
 
@@ -89,8 +90,8 @@ class Schedule:
     @property
     def trials(self) -> int:
         """The count grows with the root of the time, so more time buys both more trials and longer ones."""
-        if self.budget.evaluations:
-            return self.budget.evaluations
+        if self.budget.trials:
+            return self.budget.trials
         count = round(_TRIALS_PER_ROOT_SECOND * math.sqrt(self._seconds_in(TRIALS_END) * self.workers))
         count = max(count, _FEWEST_TRIALS_PER_WORKER * self.workers)
         return min(count, _MOST_TRIALS_PER_WORKER * self.workers, _MOST_TRIALS)

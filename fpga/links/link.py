@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ...rtl.blocks.logic import Block
+from ...rtl.blocks.logic import Component
 
 BYTES = stream.Signature(8)
 RECEIVED_BYTES = stream.Signature(8, always_ready=True)
 """Received bytes cannot wait, and come several cycles apart. The host paces them by padding its requests."""
 
 
-class Transceiver(Block):
+class Transceiver(Component):
     """A link's end on the chip.
 
     Ports:

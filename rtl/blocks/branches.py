@@ -7,11 +7,11 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..plan.stages import ArrayStage
-from .logic import Block, Counter, beats, fires
+from .logic import Component, Counter, beats, fires
 from .streams import Queue, SkidBuffer, WidthConverter, chain
 
 
-class Fork(Block):
+class Fork(Component):
     """Offers each beat of `i` on every stream of the array `o` a cycle later, and takes the next once all have it."""
 
     def __init__(self, signature: stream.Signature, count: int) -> None:
@@ -29,7 +29,7 @@ class Fork(Block):
         return m
 
 
-class Join(Block):
+class Join(Component):
     """Interleaves the two inputs of an add, so that its array sees one map whose columns alternate between them.
 
     Ports:

@@ -9,14 +9,14 @@ from amaranth.lib.wiring import In, Out
 from ..plan.folding import Fold
 from ..plan.memories import select_latency
 from ..plan.roms import RequantiserRom
-from .logic import Block, Counter, Credits, beats, delay, delay_control, index_shape, lanes_of, select
+from .logic import Component, Counter, Credits, beats, delay, delay_control, index_shape, lanes_of, select
 from .mac_array import slot_port
 from .memories import build_rom
 from .requantiser import channel_layout, requantise
 from .streams import Queue
 
 
-class Drain(Block):
+class Drain(Component):
     """A slot holds some channels of every pixel lane, but the output is one whole pixel after another.
 
     So the drain goes through a block's slots once for each pixel lane. The first lane waits for each slot to fill,

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from ...targets.cells import Write
 from ..plan.folding import Fold
-from .logic import CREDIT, Block, Counter, Credits, beats, delay, fires, index_shape, lanes_of, lookup, wire
+from .logic import CREDIT, Component, Counter, Credits, beats, delay, fires, index_shape, lanes_of, lookup, wire
 from .memories import build_buffer
 
 _MOST_COUNTED_ROWS = 60  # A ring may have room for far more rows than it needs; this keeps their counters short.
@@ -32,7 +32,7 @@ def read_request(fold: Fold) -> wiring.Signature:
     )
 
 
-class LineBuffer(Block):
+class LineBuffer(Component):
     """Each pixel lane has its own copy of the ring. Lane `n` reads `n` strides to the right, and `n` cycles later.
 
     Ports:

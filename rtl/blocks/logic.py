@@ -1,4 +1,4 @@
-"""Small circuits that every block is made of."""
+"""Small circuits that every component is made of."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,10 +11,13 @@ from ...core.network import Interval
 from ..plan.memories import SELECT_BITS
 
 CREDIT = wiring.Signature({"available": Out(1), "take": In(1)})
-"""The taker's end of `Credits`. `take` uses one credit up, and may be high only while `available` is."""
+"""The giver, which holds the `Credits`, has an `Out(CREDIT)` port, and the taker an `In(CREDIT)`.
+
+`take` uses one credit up, and may be high only while `available` is.
+"""
 
 
-class Block(wiring.Component):
+class Component(wiring.Component):
     """A component whose ports, which Amaranth makes at run time, a type checker accepts."""
 
     if TYPE_CHECKING:
@@ -94,12 +97,12 @@ def select(m: Module, values: Sequence[Value], index: Value) -> Value:
 
 
 class Counter:
-    """Counts each `step`, from 0 to `count - 1` and round again. A step while `restart` is set goes to 0 early.
+    """Counts the cycles in which `enable` is high, from 0 to `count - 1` and round again.
 
-    To nest two loops, step the outer counter with the inner one's `wraps`.
+    With `restart` high as well, it goes to 0 early. To nest two loops, enable the outer one with the inner's `wraps`.
     """
 
-    def __init__(self, m: Module, count: int, step: Value | int, name: str, restart: Value | int = 0) -> None:
+    def __init__(self, m: Module, count: int, enable: Value | int, name: str, restart: Value | int = 0) -> None:
         self.count = count
         self.value: Value = Const(0, 1)
         self.last: Value = Const(1)
@@ -107,12 +110,12 @@ class Counter:
         if count > 1:
             self.value = Signal(range(count), name=name)
             self.last = Signal(name=f"{name}_last")
-            with m.If(step):
+            with m.If(enable):
                 m.d.sync += [self.value.eq(self.value + 1), self.last.eq(self.value == count - 2)]
                 with m.If(self.last | restart):
                     m.d.sync += [self.value.eq(0), self.last.eq(0)]
-        self.wraps = self.last & step
-        """High in the cycle of the last step."""
+        self.wraps = self.last & enable
+        """High while it is enabled at its last value, and so about to go round."""
 
 
 class Credits:

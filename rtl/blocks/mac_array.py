@@ -9,8 +9,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...targets.cells import Write
-from ..plan.folding import PES_PER_CELL, Fold, Unit
-from .logic import Block, Counter, delay, index_shape, lanes_of, shape_of, wire
+from ..plan.folding import PES_PER_CELL, AssignedMultiplier, Fold
+from .logic import Component, Counter, delay, index_shape, lanes_of, shape_of, wire
 from .memories import build_buffer
 from .multipliers import circuit_of
 from .sequencer import step_layout
@@ -30,7 +30,7 @@ def slot_port(fold: Fold) -> wiring.Signature:
     )
 
 
-class MacArray(Block):
+class MacArray(Component):
     """Each cycle, weights move on by one pixel lane and activations by one cell of PEs. The sums stay in their PEs.
 
     A finished sum goes into the current slot, at most `fold.array_latency` cycles after the step that ended its pass.
@@ -58,8 +58,8 @@ class MacArray(Block):
         m = Module()
         fold = self.fold
         steps, slots = self._delay_lines(m)
-        # Each unit's weights are encoded once, and wait until the activations will have reached its cell.
-        codes = [delay(m, self._encode_weights(m, unit), _cell_of(unit)) for unit in fold.units]
+        # Each multiplier's weights are encoded once, and wait until the activations will have reached its cell.
+        codes = [delay(m, self._encode_weights(m, each), _cell_of(each)) for each in fold.assigned_multipliers]
         for lane in range(fold.pixel_lanes):
             codes = [delay(m, code) for code in codes]
             terms = self._multiply(m, lane, codes)
@@ -87,8 +87,9 @@ class MacArray(Block):
             slots.append(delay(m, slots[-1]))
         return steps, slots
 
-    def _encode_weights(self, m: Module, unit: Unit) -> Any:
-        return circuit_of(unit.multiplier).encode_weights(m, [self.weights[pe][simd] for pe, simd in unit.products])
+    def _encode_weights(self, m: Module, assigned: AssignedMultiplier) -> Any:
+        weights = [self.weights[pe][simd] for pe, simd in assigned.products]
+        return circuit_of(assigned.multiplier).encode_weights(m, weights)
 
     def _multiply(self, m: Module, lane: int, codes: list[Any]) -> dict[int, list[Term]]:
         """For each PE of one pixel lane, the terms of its products. Their latency counts from the PE's own cell."""
@@ -100,11 +101,11 @@ class MacArray(Block):
             word_at_cell.append(word)
 
         terms: dict[int, list[Term]] = defaultdict(list)
-        for unit, code in zip(fold.units, codes, strict=True):
-            word = word_at_cell[_cell_of(unit)]
-            operands = [word[product.pe if fold.work.depthwise else product.simd] for product in unit.products]
-            made = circuit_of(unit.multiplier).terms(m, operands, code)
-            for product, product_terms in zip(unit.products, made, strict=True):
+        for assigned, code in zip(fold.assigned_multipliers, codes, strict=True):
+            word = word_at_cell[_cell_of(assigned)]
+            operands = [word[product.pe if fold.work.depthwise else product.simd] for product in assigned.products]
+            made = circuit_of(assigned.multiplier).terms(m, operands, code)
+            for product, product_terms in zip(assigned.products, made, strict=True):
                 terms[product.pe] += product_terms
         for pe, term in self._offset_terms(m, word_at_cell[0]).items():
             terms[pe].append(term)
@@ -159,8 +160,8 @@ class MacArray(Block):
             m.d.comb += self.results.sums[lane][bank * fold.pe + pe].eq(stored)
 
 
-def _cell_of(unit: Unit) -> int:
-    return unit.products[0].pe // PES_PER_CELL
+def _cell_of(assigned: AssignedMultiplier) -> int:
+    return assigned.products[0].pe // PES_PER_CELL
 
 
 def _larger(one: Value, other: Value) -> Value:

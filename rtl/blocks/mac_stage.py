@@ -9,14 +9,14 @@ from amaranth.lib.wiring import In, Out
 from ..plan.stages import ArrayStage
 from .drain import Drain
 from .line_buffer import LineBuffer
-from .logic import Block, Credits, beats, delay, delay_control
+from .logic import Component, Credits, beats, delay, delay_control
 from .mac_array import MacArray
 from .sequencer import READ_LATENCY, Sequencer
 from .streams import SkidBuffer, WidthConverter, chain
 from .weights import LOAD, read_weights, weight_latency
 
 
-class MacStage(Block):
+class MacStage(Component):
     """A line buffer, a sequencer, a MAC array and a drain. It takes `fold.cycles` for an image.
 
     Ports:
@@ -45,7 +45,7 @@ class MacStage(Block):
         m.submodules.drain = drain = Drain(fold)
 
         # The values go from the input through the line buffer, the array and the drain.
-        intake: dict[str, Block] = {}
+        intake: dict[str, Component] = {}
         if fold.memories.registered:
             intake["skid"] = SkidBuffer(beats(fold.work.input_range, self.stage.lanes_in))
         intake["converter"] = WidthConverter(fold.work.input_range, self.stage.conversion)

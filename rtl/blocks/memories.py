@@ -16,7 +16,7 @@ from .logic import delay, select, wire
 def build_ram(m: Module, memories: Memories, depth: int, width: int) -> tuple[Any, Any]:
     """A write port, and a read port with one cycle of latency. Never read the word that is being written."""
     styles: dict[Style, Mapping[str, str]] = {
-        Style.BLOCK: {"ram_style": "block"},
+        Style.BRAM: {"ram_style": "block"},
         Style.DISTRIBUTED: {"ram_style": "distributed"},
         Style.LOGIC: memories.family.logic_ram_attributes,
     }
@@ -28,7 +28,7 @@ def build_ram(m: Module, memories: Memories, depth: int, width: int) -> tuple[An
 
 def build_buffer(m: Module, memories: Memories, depth: int, write: Write, address: Value) -> Value:
     """The word at `address`, `memories.buffer_latency` cycles later."""
-    if memories.buffer(depth, len(write.word)).style is Style.REGISTERED_BLOCK:
+    if memories.buffer(depth, len(write.word)).style is Style.REGISTERED_BRAM:
         return _registered_ram(memories.family).read(m, depth, address, write)
     writer, reader = build_ram(m, memories, depth, len(write.word))
     m.d.comb += [writer.en.eq(write.enable), writer.addr.eq(write.address), writer.data.eq(write.word)]
@@ -43,12 +43,12 @@ def build_rom(m: Module, memories: Memories, contents: Bits, address: Value) -> 
         return _read(m, family, Style.LOGIC, contents, address)
     banks = memories.banks(contents)
     if memories.registered:
-        # The blocks can lie all over the chip, so their address has a whole cycle to get there.
+        # The block RAMs can lie all over the chip, so their address has a whole cycle to get there.
         address = delay(m, address)
-        words = [_read(m, family, Style.REGISTERED_BLOCK, bank, address) for bank in banks]
+        words = [_read(m, family, Style.REGISTERED_BRAM, bank, address) for bank in banks]
     else:
         # A block RAM's output is slow, so it goes straight to a register.
-        words = [delay(m, _read(m, family, Style.BLOCK, bank, address)) for bank in banks]
+        words = [delay(m, _read(m, family, Style.BRAM, bank, address)) for bank in banks]
     if len(banks) == 1:
         return words[0]
     bank_number = address[_address_bits(banks[0]) :]
@@ -67,10 +67,10 @@ def _read(m: Module, family: Family, style: Style, contents: Bits, address: Valu
 
 
 def _read_stored(m: Module, family: Family, style: Style, contents: Bits, address: Value) -> Value:
-    if style is Style.REGISTERED_BLOCK:
+    if style is Style.REGISTERED_BRAM:
         return _registered_ram(family).read(m, len(contents), address[: _address_bits(contents)], contents)
     words = [int.from_bytes(row, "little") for row in np.packbits(contents, axis=1, bitorder="little")]
-    attributes = {Style.BLOCK: {"rom_style": "block"}, Style.LOGIC: family.logic_rom_attributes}[style]
+    attributes = {Style.BRAM: {"rom_style": "block"}, Style.LOGIC: family.logic_rom_attributes}[style]
     memory = Memory(shape=contents.shape[1], depth=len(words), init=words, attrs=attributes)
     m.submodules += memory
     port = memory.read_port()

@@ -48,12 +48,12 @@ class DspCircuit(MultiplierCircuit):
     multiplier: DspMultiplier
 
     def encode_weights(self, m: Module, weights: Sequence[Value]) -> Value:
-        return self.multiplier.block.encode_weights(weights)
+        return self.multiplier.dsp.encode_weights(weights)
 
     def terms(self, m: Module, activations: Sequence[Value], code: Value) -> list[list[Term]]:
         ends = [activation * weight for activation in self.multiplier.activations for weight in self.multiplier.weights]
         bounds = Interval(min(ends), max(ends))
-        values, latency = self.multiplier.block.multiply(m, activations, code)
+        values, latency = self.multiplier.dsp.multiply(m, activations, code)
         # DSPs lie far from the logic, so a register of ours follows the trip back.
         return [[Term(wire(m, value, shape_of(bounds)), bounds, latency=latency).delayed(m)] for value in values]
 

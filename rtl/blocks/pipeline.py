@@ -54,13 +54,13 @@ def _build_stage(m: Module, plan: Plan, name: str, sources: list[Any], reset: Va
         case FusedPool():
             return source
         case TableStage():
-            block = TableLookup(stage)
+            component = TableLookup(stage)
         case PoolStage():
-            block = StreamingPool(stage)
+            component = StreamingPool(stage)
         case ArrayStage():
-            block = MacStage(stage)
+            component = MacStage(stage)
             if load is not None:
-                m.d.comb += block.load.eq(load)
+                m.d.comb += component.load.eq(load)
             if stage.branches:
                 join = Join(stage)
                 m.submodules[f"join_{name}"] = ResetInserter(reset)(join)
@@ -69,9 +69,9 @@ def _build_stage(m: Module, plan: Plan, name: str, sources: list[Any], reset: Va
                 source = join.o
         case _:
             assert_never(stage)
-    m.submodules[f"layer_{name}"] = ResetInserter(reset)(block)
-    wiring.connect(m, source, block.i)
-    return block.o
+    m.submodules[f"layer_{name}"] = ResetInserter(reset)(component)
+    wiring.connect(m, source, component.i)
+    return component.o
 
 
 def _one_for_each_reader(m: Module, plan: Plan, name: str, stream: Any, reset: Value) -> list[Any]:

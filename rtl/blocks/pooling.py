@@ -7,12 +7,12 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..plan.stages import LONGEST_SHIFT_REGISTER, PoolStage, Sweep
-from .logic import Block, Counter, beats, fires
+from .logic import Component, Counter, beats, fires
 from .memories import build_ram
 from .streams import chain
 
 
-class StreamingPool(Block):
+class StreamingPool(Component):
     """Takes up to a beat of `i` each cycle, and gives each window's maximum on `o` as its last pixel passes."""
 
     def __init__(self, stage: PoolStage) -> None:
@@ -27,7 +27,7 @@ class StreamingPool(Block):
         return m
 
 
-class _RunningMax(Block):
+class _RunningMax(Component):
     """Compares each beat with the best so far at its place in the run. Only a window's last run is passed on."""
 
     def __init__(self, stage: PoolStage, sweep: Sweep) -> None:

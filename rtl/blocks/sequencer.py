@@ -1,10 +1,13 @@
 """Walks the nested loops of `plan/folding.py`: one step a cycle, while there are rows to read and slots to fill.
 
-It has no states, only counters. A step passes three stages:
+The glossary in `docs/architecture.md` defines step, pass, block, tap, slot and credit.
 
-1. Counted: the loop counters stand at the step, and what follows from them is looked up.
-2. Held: those values wait in registers, until the step has the credits that it needs.
-3. Issued: the step's flags go to the array, and its addresses to the weights' ROM and the line buffer.
+It has no states, only counters. A step that has its credits at once passes these stages:
+
+    cycle t      counted   The loop counters stand at the step, and what follows from them is looked up.
+    cycle t + 1  held      Those values are in registers. The step takes its credits here, or waits for them.
+    cycle t + 2  issued    `step` and `weight_address` show it, and the parts of its read address are added up.
+    cycle t + 3  read      `read` shows it to the line buffer.
 
 The first two move together, whenever `advance` is high. From the third on, nothing can stall.
 """
@@ -19,7 +22,7 @@ from numpy.typing import NDArray
 
 from ..plan.folding import Fold
 from .line_buffer import read_request
-from .logic import CREDIT, Block, Counter, delay, index_shape, lookup, wire
+from .logic import CREDIT, Component, Counter, delay, index_shape, lookup, wire
 
 READ_LATENCY = 1
 """The cycles from an issued step to its `read`."""
@@ -40,7 +43,7 @@ def step_layout(fold: Fold) -> data.StructLayout:
     return data.StructLayout(flags | {"bank": index_shape(fold.passes_per_slot)})
 
 
-class Sequencer(Block):
+class Sequencer(Component):
     """A step is issued only once its input rows and a slot for its sums are certain.
 
     Ports:
@@ -75,9 +78,7 @@ class Sequencer(Block):
 
     def _take_credits(self, m: Module, loops: "_Loops") -> None:
         """Advances unless the held step needs a credit that is not there."""
-        # A step starts a row if the step before it ended one. A reset counts as the end of a row.
-        follows_row_end = loops.held(loops.ends_row, init=1, reset=True)
-        needs_row = loops.held(follows_row_end, reset=True)
+        needs_row = loops.held(loops.starts_row, reset=True)
         needs_slot = loops.held(loops.finishes_tap & loops.of_tap(loops.taps.opens_slot), reset=True)
         m.d.comb += [
             loops.advance.eq((self.rows.available | ~needs_row) & (self.slots.available | ~needs_slot)),
@@ -113,14 +114,14 @@ class Sequencer(Block):
             origin += _times(loops.pool_row, work.own_stride[0] * ring.words_per_row)
             origin += _times(loops.pool_column, work.own_stride[1] * ring.words_per_pixel)
         tap_offset = loops.of_tap(loops.taps.down * ring.words_per_row + loops.taps.across * ring.words_per_pixel)
-        pixel = delay(m, loops.held(origin) + loops.held(tap_offset))
+        pixel = loops.issued(origin, tap_offset)
 
         if work.depthwise:
             # Pass `n` of a block reads word `n` of each pixel, which holds its own channels.
-            first_listed_pass = _times(loops.repeat, self.fold.listed_passes)
-            word = delay(m, loops.held(first_listed_pass) + loops.held(loops.of_tap(loops.taps.pass_number)))
+            passes_before_table = _times(loops.repeat, self.fold.passes_in_table)
+            word = loops.issued(passes_before_table, loops.of_tap(loops.taps.pass_number))
         else:
-            word = delay(m, loops.held(loops.word.value))
+            word = loops.issued(loops.word.value)
         m.d.comb += self.read.address.eq(delay(m, pixel + word, READ_LATENCY))
         m.d.comb += self.read.word.eq(delay(m, word, READ_LATENCY))
 
@@ -130,15 +131,21 @@ class Sequencer(Block):
         ring = fold.ring
         result = fold.work.result
         stride_down, stride_across = fold.work.window.stride
-        # These are the input pixels from one block to the next: within a row, at its end, and at the image's end.
+        # These are the input pixels from one block's origin to the next one's.
         to_block = fold.pixel_lanes * stride_across
         to_row = to_block + stride_down * ring.width - result.width * stride_across
         to_image = to_row + (ring.height - result.height * stride_down) * ring.width
-        by_last_row_and_block = to_block, to_block, to_row, to_image
-        jumps = [pixels * ring.words_per_pixel % fold.line_buffer_depth for pixels in by_last_row_and_block]
+        place = Cat(loops.row.last, loops.block.last)  # The first is the low bit.
+        pixels_by_place = [
+            to_block,  # 0b00: within a row
+            to_block,  # 0b01: within the last row
+            to_row,  # 0b10: at the end of a row
+            to_image,  # 0b11: at the end of the last row
+        ]
+        jumps = [pixels * ring.words_per_pixel % fold.line_buffer_depth for pixels in pixels_by_place]
         origin = Signal(range(fold.line_buffer_depth))
         with m.If(loops.repeat.wraps):
-            m.d.sync += origin.eq(origin + lookup(jumps, Cat(loops.row.last, loops.block.last)))
+            m.d.sync += origin.eq(origin + lookup(jumps, place))
         return origin
 
     def _find_padding(self, m: Module, loops: "_Loops") -> None:
@@ -152,8 +159,8 @@ class Sequencer(Block):
         if work.pool:
             y += _times(loops.pool_row, work.own_stride[0])
             x += _times(loops.pool_column, work.own_stride[1])
-        y = delay(m, loops.held(y) + loops.held(loops.of_tap(loops.taps.down)))
-        x = delay(m, loops.held(x) + loops.held(loops.of_tap(loops.taps.across)))
+        y = loops.issued(y, loops.of_tap(loops.taps.down))
+        x = loops.issued(x, loops.of_tap(loops.taps.across))
 
         never = Const(0)
         can_leave_rows = top or (work.result.height - 1) * stride_down + work.window.size[0] > work.map.height
@@ -169,17 +176,17 @@ class Sequencer(Block):
 
 
 class _TapTable:
-    """Columns with an entry for each tap that a listed pass has, in running order."""
+    """Columns with an entry for each tap of a block's first `fold.passes_in_table` passes, in running order."""
 
     def __init__(self, fold: Fold) -> None:
         top, left, _, _ = fold.work.window.padding
-        passes, rows, columns = np.nonzero(fold.work.pass_taps(fold.pe)[: fold.listed_passes])
+        passes, rows, columns = np.nonzero(fold.work.pass_taps(fold.pe)[: fold.passes_in_table])
         self.pass_number = passes
         self.down = rows - top
         """The tap's row in the map, counted from the block's origin. It is negative in the top padding."""
         self.across = columns - left
         self.bank = passes % fold.passes_per_slot
-        self.ends_pass = np.diff(passes, append=fold.listed_passes) > 0
+        self.ends_pass = np.diff(passes, append=fold.passes_in_table) > 0
         self.opens_slot = self.ends_pass & (self.bank == 0)
         self.ends_slot = self.ends_pass & ((self.bank == fold.passes_per_slot - 1) | (passes == passes[-1]))
 
@@ -188,7 +195,7 @@ class _Loops:
     """The counted stage: the loop counters from the innermost outwards, and what they say of the step that they are at.
 
     The loops over passes and taps are flattened into `tap`, which goes through a `_TapTable`. Where all passes have
-    the same taps that table lists only a few passes, and `repeat` counts how often it has been gone through.
+    the same taps that table has only a few passes, and `repeat` counts how often it has been gone through.
     """
 
     def __init__(self, m: Module, fold: Fold) -> None:
@@ -215,6 +222,14 @@ class _Loops:
         self.finishes_tap = self.word.last & ~self.replays
         """High at a tap's last word, in its pass's last run."""
         self.ends_row = self.finishes_tap & self.tap.last & self.repeat.last & self.block.last
+        self.starts_row = self.held(self.ends_row, init=1, reset=True)
+        """High if the held step, just ahead of the counted one, ends a row. A reset counts as the end of a row.
+
+            counted step   a  b  c  d     Here `b` ends a row, and `c` starts the next.
+            held step      .  a  b  c
+            ends_row       0  1  0  0
+            starts_row     1  0  1  0
+        """
 
     def of_tap(self, column: NDArray[Any]) -> Value:
         """The counted tap's entry in a column of `taps`."""
@@ -227,27 +242,34 @@ class _Loops:
             self._m.d.sync += register.eq(value)
         return register
 
+    def issued(self, value: Value, offset: Value | None = None) -> Signal:
+        """A counted value, plus any offset, in the cycle in which its step is issued. They are added while held."""
+        total = self.held(value)
+        return delay(self._m, total if offset is None else total + self.held(offset))
+
 
 class _ReplayingCounter:
     """Like `Counter`, but at the end of a pass that `replays` it goes back to where that pass began."""
 
-    def __init__(self, m: Module, count: int, step: Value, ends_pass: Value, replays: Value) -> None:
+    def __init__(self, m: Module, count: int, enable: Value, ends_pass: Value, replays: Value) -> None:
         self.value = Signal(index_shape(count), name="replaying")
         self.last = self.value == count - 1
-        self.wraps = step & self.last & ~replays
+        self.wraps = enable & self.last & ~replays
         pass_start = Signal(index_shape(count))
         following = Mux(ends_pass & replays, pass_start, Mux(self.last, 0, self.value + 1))
-        with m.If(step):
+        with m.If(enable):
             m.d.sync += self.value.eq(following)
-        with m.If(step & ends_pass):
+        with m.If(enable & ends_pass):
             m.d.sync += pass_start.eq(following)
 
 
 def _pass_counter(
-    m: Module, fold: Fold, count: int, step: Value, *, ends_pass: Value, replays: Value
+    m: Module, fold: Fold, count: int, enable: Value, *, ends_pass: Value, replays: Value
 ) -> Counter | _ReplayingCounter:
     """A counter that runs through one pass after another. Only a fused pool needs it to go back."""
-    return _ReplayingCounter(m, count, step, ends_pass, replays) if fold.work.pool else Counter(m, count, step, "index")
+    if fold.work.pool:
+        return _ReplayingCounter(m, count, enable, ends_pass, replays)
+    return Counter(m, count, enable, "index")
 
 
 def _times(counter: Counter, factor: int) -> Value:

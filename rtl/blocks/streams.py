@@ -9,20 +9,20 @@ from amaranth.lib.wiring import In, Out
 from ...core.network import Interval
 from ..plan.memories import Memories
 from ..plan.stages import WidthConversion
-from .logic import CREDIT, Block, Counter, Credits, beats, delay, fires
+from .logic import CREDIT, Component, Counter, Credits, beats, delay, fires
 from .memories import build_ram
 
 
-def chain(m: Module, source: Any, blocks: dict[str, Any], sink: Any) -> None:
-    """Adds the blocks to `m` and connects them, `o` to `i`, between two streams. Unequal widths are refused."""
-    for name, block in blocks.items():
-        m.submodules[name] = block
-        wiring.connect(m, source, block.i)
-        source = block.o
+def chain(m: Module, source: Any, components: dict[str, Any], sink: Any) -> None:
+    """Adds the components to `m` and connects them, `o` to `i`, between two streams. Unequal widths are refused."""
+    for name, component in components.items():
+        m.submodules[name] = component
+        wiring.connect(m, source, component.i)
+        source = component.o
     wiring.connect(m, source, sink)
 
 
-class Queue(Block):
+class Queue(Component):
     """A FIFO whose writer reserves a place first and fills it later, so that its pipeline never has to stall.
 
     Ports:
@@ -65,7 +65,7 @@ class Queue(Block):
         return m
 
 
-class SkidBuffer(Block):
+class SkidBuffer(Component):
     """Cuts every combinational path between `i` and `o`, `ready` included. It delays a beat by one cycle."""
 
     def __init__(self, signature: stream.Signature) -> None:
@@ -88,7 +88,7 @@ class SkidBuffer(Block):
         return m
 
 
-class WidthConverter(Block):
+class WidthConverter(Component):
     """Changes how many channels a beat carries between `i` and `o`. Each pixel starts a new beat on both sides.
 
     It gathers input beats into a group, and scatters that as output beats. A half with nothing to do is only wires.

@@ -7,12 +7,12 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..plan.stages import TableStage
-from .logic import Block, beats, delay, fires
+from .logic import Component, beats, delay, fires
 from .memories import build_rom
 from .streams import Queue
 
 
-class TableLookup(Block):
+class TableLookup(Component):
     """Replaces each value of `i` by its entry on `o`, at one beat each cycle."""
 
     def __init__(self, stage: TableStage) -> None:

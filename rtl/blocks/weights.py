@@ -8,12 +8,15 @@ from amaranth.lib import data
 from ...targets.cells import SPRAM_DEPTH, SPRAM_WIDTH, Spram, Write
 from ..plan.folding import Fold
 from ..plan.roms import weight_rom
-from ..plan.spram import LOAD_BLOCKS, SpramRom
+from ..plan.spram import LOAD_SPRAMS, SpramRom
 from .logic import delay, select, wire
 from .memories import build_rom
 
-LOAD = data.StructLayout({"write": 1, "block": range(LOAD_BLOCKS), "row": range(SPRAM_DEPTH), "word": SPRAM_WIDTH})
-"""The port that fills the SPRAMs before the first image. It stores `word` in each cycle in which `write` is high."""
+LOAD = data.StructLayout({"write": 1, "block": range(LOAD_SPRAMS), "row": range(SPRAM_DEPTH), "word": SPRAM_WIDTH})
+"""The port that fills the SPRAMs before the first image.
+
+In each cycle in which `write` is high, it stores `word` in that `row` of the SPRAM whose number is `block`.
+"""
 
 
 def weight_latency(fold: Fold) -> int:
@@ -34,8 +37,8 @@ def read_weights(m: Module, fold: Fold, address: Value, load: Any) -> Value:
 def _read_spram(m: Module, spram: Spram, rom: SpramRom, address: Value, load: Any) -> Value:
     read_row = address.shift_right((rom.words_per_row - 1).bit_length())
     row = wire(m, Mux(load.write, load.row, read_row), range(SPRAM_DEPTH))
-    blocks = [spram.access(m, Write(load.write & (load.block == block), row, load.word)) for block in rom.blocks]
-    whole_row = delay(m, Cat(blocks))
+    parts = [spram.access(m, Write(load.write & (load.block == number), row, load.word)) for number in rom.sprams]
+    whole_row = delay(m, Cat(parts))
     words = [whole_row.word_select(index, rom.width) for index in range(rom.words_per_row)]
     return select(m, words, delay(m, address, 2))
 

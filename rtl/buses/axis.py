@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ...core.graph import INPUT
 from ...core.network import SCORE_BITS
 from ...targets.cells import SPRAM_WIDTH
-from ..blocks.logic import Block, Counter, beats, fires
+from ..blocks.logic import Component, Counter, beats, fires
 from ..blocks.pipeline import build_pipeline, stretch_reset
 from ..blocks.weights import LOAD
 from ..plan.core_plan import Plan, input_value_bytes
@@ -32,7 +32,7 @@ def axis_ports(plan: Plan) -> dict[str, wiring.Member]:
     }
 
 
-class AxisCore(Block):
+class AxisCore(Component):
     """The whole network as one module.
 
     Ports:

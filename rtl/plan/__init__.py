@@ -2,6 +2,7 @@
 
 Read it in this order: `workload` (a layer as an array sees it), `folding` (one array's sizes and schedule),
 `core_plan` (all stages together), `fold_search` (the folds for a cycle budget) and `planner` (the budget for a rate).
+The glossary in `docs/architecture.md` has the words.
 """
 
 from .core_plan import Plan

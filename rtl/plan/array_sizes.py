@@ -1,4 +1,4 @@
-"""The smallest arrays on which one layer finishes an image within a budget of cycles."""
+"""The arrays with the fewest multipliers on which one layer finishes an image within a budget of cycles."""
 
 import math
 from collections.abc import Iterator
@@ -51,8 +51,10 @@ def leanest_arrays(work: Workload, cycles: int) -> list[ArraySize]:
 def _fast_enough(work: Workload, cycles: int) -> Iterator[list[int]]:
     """For each number of pixel lanes and of PEs, the least SIMD that meets the budget.
 
-    Each row has the multipliers, pixel lanes, PEs, SIMD and cycles for a block, and the rows come sorted.
+    Each row has the multipliers, pixel lanes, PEs, SIMD and cycles for a block, and the rows are sorted by them
+    in that order.
     """
+    # These are a column and a row, so each array below is a grid of the choices of pixel lanes by those of PEs.
     pixel_lanes, pe = np.ix_(_divisors(work.result.width), work.pe_choices)
     # A tap may take as many words as both the array and the line buffer, which takes one a cycle, have time for.
     words_computed = cycles * pixel_lanes // (work.result.pixels * work.block_taps)
@@ -63,8 +65,15 @@ def _fast_enough(work: Workload, cycles: int) -> Iterator[list[int]]:
         possible &= words_taken_in * pe >= work.result.channels
     simd = _divide_up(work.depth, words_per_tap.clip(min=1))
     block_cycles = work.block_taps * _divide_up(work.depth, simd)
-    columns = np.stack(np.broadcast_arrays(pixel_lanes * pe * simd, pixel_lanes, pe, simd, block_cycles))[:, possible]
-    return iter(columns.T[np.lexsort(columns[::-1])].tolist())
+    multipliers = pixel_lanes * pe * simd
+    grids = np.broadcast_arrays(multipliers, pixel_lanes, pe, simd, block_cycles)
+    rows = np.stack(grids, axis=-1)[possible]
+    return iter(_sorted_rows(rows).tolist())
+
+
+def _sorted_rows(rows: Integers) -> Integers:
+    """Sorts by the first column, and breaks ties by the next. `lexsort` wants its most important key last."""
+    return rows[np.lexsort(rows.T[::-1])]
 
 
 def _narrowest_output(work: Workload, pixel_lanes: int, pe: int, block_cycles: int) -> int | None:

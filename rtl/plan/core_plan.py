@@ -19,7 +19,7 @@ from .estimates import stage_resources
 from .folding import Fold
 from .memories import Memories
 from .roms import weight_rom
-from .spram import LOAD_BLOCKS
+from .spram import LOAD_SPRAMS
 from .stages import ArrayStage, Branch, FusedPool, PoolStage, Stage, TableStage, WidthConversion
 
 _MOST_INPUT_LANES = 4  # This is the deepest pixel of a picture.
@@ -138,14 +138,14 @@ class Plan:
     @property
     def load_words(self) -> int:
         """The length of `load_image`."""
-        return LOAD_BLOCKS * max((rom.rows for fold in self.folds.values() if (rom := fold.spram_rom)), default=0)
+        return LOAD_SPRAMS * max((rom.rows for fold in self.folds.values() if (rom := fold.spram_rom)), default=0)
 
     def load_image(self) -> NDArray[np.uint16]:
         """The words that must be written through the load port before the first image, if any."""
-        image = np.zeros((self.load_words // LOAD_BLOCKS, LOAD_BLOCKS), "<u2")
+        image = np.zeros((self.load_words // LOAD_SPRAMS, LOAD_SPRAMS), "<u2")
         for fold in self.folds.values():
             if rom := fold.spram_rom:
-                image[: rom.rows, rom.blocks] = rom.image(weight_rom(fold))
+                image[: rom.rows, rom.sprams] = rom.image(weight_rom(fold))
         return image.ravel()
 
     # The timing

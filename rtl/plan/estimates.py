@@ -28,7 +28,7 @@ _STAGE_CONTROL_LUTS = 130
 _STAGE_CONTROL_REGISTERS = 30
 _LANE_CONTROL_REGISTERS = 6
 _REPLAY_CONTROL_LUTS = 90  # The sequencer's extra counters for a fused pool.
-_LUTS_PER_LISTED_TAP = 0.6
+_LUTS_PER_TAP_IN_TABLE = 0.6
 _SEQUENCER_ADDERS = 6  # These and its registers are as wide as the line buffer's address.
 _SEQUENCER_REGISTERS = 4
 _STEP_FLAGS = 4  # They travel down the array in registers.
@@ -123,7 +123,7 @@ def _without_roms(fold: Fold) -> Resources:
     """The line buffer, sequencer, array and drain of a stage."""
     memories = fold.memories
     sum_bits = fold.work.accumulator.bits
-    on_dsps = sum(map(len, fold.dsp_groups[: fold.dsp_units]))
+    on_dsps = sum(map(len, fold.dsp_groups[: fold.dsps_per_pixel_lane]))
     lane_luts, lane_registers = _pixel_lane_logic(fold, on_dsps)
     luts, registers = _shared_logic(fold, on_dsps)
     registers += fold.pixel_lanes * lane_registers
@@ -131,7 +131,7 @@ def _without_roms(fold: Fold) -> Resources:
 
     line_buffer = memories.buffer(fold.line_buffer_depth, fold.word_bits).cost
     slots = memories.buffer(fold.slots, sum_bits).cost * (fold.pe * fold.passes_per_slot)
-    lane = line_buffer + slots + Resources(dsps=fold.dsp_units)
+    lane = line_buffer + slots + Resources(dsps=fold.dsps_per_pixel_lane)
     # The last layer's 32-bit scores are mostly copies of their sign, which synthesis does not store.
     queued_bits = fold.output_lanes * min(fold.work.output_range.bits, sum_bits + _USUAL_MULTIPLIER_BITS)
     queue = memories.ram(fold.queue_depth, queued_bits).cost
@@ -166,7 +166,7 @@ def _shared_logic(fold: Fold, on_dsps: int) -> tuple[float, int]:
     # A weight of one radix-4 digit is its own code, as is any weight of an offset multiplier.
     encoders = (fold.pe - len(fold.offset_pes)) * fold.simd - on_dsps if work.weight_range.bits > 2 else 0
 
-    luts = encoders * (work.weight_range.bits + _CARRY_ENDS) + _listed_taps(fold) * _LUTS_PER_LISTED_TAP
+    luts = encoders * (work.weight_range.bits + _CARRY_ENDS) + _taps_in_table(fold) * _LUTS_PER_TAP_IN_TABLE
     luts += _SEQUENCER_ADDERS * address_bits + _STAGE_CONTROL_LUTS + (_REPLAY_CONTROL_LUTS if work.pool else 0)
     luts += fold.output_lanes * sum_bits * mux_luts(fold.pixel_lanes * fold.beats_per_slot)
     add_shift_and_clip = 3 * sum_bits
@@ -177,14 +177,14 @@ def _shared_logic(fold: Fold, on_dsps: int) -> tuple[float, int]:
 
 
 def _stage_counter_luts(fold: Fold) -> int:
-    sequencer = fold.words_per_tap, _listed_taps(fold), fold.table_repeats, fold.block_cycles, fold.ring.height
+    sequencer = fold.words_per_tap, _taps_in_table(fold), fold.table_repeats, fold.block_cycles, fold.ring.height
     line_buffer = fold.ring.words_per_row, fold.ring.height, fold.ring.height
     drain = fold.beats_per_pixel, fold.slots, fold.slots, fold.queue_depth, fold.queue_depth
     return sum(_counter(count).luts for count in (*sequencer, *line_buffer, *drain))
 
 
-def _listed_taps(fold: Fold) -> int:
-    return sum(fold.work.pass_tap_counts(fold.pe)[: fold.listed_passes])
+def _taps_in_table(fold: Fold) -> int:
+    return sum(fold.work.pass_tap_counts(fold.pe)[: fold.passes_in_table])
 
 
 def _offset_saving(fold: Fold) -> float:
@@ -209,12 +209,12 @@ def _radix4_luts(multiplier: Radix4) -> float:
 def _weight_store(fold: Fold) -> Resources:
     if rom := fold.spram_rom:
         luts = round(rom.width * (rom.words_per_row + mux_luts(rom.words_per_row))) + _SMALL_CONTROL_LUTS
-        return Resources(luts, sprams=len(rom.blocks))
+        return Resources(luts, sprams=len(rom.sprams))
     return fold.memories.rom(*fold.weight_rom_shape).cost
 
 
 def _exact_rom(contents: Bits, memories: Memories) -> Resources:
-    return replace(memories.rom(*contents.shape).cost, brams=memories.rom_blocks(contents))
+    return replace(memories.rom(*contents.shape).cost, brams=memories.rom_brams(contents))
 
 
 def _queue(depth: int, width: int, memories: Memories) -> Resources:

@@ -1,6 +1,8 @@
 """Finds a fold for every layer, given a budget of cycles for an image and the room on the chip.
 
-The slowest stage sets the core's pace, so every layer gets the same budget and takes the cheapest array that meets it.
+The slowest stage sets the core's pace, so every layer gets the same budget and takes, of the arrays that meet it,
+the one with the lowest `_price`: its LUTs, plus penalties for memory, multipliers and output lanes.
+
 If the result does not fit, block RAM is made dearer and the layers choose again; after that, weights move to SPRAM.
 """
 
@@ -18,7 +20,7 @@ from .memories import Memories
 from .workload import Workload, array_layers
 
 _LARGE_DESIGN = 300  # Above this many multipliers, pools are fused and long wires get registers of their own.
-_LUTS_PER_BLOCK = (60, 200, 700, 2500, 10**9)  # The prices of a block RAM that are tried, until there are enough.
+_LUTS_PER_BRAM = (60, 200, 700, 2500, 10**9)  # The prices of a block RAM that are tried, until there are enough.
 _FEWEST_LUTS_PER_MULTIPLIER = 8  # No multiplier in logic is smaller, which bounds how fast a chip can be.
 _BISECTION_TOLERANCE = 1.01
 _HOPELESS_LUT_SHARE = 1.1
@@ -60,18 +62,19 @@ class FoldSearch:
                 return candidate
         return None
 
-    def smallest(self, room: Resources) -> Plan | None:
+    def at_any_rate(self, room: Resources) -> Plan | None:
+        """The first candidate that fits when speed does not count. It is lean, but need not be the smallest."""
         return self.within(room, self.ample_cycles)
 
-    def fastest(self, room: Resources, enough_cycles: int = 1) -> Plan | None:
-        """Bisects the budget to within a percent, but does not try to be faster than `enough_cycles`."""
-        if found := self.within(room, enough_cycles):
+    def closest_to(self, room: Resources, wanted_cycles: int) -> Plan | None:
+        """A plan that meets `wanted_cycles`, or else the fastest that fits, which is bisected to within a percent."""
+        if found := self.within(room, wanted_cycles):
             return found
-        best = self.smallest(room)
+        best = self.at_any_rate(room)
         if not best:
             return None
         most_multipliers = room.luts // _FEWEST_LUTS_PER_MULTIPLIER + 2 * room.dsps
-        too_few = max(1, enough_cycles, self._mults // most_multipliers)
+        too_few = max(1, wanted_cycles, self._mults // most_multipliers)
         while best.cycles_per_image > too_few * _BISECTION_TOLERANCE + 1:
             cycles = max(too_few + 1, math.isqrt(too_few * best.cycles_per_image))
             if found := self.within(room, cycles):
@@ -98,8 +101,10 @@ class FoldSearch:
         if cycles < self.ample_cycles:
             return cause
         # No lower rate would help, so the network itself must shrink.
-        units = self.network.graph.shapes[layer].channels * (taken - needed + free) // taken
-        way_out = f"about {units} channels or units in {layer} would fit" if units > 0 else "several layers must shrink"
+        channels = self.network.graph.shapes[layer].channels * (taken - needed + free) // taken
+        way_out = "several layers must shrink"
+        if channels > 0:
+            way_out = f"about {channels} channels or units in {layer} would fit"
         return f"{cause}; {way_out}. Search again with --board, or use a larger board"
 
     def _candidates(self, room: Resources, cycles: int) -> Iterator[Plan]:
@@ -110,23 +115,21 @@ class FoldSearch:
         choices = {work: leanest_arrays(work, cycles) for work in (self._fused if is_large else self._unfused)}
         if input_shape.size // input_lanes(input_shape) > cycles or not all(choices.values()):
             return
-        # A fold's price depends on the share of its products that will get a DSP. Scarce DSPs all get used whichever
-        # folds are chosen, so then a choice that ignores them is tried as well.
-        dsp_shares = (1,) if multipliers <= room.dsps else (room.dsps / multipliers, 0)
+        dsp_shares = _dsp_shares_to_try(multipliers, room.dsps)
         registered = is_large and self.board.family.registered_ram is not None
         heaviest_first = sorted(choices, key=lambda work: -work.numbers.weights.size * work.numbers.weight_bits)
         for layers_in_spram in range(min(room.sprams, len(choices)) + 1):
-            for luts_per_block in _LUTS_PER_BLOCK:
-                memories = Memories(self.board.family, luts_per_block, registered)
+            for luts_per_bram in _LUTS_PER_BRAM:
+                memories = Memories(self.board.family, luts_per_bram, registered)
                 in_spram = heaviest_first[:layers_in_spram]
-                cheapest = [self._cheapest_folds(choices, memories, in_spram, share) for share in dsp_shares]
-                folds = min((self._with_dsps(each, room.dsps) for each in cheapest), key=_rough_luts)
+                options = [self._best_priced_folds(choices, memories, in_spram, share) for share in dsp_shares]
+                folds = min((self._with_dsps(each, room.dsps) for each in options), key=_rough_luts)
                 yield Plan(self.network, self.board, {fold.work.name: fold for fold in folds}, self.board.clock_mhz)
 
-    def _cheapest_folds(
+    def _best_priced_folds(
         self, choices: Choices, memories: Memories, in_spram: list[Workload], dsp_share: float
     ) -> list[Fold]:
-        """Each layer's cheapest fold, as yet without DSPs."""
+        """Each layer's fold with the lowest `_price`, as yet without DSPs."""
         folds = []
         next_spram = 0
         for work, sizes in choices.items():
@@ -134,7 +137,7 @@ class FoldSearch:
             options = (self._fold(work, memories, size, 0, first_spram) for size in sizes)
             fold = min(options, key=lambda option: _price(option, dsp_share))
             if fold.spram_rom:
-                next_spram = fold.spram_rom.blocks.stop
+                next_spram = fold.spram_rom.sprams.stop
             folds.append(fold)
         return folds
 
@@ -142,27 +145,36 @@ class FoldSearch:
         """Hands the DSPs out, first to the layers in which one saves the most LUTs."""
         served = {}
         for fold in sorted(folds, key=_luts_saved_by_a_dsp, reverse=True):
-            units = min(len(fold.dsp_groups), dsps // fold.pixel_lanes)
+            per_pixel_lane = min(len(fold.dsp_groups), dsps // fold.pixel_lanes)
             size = ArraySize(fold.pixel_lanes, fold.pe, fold.simd, fold.output_lanes)
-            served[fold] = self._fold(fold.work, fold.memories, size, units, fold.first_spram)
-            dsps -= units * fold.pixel_lanes
+            served[fold] = self._fold(fold.work, fold.memories, size, per_pixel_lane, fold.first_spram)
+            dsps -= per_pixel_lane * fold.pixel_lanes
         return [served[fold] for fold in folds]
 
     def _fold(
-        self, work: Workload, memories: Memories, size: ArraySize, dsp_units: int, first_spram: int | None
+        self, work: Workload, memories: Memories, size: ArraySize, dsps_per_pixel_lane: int, first_spram: int | None
     ) -> Fold:
         """A fold remembers what has been worked out about it, and the search meets the same ones again and again."""
-        key = work, memories, size, dsp_units, first_spram
+        key = work, memories, size, dsps_per_pixel_lane, first_spram
         if key not in self._folds:
-            self._folds[key] = Fold(work, memories, *size, dsp_units, first_spram)
+            self._folds[key] = Fold(work, memories, *size, dsps_per_pixel_lane, first_spram)
         return self._folds[key]
+
+
+def _dsp_shares_to_try(multipliers: float, dsps: int) -> tuple[float, ...]:
+    """Folds are chosen before DSPs are handed out, so their price must assume what share of its DSPs each will get."""
+    if multipliers <= dsps:
+        return (1,)
+    # Scarce DSPs all get used whichever folds are chosen, so folds that count on none can come out smaller.
+    even_share = dsps / multipliers
+    return even_share, 0
 
 
 def _price(fold: Fold, dsp_share: float) -> float:
     """All that a fold costs, in LUTs, if `dsp_share` of the DSPs that it could use are given to it later."""
     cost = rough_resources(fold)
     saved = dsp_share * len(fold.dsp_groups) * fold.pixel_lanes * _luts_saved_by_a_dsp(fold)
-    memory = cost.brams * min(fold.memories.luts_per_block, _HIGHEST_BRAM_PRICE) + cost.sprams * _SPRAM_PRICE
+    memory = cost.brams * min(fold.memories.luts_per_bram, _HIGHEST_BRAM_PRICE) + cost.sprams * _SPRAM_PRICE
     return cost.luts - saved + memory + fold.multipliers * _MULTIPLIER_PRICE + fold.output_lanes * _OUTPUT_LANE_PRICE
 
 

@@ -40,8 +40,8 @@ _EXTRA_ADDER_COST = 1.6  # Adding that sum in one PE costs what this many of its
 _LEAST_SAVING = 4  # The saving must exceed that of this many products.
 
 
-class Unit(NamedTuple):
-    """One multiplier or DSP block. Every pixel lane has the same ones."""
+class AssignedMultiplier(NamedTuple):
+    """One multiplier, in logic or a DSP, with the products that it makes. Every pixel lane has the same ones."""
 
     multiplier: Multiplier
     products: tuple[Product, ...]
@@ -80,8 +80,8 @@ class Fold:
     """The input channels that a PE multiplies at once. In a depthwise layer it is 1, and each PE has its own."""
     output_lanes: int
     """The values in a beat of the output stream. It divides `pe`, or is a multiple of it."""
-    dsp_units: int = 0
-    """How many of `dsp_groups` get a DSP block, in each pixel lane."""
+    dsps_per_pixel_lane: int = 0
+    """How many of `dsp_groups` get a DSP."""
     first_spram: int | None = None
     """Where the weights begin in SPRAM, if that is where they are."""
 
@@ -93,20 +93,23 @@ class Fold:
 
     @cached_property
     def pass_cycles(self) -> list[int]:
-        """The cycles of each pass in a block, with its replays."""
-        words_per_tap = self.words_per_tap * self.work.replays
-        return [taps * words_per_tap for taps in self.work.pass_tap_counts(self.pe)]
+        """The cycles of each pass in a block, over all of its runs."""
+        cycles_per_tap = self.words_per_tap * self.work.runs_per_pass
+        return [taps * cycles_per_tap for taps in self.work.pass_tap_counts(self.pe)]
 
     @cached_property
-    def listed_passes(self) -> int:
-        """The passes that the sequencer has a table of. Where all have the same taps, it repeats those of one slot."""
+    def passes_in_table(self) -> int:
+        """How many of a block's passes the sequencer's table of taps spells out.
+
+        That is all of them, unless they have the same taps and fill whole slots. Then one slot's passes are repeated.
+        """
         passes = len(self.pass_cycles)
         return self.passes_per_slot if self.work.uniform and passes % self.passes_per_slot == 0 else passes
 
     @property
     def table_repeats(self) -> int:
         """How often the sequencer goes through its table in one block."""
-        return len(self.pass_cycles) // self.listed_passes
+        return len(self.pass_cycles) // self.passes_in_table
 
     @cached_property
     def block_cycles(self) -> int:
@@ -165,7 +168,7 @@ class Fold:
 
     @cached_property
     def dsp_groups(self) -> list[tuple[Product, ...]]:
-        """The products that each DSP block could take, fullest blocks first. No block spans two cells."""
+        """The products that each DSP could take, fullest DSPs first. No DSP spans two cells."""
         if self.work.numbers.mac.stages or not self.work.mults:
             return []
         cells = [range(self.pe)[first : first + PES_PER_CELL] for first in range(0, self.pe, PES_PER_CELL)]
@@ -175,37 +178,38 @@ class Fold:
     @cached_property
     def offset_pes(self) -> range:
         """The PEs that use `work.offset_logic`: those without a DSP, if they repay the shared sum."""
-        first = max((product.pe + 1 for group in self.dsp_groups[: self.dsp_units] for product in group), default=0)
+        on_dsps = self.dsp_groups[: self.dsps_per_pixel_lane]
+        first = max((product.pe + 1 for group in on_dsps for product in group), default=0)
         saving = (self.pe - first - _SHARED_SUM_COST) * (self.simd - _EXTRA_ADDER_COST)
         pays = self.work.offset_logic and self.simd > 1 and saving > _LEAST_SAVING
         return range(first, self.pe) if pays else range(0)
 
     @cached_property
-    def units(self) -> list[Unit]:
-        on_dsps = self.dsp_groups[: self.dsp_units]
+    def assigned_multipliers(self) -> list[AssignedMultiplier]:
+        on_dsps = self.dsp_groups[: self.dsps_per_pixel_lane]
         taken = {product for group in on_dsps for product in group}
-        units = [Unit(self.dsp, group) for group in on_dsps]
+        assigned = [AssignedMultiplier(self.dsp, group) for group in on_dsps]
         for pe in range(self.pe):
             logic = self.work.offset_logic if self.work.offset_logic and pe in self.offset_pes else self.work.logic
             products = (Product(pe, lane) for lane in range(self.simd))
-            units += [Unit(logic, (product,)) for product in products if product not in taken]
-        return units
+            assigned += [AssignedMultiplier(logic, (product,)) for product in products if product not in taken]
+        return assigned
 
     @property
     def shortfall(self) -> Integers:
         """For each output channel, what its accumulator lacks of the true sum."""
         missing = np.zeros_like(self.ordered_weights)
-        for unit in self.units:
-            for product in unit.products:
-                missing[:, *product] = unit.multiplier.shortfall(self.ordered_weights[:, *product])
-        pass_starts = np.cumsum([0, *self.pass_cycles[:-1]]) // self.work.replays
+        for multiplier, products in self.assigned_multipliers:
+            for product in products:
+                missing[:, *product] = multiplier.shortfall(self.ordered_weights[:, *product])
+        pass_starts = np.cumsum([0, *self.pass_cycles[:-1]]) // self.work.runs_per_pass
         return np.add.reduceat(missing.sum(axis=2), pass_starts).ravel()[: self.work.result.channels]
 
     # The weights
 
     @cached_property
     def ordered_weights(self) -> Integers:
-        """The weights in the order of use: steps of a block without its replays, PEs, SIMD lanes."""
+        """The weights in the order of use: steps of a block with each pass run once, PEs, SIMD lanes."""
         pass_taps = self.work.pass_taps(self.pe)
         spare_pes = -self.work.result.channels % self.pe
         spare_lanes = -self.work.depth % self.simd
@@ -229,7 +233,7 @@ class Fold:
         """The depth and width of `roms.weight_rom`."""
         weights = self.pe * self.simd
         width = weights + sum(self.idle_lanes) if self.binary else weights * self.work.weight_range.bits
-        return self.block_cycles // self.work.replays, width
+        return self.block_cycles // self.work.runs_per_pass, width
 
     @property
     def spram_rom(self) -> SpramRom | None:
@@ -253,7 +257,7 @@ class Fold:
 
     @cached_property
     def slots(self) -> int:
-        """There are enough of them that the array never waits for one."""
+        """There are enough that the array never waits for one, as long as the next stage takes each beat at once."""
         round_trip = self.latency + CREDIT_LATENCY
         # With one pixel lane and one pass to a slot, the drain can empty each slot as soon as it is full.
         if self.pixel_lanes == self.passes_per_slot == 1:

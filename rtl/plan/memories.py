@@ -15,7 +15,7 @@ from ...targets.resources import Resources
 
 SELECT_BITS = 3
 """A pipelined multiplexer uses up this many bits of its index between two registers."""
-_MUXED_BITS_PER_BLOCK = 256  # This is how Yosys weighs a multiplexer against one more block RAM.
+_MUXED_BITS_PER_BRAM = 256  # This is how Yosys weighs a multiplexer against one more block RAM.
 _MOST_BANKS = 64
 _LUT_DEPTH = 16  # A LUT4 holds 16 words of one bit.
 _LUT_RAM_WIDTH = 4  # An ECP5's distributed RAM is 16 words of 4 bits, and takes 6 LUTs.
@@ -26,8 +26,8 @@ _ROM_OVERHEAD = 1.5
 
 
 class Style(Enum):
-    BLOCK = auto()
-    REGISTERED_BLOCK = auto()
+    BRAM = auto()
+    REGISTERED_BRAM = auto()
     """A block RAM with its own output register, which we instantiate."""
     DISTRIBUTED = auto()
     LOGIC = auto()
@@ -40,10 +40,10 @@ class Storage(NamedTuple):
 
 @dataclass(frozen=True)
 class Memories:
-    """A policy: a memory goes to block RAM if it would otherwise take more than `luts_per_block` for each block."""
+    """A policy: a memory goes to block RAMs if it would otherwise take more than `luts_per_bram` for each of them."""
 
     family: Family
-    luts_per_block: int
+    luts_per_bram: int
     registered: bool = False
     """A large design needs more registers: the block RAMs' own, and one on each stream between stages."""
 
@@ -57,36 +57,36 @@ class Memories:
         else:
             luts = round(width * (depth * self.family.luts_per_flip_flop + mux_luts(depth)))
             fabric = Storage(Style.LOGIC, Resources(luts))
-        blocks = min(math.ceil(depth / deep) * math.ceil(width / wide) for deep, wide in self.family.bram_shapes)
-        return self._cheaper(fabric, Resources(brams=blocks))
+        brams = min(math.ceil(depth / deep) * math.ceil(width / wide) for deep, wide in self.family.bram_shapes)
+        return self._cheaper(fabric, Resources(brams=brams))
 
     def buffer(self, depth: int, width: int) -> Storage:
         """A RAM whose reader takes any latency."""
         storage = self.ram(depth, width)
-        if self.registered and storage.style is Style.BLOCK and depth <= self.family.deepest_bram:
-            return Storage(Style.REGISTERED_BLOCK, Resources(brams=self._blocks(depth, width)))
+        if self.registered and storage.style is Style.BRAM and depth <= self.family.deepest_bram:
+            return Storage(Style.REGISTERED_BRAM, Resources(brams=self._brams(depth, width)))
         return storage
 
     def buffer_latency(self, depth: int, width: int) -> int:
-        return 2 if self.buffer(depth, width).style is Style.REGISTERED_BLOCK else 1
+        return 2 if self.buffer(depth, width).style is Style.REGISTERED_BRAM else 1
 
     @cache  # noqa: B019
     def rom(self, depth: int, width: int) -> Storage:
-        """Its style is BLOCK or LOGIC. The count of blocks is an upper bound; `rom_blocks` has the exact one."""
+        """Its style is BRAM or LOGIC. The count of block RAMs is an upper bound; `rom_brams` has the exact one."""
         banks = self._bank_depths(depth, width)
-        blocks = Resources(round(width * mux_luts(len(banks))), brams=sum(self._blocks(size, width) for size in banks))
+        in_brams = Resources(round(width * mux_luts(len(banks))), brams=sum(self._brams(size, width) for size in banks))
         overhead = _ROM_OVERHEAD_WITH_WIDE_MUXES if self.family.has_lut_ram else _ROM_OVERHEAD
         luts = width * max(1, depth / _LUT_DEPTH * overhead)
-        return self._cheaper(Storage(Style.LOGIC, Resources(round(luts))), blocks)
+        return self._cheaper(Storage(Style.LOGIC, Resources(round(luts))), in_brams)
 
-    def rom_blocks(self, contents: Bits) -> int:
+    def rom_brams(self, contents: Bits) -> int:
         """A bit that is the same in every word of a bank is not stored, which only the contents can show."""
-        if self.rom(*contents.shape).style is not Style.BLOCK:
+        if self.rom(*contents.shape).style is not Style.BRAM:
             return 0
-        return sum(self._blocks(len(bank), int(varying_bits(bank).sum())) for bank in self.banks(contents))
+        return sum(self._brams(len(bank), int(varying_bits(bank).sum())) for bank in self.banks(contents))
 
     def rom_latency(self, depth: int, width: int) -> int:
-        if self.rom(depth, width).style is not Style.BLOCK:
+        if self.rom(depth, width).style is not Style.BRAM:
             return 1
         address_registers = 1 if self.registered else 0
         return address_registers + 2 + select_latency(len(self._bank_depths(depth, width)))
@@ -101,8 +101,8 @@ class Memories:
             return [min(bank_depth, depth - start) for start in range(0, depth, bank_depth)]
 
         def cost(banks: list[int]) -> float:
-            blocks = sum(self._blocks(size, width) for size in banks)
-            return blocks + (len(banks) - 1) * width / _MUXED_BITS_PER_BLOCK
+            brams = sum(self._brams(size, width) for size in banks)
+            return brams + (len(banks) - 1) * width / _MUXED_BITS_PER_BRAM
 
         # Yosys would not keep to a shape that wastes bits, unless a whole word fits in it.
         options = [
@@ -112,14 +112,14 @@ class Memories:
         ]
         return min(options, key=cost, default=cut(self.family.deepest_bram))
 
-    def _blocks(self, depth: int, width: int) -> int:
+    def _brams(self, depth: int, width: int) -> int:
         if self.registered:
             return math.ceil(width / self.family.bram_width(depth))
-        return _inferred_blocks(self.family, depth, width)
+        return _inferred_brams(self.family, depth, width)
 
-    def _cheaper(self, fabric: Storage, blocks: Resources) -> Storage:
-        in_blocks = fabric.cost.luts > blocks.luts + blocks.brams * self.luts_per_block
-        return Storage(Style.BLOCK, blocks) if in_blocks else fabric
+    def _cheaper(self, fabric: Storage, in_brams: Resources) -> Storage:
+        fabric_is_dearer = fabric.cost.luts > in_brams.luts + in_brams.brams * self.luts_per_bram
+        return Storage(Style.BRAM, in_brams) if fabric_is_dearer else fabric
 
 
 def select_latency(count: int) -> int:
@@ -143,12 +143,12 @@ def varying_bits(contents: Bits) -> Bits:
 
 
 @cache
-def _inferred_blocks(family: Family, depth: int, width: int) -> int:
-    """The blocks that Yosys makes of a ROM. It lays one that is deeper than a block out in more columns."""
+def _inferred_brams(family: Family, depth: int, width: int) -> int:
+    """The block RAMs that Yosys makes of a ROM. It lays a ROM that is deeper than they are out in more columns."""
 
-    def cost_and_blocks(deep: int, wide: int) -> tuple[float, int]:
+    def cost_and_brams(deep: int, wide: int) -> tuple[float, int]:
         columns = math.ceil(depth / deep)
-        blocks = math.ceil(columns * width / wide)
-        return blocks + (columns - 1) * width / _MUXED_BITS_PER_BLOCK, blocks
+        brams = math.ceil(columns * width / wide)
+        return brams + (columns - 1) * width / _MUXED_BITS_PER_BRAM, brams
 
-    return min(cost_and_blocks(*shape) for shape in family.bram_shapes)[1]
+    return min(cost_and_brams(*shape) for shape in family.bram_shapes)[1]

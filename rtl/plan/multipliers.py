@@ -11,7 +11,7 @@ from ...core.network import Integers, Interval
 from ...targets.cells import MAX_DSP_LATENCY, Dsp, Pairing
 
 MAX_PRODUCT_LATENCY = MAX_DSP_LATENCY + 1
-"""The slowest multiplier is a DSP block, with a register of ours behind it."""
+"""The slowest multiplier is a DSP, with a register of ours behind it."""
 
 
 class Product(NamedTuple):
@@ -91,14 +91,14 @@ class Logarithmic(_Multiplier):
 
 @dataclass(frozen=True)
 class DspMultiplier(_Multiplier):
-    """One of the chip's DSP blocks, which makes one product or two."""
+    """One of the chip's DSPs, which makes one product or two."""
 
-    block: Dsp
+    dsp: Dsp
 
     def groups(self, pes: range, simd: int, depthwise: bool) -> list[tuple[Product, ...]]:
-        """Deals the products of these PEs out to blocks."""
+        """Deals the products of these PEs out to DSPs."""
         products = [Product(pe, lane) for lane in range(simd) for pe in pes]
-        match pairing := self.block.pairing(self.activations, self.weights):
+        match pairing := self.dsp.pairing(self.activations, self.weights):
             case Pairing.ANY:
                 return [tuple(products[first : first + 2]) for first in range(0, len(products), 2)]
             case Pairing.SAME_ACTIVATION if not depthwise:

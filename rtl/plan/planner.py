@@ -20,14 +20,14 @@ from .core_plan import Plan
 from .fold_search import FoldSearch
 
 Rate = float | Literal["max"] | None
-"""Images a second. None is `DEFAULT_RATE`, or what a third of the chip gives if that is less."""
+"""Images a second. None is `DEFAULT_RATE`, or what `_default_room` gives if that is less."""
 
-_DEFAULT_SHARE = 1 / 3
+_DEFAULT_SHARE = 1 / 3  # Without a rate, a core keeps to this share of the LUTs and DSPs if it can.
 _QUICK_LUTS = 6_000  # Any design this small builds in minutes, whatever share of the chip it is.
-_OVER_SMALLEST = 1.15  # By default, a network too large for its share gets this many times the LUTs that it must have.
+_LUT_HEADROOM = 1.15  # A network too large for that share gets this many times the LUTs that it takes at a low rate.
 _SLOWDOWNS = (1.02, 1.05, 1.1)  # `--rate max` also tries budgets this many times the tightest.
 _CLOCK_LOST_WHEN_FULL = 0.15  # The routed clock falls by about this share between an empty chip and a full one.
-_BRAM_SHARE_FOR_WEIGHTS = 0.55  # The rest is for buffers, and for ROMs that do not fill their last blocks.
+_BRAM_SHARE_FOR_WEIGHTS = 0.55  # The rest is for buffers, and for ROMs that do not fill their last block RAMs.
 _LINK_LUTS = 850  # The board design's logic around the core.
 
 
@@ -43,7 +43,7 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     search = FoldSearch(network, board)
     room = _room(network, board)
     if rate is None:
-        return _fastest(search, _default_room(search, room), _cycles(board.clock_mhz, DEFAULT_RATE))
+        return _closest_or_refuse(search, _default_room(search, room), _cycles(board.clock_mhz, DEFAULT_RATE))
     if rate == "max":
         return _most_images(search, room)
     return _at_rate(search, room, rate)
@@ -67,9 +67,9 @@ def weight_room(board: Board) -> float:
 def _at_rate(search: FoldSearch, room: Resources, rate: float) -> Plan:
     """Tries every clock in the part of the chip that routes easily, and only then crowds the chip."""
     board = search.board
-    for space in (_roomy_part(room, board), room):
+    for part in (_easily_routed(room, board), room):
         for clock_mhz in board.clocks:
-            if found := search.within(space, _cycles(clock_mhz, rate)):
+            if found := search.within(part, _cycles(clock_mhz, rate)):
                 return found if clock_mhz == found.clock_mhz else replace(found, clock_mhz=clock_mhz)
     offered = int(_most_images(search, room).images_per_s)
     obstacle = search.obstacle(room, _cycles(board.clock_mhz, rate))
@@ -77,11 +77,15 @@ def _at_rate(search: FoldSearch, room: Resources, rate: float) -> Plan:
 
 
 def _most_images(search: FoldSearch, room: Resources) -> Plan:
-    """The last few percent of cycles can take a great deal of logic, which costs more clock than it saves."""
+    """`--rate max` keeps to the LUTs that route easily, unless the network does not fit them at any rate.
+
+    A named rate may crowd the chip, and so can be faster.
+    """
     board = search.board
-    if search.smallest(_roomy_part(room, board)):
-        room = _roomy_part(room, board)
-    fastest = _fastest(search, room, enough_cycles=1)
+    if search.at_any_rate(_easily_routed(room, board)):
+        room = _easily_routed(room, board)
+    fastest = _closest_or_refuse(search, room, wanted_cycles=1)
+    # The last few percent of cycles can take a great deal of logic, which costs more clock than it saves.
     slower = (search.within(room, int(factor * fastest.cycles_per_image)) for factor in _SLOWDOWNS)
 
     def likely_rate(candidate: Plan) -> float:
@@ -90,8 +94,8 @@ def _most_images(search: FoldSearch, room: Resources) -> Plan:
     return replace(max([fastest, *filter(None, slower)], key=likely_rate), clock_mhz=board.clocks[-1])
 
 
-def _fastest(search: FoldSearch, room: Resources, enough_cycles: int) -> Plan:
-    if found := search.fastest(room, enough_cycles):
+def _closest_or_refuse(search: FoldSearch, room: Resources, wanted_cycles: int) -> Plan:
+    if found := search.closest_to(room, wanted_cycles):
         return found
     raise DoesNotFit(f"the network is too large for {search.board.name}: {search.obstacle(room, search.ample_cycles)}")
 
@@ -102,27 +106,31 @@ def _cycles(clock_mhz: float, rate: float) -> int:
 
 def _room(network: Network, board: Board) -> Resources:
     """What the core may use. The rest would not route, or is the link's: its logic, a test image and a queue."""
-    # One more bit for each value allows for blocks that its words do not fill.
+    # One more bit for each value allows for block RAMs that its words do not fill.
     image_bits = network.graph.input_shape.size * (network.ranges[INPUT].bits + 1)
-    image_blocks = math.ceil(image_bits / board.family.bram_bits)
+    image_brams = math.ceil(image_bits / board.family.bram_bits)
     luts = int(board.capacity.luts * board.family.routable_share) - _LINK_LUTS
-    return replace(board.capacity, luts=luts, brams=board.capacity.brams - 2 * image_blocks)
+    return replace(board.capacity, luts=luts, brams=board.capacity.brams - 2 * image_brams)
 
 
-def _roomy_part(room: Resources, board: Board) -> Resources:
-    return _at_most(room, luts=int(board.capacity.luts * board.roomy_share))
+def _easily_routed(room: Resources, board: Board) -> Resources:
+    return _at_most(room, luts=int(board.capacity.luts * board.easily_routed_share))
 
 
 def _default_room(search: FoldSearch, room: Resources) -> Resources:
-    """A third of the chip. A network that needs more than that at any rate gets only a little more than it needs."""
+    """A share of the LUTs and DSPs, with all of the memory.
+
+    A network that does not fit that at any rate gets every DSP, and only a few more LUTs than it needs.
+    """
     chip_luts = search.board.capacity.luts
     share = min(1, max(_DEFAULT_SHARE, _QUICK_LUTS / chip_luts))
-    part = replace(_at_most(room, luts=int(chip_luts * share)), dsps=int(room.dsps * share))
-    if search.smallest(part):
+    luts = int(chip_luts * share)
+    part = replace(_at_most(room, luts=luts), dsps=int(room.dsps * share))
+    if search.at_any_rate(part):
         return part
-    if smallest := search.smallest(room):
-        return _at_most(room, luts=max(part.luts, int(_OVER_SMALLEST * smallest.resources.luts)))
-    return room
+    if lean := search.at_any_rate(room):
+        return _at_most(room, luts=max(luts, int(_LUT_HEADROOM * lean.resources.luts)))
+    return room  # Nothing fits, and the refusal should speak of the whole chip.
 
 
 def _at_most(room: Resources, luts: int) -> Resources:

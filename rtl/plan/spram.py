@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from ...targets.cells import SPRAM_DEPTH, SPRAM_WIDTH, Bits
 from .memories import select_latency
 
-LOAD_BLOCKS = 4
-"""The SPRAMs that the load port can address. Word `n` of the load image goes to block `n % 4`, row `n // 4`."""
+LOAD_SPRAMS = 4
+"""The SPRAMs that the load port can address. Word `n` of the load image goes to SPRAM `n % 4`, row `n // 4`."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class SpramRom:
 
     depth: int
     width: int
-    first_block: int
+    first_spram: int
 
     @property
     def words_per_row(self) -> int:
@@ -31,15 +31,15 @@ class SpramRom:
         return math.ceil(self.depth / self.words_per_row)
 
     @property
-    def blocks(self) -> range:
-        return range(self.first_block, self.first_block + math.ceil(self.words_per_row * self.width / SPRAM_WIDTH))
+    def sprams(self) -> range:
+        return range(self.first_spram, self.first_spram + math.ceil(self.words_per_row * self.width / SPRAM_WIDTH))
 
     @property
     def latency(self) -> int:
         return 2 + select_latency(self.words_per_row)
 
     def image(self, contents: Bits) -> NDArray[np.uint16]:
-        """The SPRAMs' words, as rows by blocks."""
+        """The SPRAMs' words, as rows by SPRAMs."""
         rows = np.pad(contents, [(0, -self.depth % self.words_per_row), (0, 0)])
         rows = rows.reshape(-1, self.words_per_row * self.width)
         rows = np.pad(rows, [(0, 0), (0, -rows.shape[1] % SPRAM_WIDTH)])

@@ -105,8 +105,8 @@ class Workload:
         self.pool_size: Kernel = self.pool.size if self.pool else (1, 1)
         self.own_stride = self.window.stride
         """The layer's stride without the pool, which is the distance between the positions in a pooling window."""
-        self.replays = math.prod(self.pool_size)
-        """How often each pass runs: once for each position in a pooling window."""
+        self.runs_per_pass = math.prod(self.pool_size)
+        """A pass runs once for each position in a fused pool's window, and so just once without such a pool."""
         if self.pool:
             self.result = graph.shapes[self.pool.name]
             self.window = _window_with_pool(self.window, self.pool_size)
@@ -137,7 +137,8 @@ class Workload:
     @cached_property
     def block_taps(self) -> Integers:
         """For each of `pe_choices`, the input pixels that a pixel lane visits in one block."""
-        return np.array([sum(self.pass_tap_counts(pe)) for pe in self.pe_choices]) * self.pixels_per_tap * self.replays
+        taps = np.array([sum(self.pass_tap_counts(pe)) for pe in self.pe_choices])
+        return taps * self.pixels_per_tap * self.runs_per_pass
 
     @cached_property
     def rows_read(self) -> RowsRead:

@@ -20,7 +20,7 @@ class Limits:
 
     @property
     def name_a_size(self) -> bool:
-        """Whether the user has said how large a net should be. A board alone only says how large it can be."""
+        """Whether `--max-mults` or a rate says how large a net should be. A board only says how large it can be."""
         return math.isfinite(self.max_mults) or isinstance(self.rate, int | float)
 
     def load(self, graph: Graph) -> float:
@@ -32,11 +32,11 @@ class Limits:
         return max(share, bits / weight_room(self.board))
 
     def admit(self, graph: Graph) -> bool:
-        """Whether the planner can place the net on the board. It is too slow to ask about every child."""
+        """Whether the planner finds room for the net on the board. It is too slow to ask about every child."""
         return self.board is None or fits(graph, C8F4.of, self.board, self.rate)
 
     def admit_trained(self, network: Network) -> bool:
-        """Whether it can place a quantised net, whose real weights decide how wide its sums are."""
+        """Whether it finds room for a quantised net, whose real weights decide how wide its sums are."""
         try:
             return self.board is None or bool(plan(network, self.board, None if self.rate == "max" else self.rate))
         except DoesNotFit:

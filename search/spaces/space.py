@@ -31,7 +31,7 @@ _SIZING_STEPS = 4
 _WIDTH_PER_COST = 0.55  # an exponent; the cost grows with nearly the square of the widths
 _STRONGEST_REPAIR = 0.5
 _WEAKEST_REPAIR = 0.97
-_SHRINK_TO_PLACE = 0.85
+_SHRINK_TO_FIT = 0.85
 _REMEMBERED_COSTS = 1 << 14
 
 
@@ -96,10 +96,10 @@ class Space(ABC):
             genome = self._shrunk(genome, max(_STRONGEST_REPAIR, min(_WEAKEST_REPAIR, 1 / load)), rng)
         return genome
 
-    def placed(self, genome: Genome, rng: Generator) -> Genome:
+    def shrunk_to_fit(self, genome: Genome, rng: Generator) -> Genome:
         """Shrinks the net until the planner finds room for it on the board."""
         while not self.allows(genome):
-            genome = self._shrunk(genome, _SHRINK_TO_PLACE, rng)
+            genome = self._shrunk(genome, _SHRINK_TO_FIT, rng)
         return genome
 
     # New nets

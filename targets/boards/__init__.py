@@ -26,7 +26,7 @@ class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """The clock that designs are planned for: one that they seldom miss."""
     faster_clocks: tuple[float, ...] = ()
     """In ascending order. `--rate max` takes the last; a named rate takes one rather than crowd the chip."""
-    roomy_share: float = 1
+    easily_routed_share: float = 1
     """The share of the LUTs above which the router may need hours."""
     programmer: str
     """The board's name in openFPGALoader."""

@@ -37,7 +37,7 @@ def regressor(bits):
 def test_a_wide_input_is_bit_exact_in_the_predicted_cycles(board, bits, tmp_path):
     model = as_model(taking_numbers(SIGNAL, bits))
     result = flow.rtl(model, tmp_path, board=board, rate=600_000, images=12)
-    assert plan(model.network, BOARDS[board], 600_000).folds["conv1"].dsp_units
+    assert plan(model.network, BOARDS[board], 600_000).folds["conv1"].dsps_per_pixel_lane
     assert result["mismatches"] == 0 and result["cycles_per_image"] == result["plan"]["cycles_per_image"]
     readme = (tmp_path / "README.md").read_text()
     assert "| `s_axis_tdata` | in | 48 |" in readme and f"{bits} bits in two bytes" in readme

@@ -123,7 +123,7 @@ def test_any_fold_gives_the_golden_values_under_stalls(seed, data):
     fold = Fold(work, memories, pixels, outputs, inputs, lanes)
     run_stage(
         network,
-        replace(fold, dsp_units=data.draw(st.integers(0, len(fold.dsp_groups)))),
+        replace(fold, dsps_per_pixel_lane=data.draw(st.integers(0, len(fold.dsp_groups)))),
         data.draw(st.integers(1, 3)),
         seed=seed,
     )
@@ -132,7 +132,9 @@ def test_any_fold_gives_the_golden_values_under_stalls(seed, data):
 @pytest.mark.parametrize(("bits", "dsps"), [(4, 0), (4, 6), (8, 0)])
 def test_offset_multipliers_and_their_shared_sum_give_the_golden_values(bits, dsps):
     network = random_network(chain((2, 2, 9), [(1, 1)] * 3 + [(1, 3)] * 4, 2), bits=bits)
-    fold = Fold(Workload(network, network.graph.layers[0]), Memories(XC7, 60), 2, 6, 5, output_lanes=1, dsp_units=dsps)
+    fold = Fold(
+        Workload(network, network.graph.layers[0]), Memories(XC7, 60), 2, 6, 5, output_lanes=1, dsps_per_pixel_lane=dsps
+    )
     assert len(fold.offset_pes) == (0 if dsps else 6)
     run_stage(network, fold, 2)
 

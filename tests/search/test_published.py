@@ -19,7 +19,7 @@ def space_of(net, shape=(28, 28, 1)):
 def test_the_defaults_are_the_thesis_s():
     assert vars(PublishedMethod()) == {"objectives": 2, "population": 25, "generations": 100, "epochs": 30}
     assert sorted(PublishedMethod().alleles) == [(height, width) for height in (1, 3, 5) for width in (1, 3, 5)]
-    assert PublishedMethod(3).alleles == [*SHAPES, None] and PublishedMethod().evaluations == 25 + 2500
+    assert PublishedMethod(3).alleles == [*SHAPES, None] and PublishedMethod().trials == 25 + 2500
 
 
 @pytest.mark.parametrize(

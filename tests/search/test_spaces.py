@@ -75,9 +75,9 @@ def test_bins_that_a_limit_has_no_room_for_do_not_leave_a_linear_net():
 
 def test_the_planner_decides_what_fits_a_board_at_a_rate():
     slow, fast = (OpenSpace(MNIST, 10, Limits(board=BOARDS["icebreaker"], rate=rate)) for rate in (None, 15_000))
-    genome = slow.placed(slow.random(rng := np.random.default_rng(1), 100_000), rng)
+    genome = slow.shrunk_to_fit(slow.random(rng := np.random.default_rng(1), 100_000), rng)
     assert slow.allows(genome) and not fast.allows(genome)
-    assert fast.allows(smaller := fast.placed(genome, rng)) and fast.mults(smaller) < slow.mults(genome)
+    assert fast.allows(smaller := fast.shrunk_to_fit(genome, rng)) and fast.mults(smaller) < slow.mults(genome)
 
 
 def test_limits_that_nothing_meets_are_refused():
