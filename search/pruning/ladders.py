@@ -30,6 +30,7 @@ _INTERESTING = (0.002, 0.5)  # sizes with a divergence outside this lose next to
 _FINE_RATIO = 1.1
 _SHARED_RATIO = 1.4
 _COARSE_RATIO = 1.5
+_SPARE_FACTORS = (2, 4)
 
 
 class Ladders:
@@ -93,6 +94,10 @@ class Ladders:
                 break
             is_interesting = _INTERESTING[0] < ladder[size] < _INTERESTING[1]
             size = max(size + 1, round(size * (ratio if is_interesting else _COARSE_RATIO)))
+        if len(self.groups) == 1:
+            # One sample can fail a size that seems lossless, and the next choice should not be the whole layer.
+            spare = (size * factor for factor in _SPARE_FACTORS if size * factor < units)
+            ladder |= {larger: self.verdict((larger,)).divergence for larger in spare}
         return ladder
 
     def _worth(self, group: Group) -> float:
