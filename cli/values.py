@@ -13,6 +13,8 @@ _OTHER_SHARES = (
     "multiplier_efficiency",
     "identical_scores",
 )
+_IN_USERS_UNITS = ("values", "offset")
+"""These may vary little about a large number, as a frequency or a latitude does, and so need many digits."""
 _ROUNDED = re.compile(r"_(mhz|per_s|us|per_image)$|^seconds$")
 """These rates and times need only one decimal. Any other number may be in the user's units, however small."""
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -57,4 +59,6 @@ def _float_text(figure: str, value: float) -> str:
         return metric.text(value)
     if figure in _OTHER_SHARES:
         return f"{value:.2%}"
+    if figure in _IN_USERS_UNITS:
+        return f"{value:.12g}"
     return f"{round(value, 1):,}" if _ROUNDED.search(figure) else f"{value:.7g}"

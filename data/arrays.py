@@ -33,6 +33,8 @@ class Wanted:
     sha256: str | None = None
     """The hash of the data that it was made with."""
     split_version: int = SPLIT_VERSION
+    only_tests: bool = False
+    """Whether only the test split will be used, so that a detector needs nothing made up to learn from."""
 
     @classmethod
     def by(cls, model: Model) -> "Wanted":

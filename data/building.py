@@ -53,7 +53,7 @@ class _Builder:
         self._require_units()
         train = self.scaled.take(self.split.train)
         validation = self.scaled.take(self.split.validation) if len(self.split.validation) else train
-        if isinstance(self.task, Anomaly):
+        if isinstance(self.task, Anomaly) and not (self.wanted and self.wanted.only_tests):
             train, validation = for_detector(train, validation, self.seed)
         return Dataset(
             name=self.name,
@@ -167,6 +167,7 @@ class _Builder:
         return DataRead(
             label=None if self.source.y_train is None else self.source.label_title,
             classes=self.problem.classes or {},
+            normal=self.task.normal or None if isinstance(self.task, Anomaly) else None,
             shape=(shape.height, shape.width, shape.channels),
             size=shape.size,
             samples=len(self.raw.targets) + (len(self.raw_test.targets) if self.raw_test else 0),
@@ -187,7 +188,8 @@ def _problem(name: str, source: Source, wanted: Wanted | None, choice: TaskChoic
         known = np.zeros(len(source.x_train), np.int64)
         test = None if source.x_test is None else np.zeros(len(source.x_test), np.int64)
         return Posed(Anomaly() if choice.kind == Anomaly.kind else Classify(("0",)), known, test, known)
-    problem = posed(Labels(source.y_train, source.y_test, source.class_names, source.label_names), choice)
+    labels = Labels(source.y_train, source.y_test, source.class_names, source.label_names)
+    problem = posed(labels, choice, has_model=bool(wanted and wanted.task))
     if not wanted and isinstance(problem.task, Classify) and problem.task.width < 2:
         raise BadInput(
             "the data has 1 different label, and a classifier needs at least 2; "

@@ -95,6 +95,8 @@ def load_dataset(
         source = read_source(Path(data), choice, wanted, progress)
     else:
         raise BadInput(f"no dataset {str(data)!r}; give digits, {', '.join(PUBLISHED)}, or a path that exists")
+    if task and task.normal is not None and source.y_train is None:
+        raise BadInput(f"--normal names a class, and {name} was read without labels; for a table, add --label-column")
     dataset = build_dataset(name, source, split_seed, wanted, choice)
     for line in dataset.read.lines() if dataset.read else ():
         progress(line)

@@ -22,4 +22,4 @@ class DataChoice:
             raise BadInput("--label-level counts the levels of folders from 1")
 
     def for_model(self, wanted: Wanted | None) -> "DataChoice":
-        return replace(self, task=self.task.for_model(wanted.task)) if wanted and wanted.task else self
+        return replace(self, task=self.task.for_model(wanted and wanted.task))

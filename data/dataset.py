@@ -12,7 +12,7 @@ from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.model import SPLIT_VERSION
 from ..core.network import Integers
-from ..core.tasks import Anomaly, Classify, Figures, Metric, Scores, Targets, Task
+from ..core.tasks import Anomaly, Classify, Figures, Metric, Regress, Scores, Targets, Task
 from .parts import Samples
 from .summary import DataRead
 
@@ -77,6 +77,9 @@ class Dataset:
                 f"the model predicts {own.width} values, and {self.name} has {labelled.width} for each sample; "
                 "give the data that it was trained on"
             )
+        if isinstance(own, Regress) and isinstance(labelled, Regress):
+            columns = _target_columns(labelled.targets, own.targets)
+            return self._retargeted(task, lambda part: part.targets[:, columns])
         return replace(self, task=task)
 
     def _retargeted(self, task: Task, targets: Callable[[Samples], Targets]) -> "Dataset":
@@ -120,3 +123,11 @@ class Dataset:
         for our, score in zip(*linear_sum_assignment(confusion, maximize=True), strict=True):
             names[score] = ours[our]
         return names
+
+
+def _target_columns(ours: tuple[str, ...], targets: tuple[str, ...]) -> list[int]:
+    """Each target's column among ours: the one of its name, or else the next that no target names."""
+    if len(set(targets)) < len(targets) or len(set(ours)) < len(ours):
+        return list(range(len(targets)))
+    others = (column for column, name in enumerate(ours) if name not in targets)
+    return [ours.index(name) if name in ours else next(others) for name in targets]

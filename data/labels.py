@@ -16,6 +16,9 @@ from ..core.tasks.regress import value_strata
 MAX_CLASSES = 1000
 _FEW_VALUES = 10  # so few different numbers may always be classes
 _FEWEST_OF_A_CLASS = 3  # a label that fewer samples have looks like a measurement
+_NORMAL_NAMES = ("normal", "good", "ok", "healthy", "nominal", "benign")
+_CLEAR_MAJORITY = 2 / 3
+_LISTED_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -29,17 +32,18 @@ class TaskChoice:
         object.__setattr__(self, "kind", self.kind and self.kind.lower())
         if self.kind not in (None, *TASKS):
             raise BadInput(f"no --task {self.kind!r}; choose one of {', '.join(TASKS)}")
-        if self.normal is not None and self.kind != Anomaly.kind:
-            raise BadInput("--normal belongs to --task anomaly; add that, or leave it out")
 
-    def for_model(self, task: Task) -> "TaskChoice":
-        """A model's task is settled, so the user can at most repeat it."""
-        own = task.outputs[0]
-        if self.kind not in (None, own.kind):
+    def for_model(self, task: Task | None) -> "TaskChoice":
+        """A model's task is settled, so the user can at most repeat it. `task` is None for a model yet to be made."""
+        own = task and task.outputs[0]
+        if own and self.kind not in (None, own.kind):
             raise BadInput(f"the model was made for --task {own.kind}; leave out --task {self.kind}")
-        if isinstance(own, Anomaly):
-            return TaskChoice(own.kind, self.normal if self.normal is not None else own.normal or None)
-        return TaskChoice(own.kind)
+        kind = own.kind if own else self.kind
+        if self.normal is not None and kind != Anomaly.kind:
+            raise BadInput("--normal belongs to --task anomaly; leave it out, or make such a model")
+        if isinstance(own, Anomaly) and self.normal is None:
+            return TaskChoice(kind, own.normal or None)
+        return TaskChoice(kind, self.normal)
 
 
 class Labels(NamedTuple):
@@ -63,12 +67,19 @@ class Posed(NamedTuple):
     """How many samples have each label, in both parts together."""
 
 
-def posed(labels: Labels, choice: TaskChoice) -> Posed:
+def posed(labels: Labels, choice: TaskChoice, has_model: bool) -> Posed:
     kind = choice.kind or _likely_kind(labels.known)
     if kind == Regress.kind:
         return _regression(labels)
+    if kind == Anomaly.kind:
+        return _anomalies(labels, choice.normal, has_model)
     found = _classification(labels)
-    return found if kind == Classify.kind else _anomalies(found, choice.normal)
+    if unseen := [name for name, count in _known_counts(found).items() if not count]:
+        raise BadInput(
+            f"y_test has the label {unseen[0]}, which y_train lacks; use the same labels in both, "
+            "or --task anomaly to learn from normal samples alone"
+        )
+    return found
 
 
 def _likely_kind(labels: NDArray[Any]) -> str:
@@ -111,7 +122,11 @@ def _numbered(count: int) -> tuple[str, ...]:
 
 
 def _classification(labels: Labels) -> Posed:
-    values, known = np.unique(_class_labels(labels.known), return_inverse=True)
+    """The classes are those of both parts together."""
+    parts = [_class_labels(part) for part in (labels.known, labels.test) if part is not None]
+    if len({part.dtype.kind == "U" for part in parts}) > 1:
+        raise BadInput("the labels are text in one part and numbers in the other; use the same labels in both")
+    values, numbers = np.unique(np.concatenate(parts), return_inverse=True)
     if len(values) > MAX_CLASSES:
         raise BadInput(
             f"the data has {len(values):,} different labels, and a classifier takes up to {MAX_CLASSES:,}; "
@@ -119,22 +134,25 @@ def _classification(labels: Labels) -> Posed:
         )
     if labels.class_names and values.max() >= len(labels.class_names):
         raise BadInput(f"label {values.max()} has no class name; only {len(labels.class_names)} are listed")
-    test = None
-    if labels.test is not None:
-        test_labels = _class_labels(labels.test)
-        if unseen := set(test_labels.tolist()) - set(values.tolist()):
-            raise BadInput(f"y_test has the label {min(unseen)!r}, which y_train lacks; use the same labels in both")
-        test = np.searchsorted(values, test_labels)
+    known = numbers[: len(labels.known)]
+    test = None if labels.test is None else numbers[len(known) :]
     names = tuple(labels.class_names[value] if labels.class_names else str(value) for value in values.tolist())
-    counts = np.bincount(known if test is None else np.concatenate([known, test])).tolist()
+    counts = np.bincount(numbers).tolist()
     task = Classify(names, name="".join(labels.column_names[:1]))
     return Posed(task, known, test, known, dict(zip(names, counts, strict=True)))
 
 
-def _anomalies(found: Posed, normal: str | None) -> Posed:
+def _known_counts(found: Posed) -> dict[str, int]:
+    """How many samples each class has outside the test part."""
     assert isinstance(found.task, Classify)
-    classes = found.task.classes
-    number = int(np.bincount(found.known).argmax()) if normal is None else _normal_class(classes, normal)
+    return dict(zip(found.task.classes, np.bincount(found.known, minlength=found.task.width).tolist(), strict=True))
+
+
+def _anomalies(labels: Labels, normal: str | None, has_model: bool) -> Posed:
+    found = _classification(labels)
+    counts = _known_counts(found)
+    classes = tuple(counts)
+    number = _normal_class(classes, _likely_normal(counts, has_model) if normal is None else normal)
 
     def targets(numbers: Targets) -> Targets:
         return np.where(numbers == number, NORMAL, ANOMALOUS)
@@ -143,12 +161,30 @@ def _anomalies(found: Posed, normal: str | None) -> Posed:
     return found._replace(task=Anomaly(classes[number], name=found.task.name), known=targets(found.known), test=test)
 
 
+def _likely_normal(counts: dict[str, int], has_model: bool) -> str:
+    """A wrong guess would turn every figure round, so in doubt the user is asked."""
+    named = [name for name in counts if name.casefold() in _NORMAL_NAMES]
+    if len(named) == 1:
+        return named[0]
+    commonest = max(counts, key=counts.__getitem__)
+    is_clear = counts[commonest] >= _CLEAR_MAJORITY * sum(counts.values())
+    # Data for testing a model may well hold anomalies alone, or mostly. By custom, anomalies never have the label 0.
+    if is_clear and (commonest == "0" or not (has_model or counts.get("0"))):
+        return commonest
+    raise BadInput(f"cannot tell which samples are the normal ones; {_ask_for_normal(tuple(counts))}")
+
+
+def _ask_for_normal(classes: Sequence[str]) -> str:
+    listed = ", ".join(classes[:_LISTED_CLASSES])
+    return f"give --normal one of {listed}. If none is normal, give the samples without labels"
+
+
 def _normal_class(classes: Sequence[str], normal: str) -> int:
     if normal in classes:
         return classes.index(normal)
     alike = [number for number, name in enumerate(classes) if name.casefold() == normal.casefold()]
     if len(alike) != 1:
-        raise BadInput(f"the data has no class {normal!r}; give --normal one of {', '.join(classes[:20])}")
+        raise BadInput(f"the data has no class {normal!r}; {_ask_for_normal(classes)}")
     return alike[0]
 
 

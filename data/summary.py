@@ -18,6 +18,8 @@ class DataRead:
     """Where the labels came from. It is None if the data has none."""
     classes: dict[str, int]
     """How many samples each class has. It is empty for values to predict."""
+    normal: str | None = None
+    """The class that an anomaly detector takes for normal."""
     shape: tuple[int, int, int]
     """A sample's rows, columns and channels."""
     size: int
@@ -49,6 +51,8 @@ class DataRead:
         if self.classes:
             counts = [f"{name} ({count:,})" for name, count in self.classes.items()]
             label += f", with the classes {_listed(counts, ', ')}"
+        if self.normal:
+            label += f", of which {self.normal} is normal"
         lines.append(label)
         if self.kept_together:
             lines.append(f"Kept on one side of the split: {', '.join(self.kept_together)}")

@@ -13,6 +13,7 @@ from ..core.layers import Shape
 from ..core.mac import Mac, parse_macs
 from ..core.model import Model, load_model
 from ..core.network import FloatNetwork
+from ..core.tasks.anomaly import ANOMALOUS, NORMAL, Anomaly
 from ..core.vectors import STORED_VECTORS, stored_vectors, synthetic_codes
 from .arguments import parse_numbers
 from .reading import class_names, read_data, with_class_names
@@ -28,6 +29,7 @@ CHECKED_IMAGES = 200
 """How many test samples a slow check runs on, unless the user says."""
 MOST_SYNTHETIC_IMAGES = 100_000
 _SYNTHETIC_IMAGES = 32
+_MOST_FLAGGED = 0.1  # of samples that are said to be normal; false alarms alone seldom reach this
 
 
 @dataclass(frozen=True)
@@ -98,21 +100,48 @@ class Inputs:
     @cached_property
     def dataset(self) -> "Dataset":
         """The data, split as it was when the model was trained, and with the model's task."""
+        if self.is_imported:
+            return self._imported.dataset
+        return self._fitted_data(only_tests=False)
+
+    @cached_property
+    def test_data(self) -> "Dataset":
+        """Like `dataset`, for a command that uses the test split alone."""
+        return self._imported.dataset if self.is_imported else self._fitted_data(only_tests=True)
+
+    def _fitted_data(self, only_tests: bool) -> "Dataset":
         from ..data import Wanted
         from ..train import float_scores
 
-        if self.is_imported:
-            return self._imported.dataset
         model = self._own
         shape = model.network.graph.input_shape
         encoding = model.network.encoding
-        dataset = read_data(self._required_data(), self.reading, Wanted.by(model), model.origin.split_seed)
+        wanted = replace(Wanted.by(model), only_tests=only_tests)
+        dataset = read_data(self._required_data(), self.reading, wanted, model.origin.split_seed)
         if dataset.shape != shape or not dataset.encoding.scales_like(encoding):
             raise BadInput(f"{dataset.name} was loaded with another shape or scaling than the model's; pass its path")
         if dataset is self.data and dataset.task == model.task:
             return dataset  # an earlier step of `run` has fitted it
         dataset = dataset.for_model(model.task, partial(float_scores, model.float_network))
         return replace(dataset, seen_in_training=model.origin.is_imported)
+
+    def require_normal_data(self) -> None:
+        """A detector that is made again takes its threshold from this data, which without labels counts as normal."""
+        if self.is_imported or not isinstance(self._own.task, Anomaly) or self.reading.any_units:
+            return
+        model = self._own
+        dataset = self.dataset
+        if dataset.labelled or dataset.sha256 == model.origin.data_sha256:
+            return
+        inputs, targets = dataset.validation
+        held_out = model.network.encoding.rounded(inputs[targets == NORMAL])
+        flagged = model.task.answers(model.scores(held_out)) == ANOMALOUS
+        if flagged.sum() > max(1, _MOST_FLAGGED * len(flagged)):
+            raise BadInput(
+                f"{dataset.name} has no labels, so its samples count as normal and set the new threshold, but the "
+                f"model flags {flagged.mean():.0%} of them. Give labels, or normal samples alone; "
+                "if these are all normal, add --any-units"
+            )
 
     def quantised(self, floats: FloatNetwork, how: "Quantisation | None" = None, seed: int = 0) -> Model:
         from ..quant import quantised_model
@@ -157,7 +186,7 @@ class Inputs:
             if count > MOST_SYNTHETIC_IMAGES:
                 raise BadInput(f"without --data, --images can be at most {MOST_SYNTHETIC_IMAGES:,}")
             return CheckInputs(synthetic_codes(network, max(count, STORED_VECTORS)), count)
-        real = network.encoding.rounded(self.dataset.test.inputs[: count or default])
+        real = network.encoding.rounded(self.test_data.test.inputs[: count or default])
         return CheckInputs(np.concatenate([real, stored_vectors(network)]), len(real))
 
     def _required_data(self) -> AnyData:

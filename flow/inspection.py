@@ -33,13 +33,13 @@ def evaluate(options: EvalOptions) -> EvalResult:
     """Runs the golden model on the test split. `outputs` saves its integer scores, in order, as an .npy file."""
     given = Inputs(options.model, options.data, options, options.mac)
     model = given.model
-    codes = model.network.encoding.rounded(given.dataset.test.inputs)
+    codes = model.network.encoding.rounded(given.test_data.test.inputs)
     options.progress("Evaluating")
     integers = golden.run(model.network, codes)
     if options.outputs:
         with staged_file(Path(options.outputs), "scores") as draft, draft.open("wb") as file:
             np.save(file, integers)
-    return evaluation(model, given.dataset, integers * model.score_step)
+    return evaluation(model, given.test_data, integers * model.score_step)
 
 
 def scores_on_test(model: Model, dataset: "Dataset", progress: Progress) -> Scores:

@@ -71,6 +71,8 @@ def _fitted(
     """Only the real integers say whether a model fits, so they are made before any time goes into fine-tuning."""
     from ..search.pruning import Goal
 
+    if options.bits or how.fine_tunes:
+        given.require_normal_data()
     if given.is_imported or options.bits:
         untuned = replace(how, deadline=math.inf, max_loss=math.inf) if how.fine_tunes else how
         model = given.quantised(given.floats, untuned, options.seed)

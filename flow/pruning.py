@@ -49,6 +49,7 @@ def prune_and_test(
     from ..search.pruning import pruned_model
     from ..train import float_scores
 
+    given.require_normal_data()
     floats = given.floats
     dataset = given.dataset
     started = time.monotonic()

@@ -37,6 +37,7 @@ def quant(options: QuantOptions) -> QuantResult:
     given = Inputs(options.model, options.data, options)
     path = model_path(options.out, given.output(None, _file_ending(options, widths)))
     widths.require_layers(given.floats.graph)
+    given.require_normal_data()
     macs = parse_macs(options.mac or "exact", given.floats.graph)
     if math.isfinite(deadline):
         deadline -= seconds_for_report(given.floats, given.dataset, widths)

@@ -104,6 +104,8 @@ def finished_search(options: SearchOptions) -> FinishedSearch:
     budget = Budget.from_options(seconds, options.evaluations, is_published=bool(published))
     given = None if options.model is None else Inputs(options.model, options.data, options)
     dataset = given.dataset if given else read_without_model(options.data, options)
+    if given:
+        given.require_normal_data()
     folder = Path(options.out or Path("runs", given.name if given else dataset.name))
     steps = Steps(folder)
     step = Step(

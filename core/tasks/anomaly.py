@@ -27,7 +27,8 @@ A training sample's target is instead the score to learn, which is about 0 for a
 """
 SCORE, FLAG = range(2)
 FALSE_ALARM_RATE = 0.01
-"""The threshold lets at most this share of the held-out normal samples raise the flag."""
+"""The threshold aims to let this share of new normal samples raise the flag."""
+_FEWEST_DEGREES = 4  # of freedom; with fewer, Student's t has such tails that no anomaly would be flagged
 _USUAL_ERROR = 0.5  # of a score; errors count as Gaussian, which puts divergences on a classifier's scale
 _STRANGE = 3  # a score that few normal samples reach
 _LEAST_LOSS = 0.002  # AUCs that are closer to 1 than this differ only by chance
@@ -120,10 +121,23 @@ class Anomaly(Task):
         self, floats: FloatNetwork, network: Network, step: float, scores: Integers, targets: Targets
     ) -> Finished:
         """Chooses the threshold on the held-out normal samples, and builds it into both networks."""
-        normal = np.sort(scores[targets == NORMAL, SCORE])
-        highest_normal = int(normal[min(len(normal), math.ceil((len(normal) + 1) * (1 - FALSE_ALARM_RATE))) - 1])
+        highest_normal = normal_limit(scores[targets == NORMAL, SCORE])
         task = replace(self, threshold=highest_normal * step)
         return Finished(task, _with_margin(floats, task.threshold), with_flag(network, highest_normal))
+
+
+def normal_limit(scores: Integers) -> int:
+    """A score that a new normal sample exceeds with a chance of about `FALSE_ALARM_RATE`, going by these."""
+    count = len(scores)
+    rank = math.ceil((count + 1) * (1 - FALSE_ALARM_RATE))
+    if rank <= count:
+        return int(np.sort(scores)[rank - 1])
+    from scipy.stats import t as student
+
+    # A new sample exceeds the highest of n with a chance of 1 / (n + 1), so a Gaussian's prediction bound helps out.
+    spread = float(scores.std(ddof=1)) if count > 1 else 0
+    reach = float(student.ppf(1 - FALSE_ALARM_RATE, max(count - 1, _FEWEST_DEGREES))) * math.sqrt(1 + 1 / count)
+    return max(int(scores.max()), math.ceil(scores.mean() + reach * spread))
 
 
 def with_flag(network: Network, threshold: int) -> Network:

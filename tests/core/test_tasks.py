@@ -6,7 +6,7 @@ import torch
 from evo_export.core import golden
 from evo_export.core.model import model_from_bytes
 from evo_export.core.tasks import METRICS, Anomaly, Classify, Regress, Several
-from evo_export.core.tasks.anomaly import with_flag
+from evo_export.core.tasks.anomaly import FALSE_ALARM_RATE, normal_limit, with_flag
 from evo_export.core.vectors import synthetic_codes
 from hypothesis import given
 from hypothesis import strategies as st
@@ -63,6 +63,14 @@ def test_the_flag_is_exactly_whether_the_score_is_above_the_threshold(seed, plac
     threshold = int(np.quantile(before, place, method="nearest")) + offset
     score, flag = golden.run(with_flag(network, threshold), codes).T
     assert (score == before).all() and (flag == (score > threshold)).all()
+
+
+@pytest.mark.parametrize("count", [5, 20, 98, 99, 500])
+def test_the_threshold_keeps_false_alarms_near_their_aim_however_few_samples_are_held_out(count):
+    scores = np.random.default_rng(0).normal(300, 1000, (300, count + 200)).astype(np.int64)
+    rate = np.mean([(row[count:] > normal_limit(row[:count])).mean() for row in scores])
+    assert 0.4 * FALSE_ALARM_RATE < rate < 1.4 * FALSE_ALARM_RATE
+    assert normal_limit(np.array([7])) == 7
 
 
 def test_several_outputs_are_each_decoded_and_each_held_to_the_teacher():
