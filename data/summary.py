@@ -40,7 +40,10 @@ class DataRead:
             "kept_together": list(self.kept_together),
             "left_out": list(map(asdict, self.left_out)),
         }
-        return asdict(self) | lists
+        plain = asdict(self) | lists
+        if self.normal is None:
+            del plain["normal"]
+        return plain
 
     def lines(self) -> list[str]:
         sides = "x".join(map(str, self.shape))

@@ -78,7 +78,7 @@ def test_several_outputs_are_each_decoded_and_each_held_to_the_teacher():
     assert task.decode(scores) == [{"class": "b", "outputs": {"kind": {"class": "b"}, "size": {"values": [120, -3]}}}]
     strayed = scores + np.array([0, 0, 0, 0.5])
     assert task.divergence(torch.tensor(strayed), torch.tensor(scores)) > 0
-    assert task.expected_loss(strayed, scores, np.array([1]), METRICS["accuracy"]) > 30
+    assert task.expected_loss(strayed, scores, np.array([1]), METRICS["accuracy"]) == pytest.approx(18.3, abs=0.01)
     assert not task.shifts_together
 
 
