@@ -237,7 +237,9 @@ def _new_encoding(whole: Samples, test: Samples | None, known: Integers, problem
     elif is_detector:
         encoding = fitted_encoding(values, headroom=_ROOM_FOR_ANOMALIES)
     else:
-        encoding = fitted_encoding(values, is_imported=is_imported)
+        encoding = fitted_encoding(
+            values, is_imported=is_imported, targets=None if is_imported else whole.targets[known]
+        )
     return replace(encoding, usual=usual_values(values, problem.strata[known]))
 
 

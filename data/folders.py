@@ -26,12 +26,14 @@ _ROLES = {
     for role, word in {
         TRAIN: "train(ing)?",
         VALIDATION: "val(id|idate|idation)?|dev",
-        TEST: "test(ing)?|eval(uation)?",
+        TEST: "test(ing)?|eval(uation)?|hold[_ -]?out",
     }.items()
 }
 _FIRST_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 """The data of a model of format 1 or 2 had no other images."""
 _UNREADABLE_SUFFIXES = (".heic", ".heif", ".jxl", ".svg", ".eps", ".dcm", ".dng", ".cr2", ".nef", ".arw", ".exr")
+_UNLABELLED = re.compile("unlabell?ed|unsorted|unclassified", re.IGNORECASE)
+_ANNOTATIONS = frozenset(("masks", "labels", "annotations"))
 _FEWEST_GROUPS = 5  # in each class; with fewer, its inner folders are more likely kinds than recordings
 
 
@@ -52,7 +54,9 @@ def read_folders(root: Path, label_level: int | None, wanted: Wanted | None, pro
     if not files:
         return None
     parts = tree.parts(files)
-    if is_first_split and len(parts) == len(_ROLES):
+    if not is_first_split:
+        parts = tree.labelled(parts)
+    elif len(parts) == len(_ROLES):
         tree.leave_out(parts.pop(VALIDATION), "the model was made without its validation folder")
     # Beside one other folder, a validation folder does that one's missing job.
     if VALIDATION in parts and len(parts) < len(_ROLES):
@@ -114,6 +118,27 @@ class _Tree:
                     raise BadInput(f"the training images of {self.root} are in no class folders; sort them into some")
                 self.leave_out(parts.pop(role), "in no class folder")
         return parts if len(parts) > 1 else {TRAIN: next(iter(parts.values()))}
+
+    def labelled(self, parts: dict[str, list[_File]]) -> dict[str, list[_File]]:
+        """Leaves out the folders that stand among the classes but are none."""
+        names = {role: {name for file in files for name in file.folders[:1]} for role, files in parts.items()}
+        known = names.get(TRAIN, set())
+        folded = {name.casefold() for name in known - set(self.classes)}
+        if "images" in folded and (annotations := folded & _ANNOTATIONS):
+            raise BadInput(
+                f"{self.root} has the folders images and {min(annotations)}, which are no classes; "
+                "sort the images into a folder for each class"
+            )
+        if len(known) < 2:
+            return parts
+        strangers = {name for name in known if _UNLABELLED.fullmatch(name)}
+        # torchvision needs a folder around test images that have no labels.
+        if len(names.get(TEST, ())) == 1:
+            strangers |= names[TEST] - known
+        strangers -= set(self.classes)
+        self.leave_out([file for files in parts.values() for file in files if file.folders[0] in strangers], "no label")
+        kept = {role: [file for file in files if file.folders[0] not in strangers] for role, files in parts.items()}
+        return {role: files for role, files in kept.items() if files} if kept[TRAIN] else parts
 
     def leave_out(self, files: list[_File], why: str) -> None:
         if files:

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from ..core.encoding import FULL_SCALE, Encoding, Numbers, Pixels, Scaled, are_pixels
 from ..core.errors import BadInput
+from ..core.tasks import Targets
+from .long_tails import Range, telling_range
 
 _RANGE_VALUES = 1 << 22
 _GRID_STEPS = 32  # a range's ends are rounded to a power of two that is at most this share of it
@@ -46,16 +48,25 @@ def _lies_between_bytes(values: NDArray[Any]) -> bool:
     return bool(abs(levels - np.rint(levels)).max() > 0.01)
 
 
-def fitted_encoding(array: NDArray[Any], *, is_imported: bool = False, headroom: float = 0) -> Numbers:
-    """Each channel's range, less far outliers, and widened on both sides by the share `headroom`."""
-    values = array[:: max(1, array.size // _RANGE_VALUES)].reshape(-1, array.shape[3]).astype(np.float64)
+def fitted_encoding(
+    array: NDArray[Any], *, is_imported: bool = False, headroom: float = 0, targets: Targets | None = None
+) -> Numbers:
+    """Each channel's range, less far outliers, and widened on both sides by the share `headroom`.
+
+    With the samples' `targets`, a table's features also lose the long tails that say little about those.
+    """
+    stride = max(1, array.size // _RANGE_VALUES)
+    is_map = array.shape[1] * array.shape[2] > 1
+    values = array[::stride].reshape(-1, array.shape[3]).astype(np.float64)
     least, lower, median, upper, most = quantiles(values, [0, 0.01, 0.5, 0.99, 1])
     margin = np.where(upper > lower, upper - lower, np.inf)
     low = np.maximum(least, lower - margin)
     high = np.minimum(most, upper + margin)
+    if targets is not None and not is_map:
+        for index, feature in enumerate(values.T):
+            low[index], high[index] = telling_range(feature, targets[::stride], Range(low[index], high[index]))
     room = headroom * (high - low)
     low, high = rounded_outwards(low - room, high + room)
-    is_map = array.shape[1] * array.shape[2] > 1
     if is_map and is_imported:  # its layers pad with 0, which must then have a code
         low = np.minimum(low, 0)
         high = np.maximum(high, 0)

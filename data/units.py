@@ -15,7 +15,9 @@ _JUDGED_VALUES = 1 << 22
 _TAIL = 0.02
 _MARGIN = 0.5  # of the usual range, on each side of it
 _FEWEST_SAMPLES = 3  # fewer may be odd samples, unless one factor explains all of their values
+_SEVERAL_SAMPLES = 8
 _MANY_SAMPLES = 30
+_FAR_SMALLER = 4
 _NEARLY_ALL = 0.9
 _COMMON_FACTORS = np.array([10, 16, 100, 255, 1e3, 1e4, 1e6])
 
@@ -91,6 +93,7 @@ def _off_channels(values: Values, usual: UsualValues) -> NDArray[np.bool_]:
     sized = (~np.isnan(sizes)).sum(axis=0)
     is_tiny = (sized >= fewest) & ((sizes < usual.tiny).sum(axis=0) >= _NEARLY_ALL * sized)
     is_small = (sized >= _MANY_SAMPLES) & ((sizes < usual.small).sum(axis=0) == sized)
+    is_small |= (sized >= _SEVERAL_SAMPLES) & ((_FAR_SMALLER * sizes < usual.small).sum(axis=0) == sized)
     if is_table:  # a table may have been filtered to one small value of a column
         is_small &= np.ptp(quantiles(sizes, [0.25, 0.75]), axis=0) > 0
     return (is_clipped | is_tiny | is_small) & np.greater(usual.high, usual.low)

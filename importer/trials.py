@@ -151,8 +151,10 @@ class Trials:
         least = min(trial.loss for trial in level)
         best = next(trial for trial in level if trial.loss <= _SAME_LOSS * least)
         # Numbers go in as the user gives them, unless the model is clearly better on others.
-        if isinstance(self.dataset.encoding, Numbers) and not _beats(best, trials[0], order):
-            return trials[0]
+        if isinstance(self.dataset.encoding, Numbers):
+            # Some scaling gets a little way even on data in the wrong units, which no model was trained on.
+            is_own_scaling = _beats(best, trials[0], order) and self._knows(best)
+            return best if is_own_scaling else trials[0]
         return best
 
     def _with_best_colours(self, rgb: _ClassTrial, order: ClassOrder) -> _ClassTrial:

@@ -26,12 +26,20 @@ def tree(tmp_path, *patterns):
         (["{}/training", "{}/testing"], 30),
         (["train/{}", "train/{}", "val/{}", "test/{}"], 15),
         (["train/{}", "train/{}", "val/{}", "test"], 15),
+        (["train/{}", "train/{}", "val/{}", "test/unknown"], 15),
+        (["train/{}", "train/{}", "val/{}", "holdout/{}"], 15),
+        (["{}", "Unlabeled"], 6),
     ],
 )
 def test_the_classes_are_found_at_their_level(tmp_path, patterns, test):
     dataset = load_dataset(tree(tmp_path, *patterns))
     assert dataset.task.classes == ("car", "ship", "train") and len(dataset.test.targets) == test
     assert (dataset.test.inputs.reshape(test, 3, -1).sum(axis=2).argmax(axis=1) == dataset.test.targets).all()
+
+
+def test_images_and_their_masks_are_no_classes(tmp_path):
+    with pytest.raises(BadInput, match="images and masks"):
+        load_dataset(tree(tmp_path, "images", "masks"))
 
 
 def test_two_levels_that_could_be_the_classes_are_refused_until_one_is_named(tmp_path):

@@ -115,6 +115,28 @@ def test_wild_data_passes_in_its_own_units_and_in_no_others(seed, steps, count, 
             require_units("it", new * [1, 1, factor, 1], encoding)
 
 
+def test_ten_angles_in_radians_are_not_degrees():
+    degrees = np.random.default_rng(0).uniform(-180, 180, (400, 1, 1, 1))
+    encoding = Numbers((0.0,), (1.0,), usual=usual_values(degrees, np.zeros(400, int)))
+    with pytest.raises(BadInput, match="other units"):
+        require_units("it", np.radians(np.linspace(120, 180, 10)).reshape(-1, 1, 1, 1), encoding)
+
+
+@pytest.mark.parametrize("is_regressor", [False, True])
+def test_a_long_tail_or_a_marker_leaves_the_bulk_its_codes_unless_the_labels_need_it(tmp_path, is_regressor):
+    rng = np.random.default_rng(0)
+    cause = rng.normal(size=2000)
+    tail = np.exp(3 * cause)
+    marked = np.where(rng.uniform(size=2000) < 0.3, -9999, cause)
+
+    def step(feature, target):
+        np.savez(tmp_path / "d.npz", X=feature[:, None], y=target if is_regressor else target > np.median(target))
+        return load_dataset(tmp_path / "d.npz").encoding.step[0]
+
+    assert step(marked, cause) < 0.4 and step(tail, cause) < 0.6
+    assert step(tail, tail if is_regressor else 1.0 * (tail > 800)) > 3
+
+
 def test_a_detectors_anomalies_are_not_other_units(tmp_path):
     np.savez(tmp_path / "d.npz", X=IRIS, y=SPECIES * 0)
     dataset = load_dataset(tmp_path / "d.npz", task=TaskChoice("anomaly"))

@@ -193,6 +193,17 @@ def classifier(tmp_path, metadata=None):
     return net.save(tmp_path / "m.onnx", metadata=metadata), data
 
 
+def test_a_scaling_that_only_half_helps_is_not_taken_for_the_models_own(tmp_path):
+    net = Net("N", FEATURES)
+    net.dense(net.x, 5 * np.eye(4, FEATURES))
+    labels = INPUTS[:, :4].argmax(axis=1)
+    labels[::2] = np.arange(len(labels[::2])) % 4
+    labels[1::10] = 0
+    data = save_data(tmp_path / "d.npz", INPUTS + np.eye(FEATURES)[0] * 100, labels)
+    with pytest.raises(BadInput, match=r"\(x - 0\) / 1, and guessing"):
+        flow.evaluate(net.save(tmp_path / "m.onnx"), data)
+
+
 def test_another_order_of_classes_is_refused_with_the_option_that_confirms_it(tmp_path):
     path, data = classifier(tmp_path)
     with pytest.raises(BadInput, match=r"--classes zebra,ant,moose,bee$"):
