@@ -19,6 +19,7 @@ _FEWEST_OF_A_CLASS = 3  # a label that fewer samples have looks like a measureme
 _NORMAL_NAMES = ("normal", "good", "ok", "healthy", "nominal", "benign")
 _CLEAR_MAJORITY = 2 / 3
 _LISTED_CLASSES = 20
+_LARGEST_VALUE = 1e100  # its square, summed over any dataset, is still finite
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,10 @@ def _regression(labels: Labels) -> Posed:
     def values(array: NDArray[Any]) -> Targets:
         if array.dtype.kind not in "biuf" or array.ndim > 2 or not np.isfinite(array).all():
             raise BadInput("a regressor needs one finite number or one row of them for each sample; check the labels")
-        return array.reshape(len(array), -1).astype(np.float64)
+        rows = array.reshape(len(array), -1).astype(np.float64)
+        if (largest := abs(rows).max(initial=0)) > _LARGEST_VALUE:
+            raise BadInput(f"a target is as large as {largest:.2g}; remove such samples, or use larger units")
+        return rows
 
     known = values(labels.known)
     test = None if labels.test is None else values(labels.test)

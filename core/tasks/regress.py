@@ -40,7 +40,9 @@ class Regress(Task):
     @classmethod
     def fitted(cls, names: Sequence[str], values: Targets, name: str = "") -> "Regress":
         """Standardises these values. The numbers are rounded, so that they give away no sample's value."""
-        scale = [float(f"{spread:.2g}") or 1.0 for spread in values.std(axis=0)]
+        # Round-off would give a constant target a tiny spread, and the net would then have to learn that noise.
+        spreads = (values - values[0]).std(axis=0)
+        scale = [float(f"{spread:.2g}") or 1.0 for spread in spreads]
         digits = [1 - math.floor(math.log10(spread)) for spread in scale]
         offset = map(round, values.mean(axis=0).tolist(), digits)
         return cls(tuple(names), tuple(offset), tuple(scale), name=name)

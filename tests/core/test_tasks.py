@@ -73,6 +73,10 @@ def test_the_threshold_keeps_false_alarms_near_their_aim_however_few_samples_are
     assert normal_limit(np.array([7])) == 7
 
 
+def test_a_constant_target_gets_no_scale_from_round_off():
+    assert Regress.fitted(["hz"], np.full((272, 1), 1e9 + 0.1)).scale == (1,)
+
+
 def test_several_outputs_are_each_decoded_and_each_held_to_the_teacher():
     task, scores = Several((CLASSIFY, REGRESS)), np.array([[0.0, 1, 1, 0]])
     assert task.decode(scores) == [{"class": "b", "outputs": {"kind": {"class": "b"}, "size": {"values": [120, -3]}}}]

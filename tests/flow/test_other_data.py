@@ -77,3 +77,8 @@ def test_targets_are_matched_by_name(tmp_path):
     model = flow.train(data, tmp_path / "model.pt", label_column="near,far", epochs=20)["model"]
     errors = flow.evaluate(model, data, label_column="far,near")["rmse_by_target"]
     assert errors["near"] < 0.3 and errors["far"] < 0.6
+
+
+def test_a_target_too_large_to_square_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="as large as"):
+        load_dataset(arrays(tmp_path, X=NORMAL, y=1e200 * NORMAL[:, 0]), task=TaskChoice("regress"))
