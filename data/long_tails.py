@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from ..core.tasks import Targets
 
-_LONG_TAIL = 16  # a range of so many interquartile ranges
-_REACHES = (4, 16, 64)  # beyond the quartiles, in interquartile ranges
+_LONG_TAIL = 64  # in a range of so many interquartile ranges, half of the values share four codes
+_REACHES = (4, 16)  # beyond the quartiles, in interquartile ranges
 _JUDGED_SAMPLES = 20_000
 _BINS = 32
 

@@ -17,13 +17,15 @@ _GAP = 5  # the nearest other sample is this many times as far away as the farth
 _COPIED_SHARE = 1 / 3  # chance gives a quarter of the samples such a gap even if all lie on one curve
 
 
-def near_originals(rows: NDArray[Any]) -> Integers | None:
+def near_originals(rows: NDArray[Any], is_table: bool) -> Integers | None:
     """For each of these different rows, the first that is nearly the same. It is None unless many have near-copies."""
     if not _FEWEST_VALUES < len(rows) <= _MOST_SAMPLES:
         return None
     columns = np.unique(np.linspace(0, rows.shape[1] - 1, _JUDGED_COLUMNS).astype(int))
     points = np.nan_to_num(rows[:, columns].astype(np.float64))
-    points = points[:, [len(np.unique(column)) > _FEWEST_VALUES for column in points.T]]
+    is_measured = np.array([len(np.unique(column)) > _FEWEST_VALUES for column in points.T])
+    settings = points[:, ~is_measured & is_table]
+    points = points[:, is_measured]
     if points.shape[1] < _FEWEST_COLUMNS:
         return None
     points = (points - points.mean(axis=0)) / points.std(axis=0)
@@ -31,7 +33,13 @@ def near_originals(rows: NDArray[Any]) -> Integers | None:
     if _clumps(points, judged)[1].mean() < _COPIED_SHARE:
         return None
     batches = np.array_split(np.arange(len(rows)), len(rows) // _JUDGED_SAMPLES + 1)
-    return np.concatenate([_clumps(points, batch)[0] for batch in batches])
+    firsts = np.concatenate([_clumps(points, batch)[0] for batch in batches])
+    while (firsts != firsts[firsts]).any():
+        firsts = firsts[firsts]
+    # One specimen under other settings, such as another age or dose, is another sample.
+    keys = np.column_stack([firsts, settings])
+    _, originals, clumps, sizes = np.unique(keys, axis=0, return_index=True, return_inverse=True, return_counts=True)
+    return originals[clumps.ravel()] if sizes[sizes > 1].sum() >= _COPIED_SHARE * len(rows) else None
 
 
 def _clumps(points: NDArray[np.float64], asked: Integers) -> tuple[Integers, NDArray[np.bool_]]:

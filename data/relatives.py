@@ -34,7 +34,7 @@ def find_blocks(source: Source, inputs: NDArray[Any], strata: Integers, values: 
         relations[f"neighbouring samples of a recording, in {found.max() + 1:,} stretches"] = found
     without_copies = Blocks(next(iter(relations.values()), None), tuple(relations))
 
-    originals = _with_near_copies(rows, first_copies(rows), strata)
+    originals = _with_near_copies(rows, first_copies(rows), strata, is_table=inputs.shape[1:3] == (1, 1))
     count = int((originals != np.arange(len(rows))).sum())
     if not count or _has_few_combinations(rows, source.columns):
         return without_copies
@@ -55,13 +55,11 @@ def _stretches_in_any_order(rows: NDArray[Any], strata: Integers, values: NDArra
     return None if found is None else found[order.argsort()]
 
 
-def _with_near_copies(rows: NDArray[Any], originals: Integers, strata: Integers) -> Integers:
+def _with_near_copies(rows: NDArray[Any], originals: Integers, strata: Integers, is_table: bool) -> Integers:
     different, of_row = np.unique(originals, return_inverse=True)
-    near = near_originals(rows if len(different) == len(rows) else rows[different])
+    near = near_originals(rows if len(different) == len(rows) else rows[different], is_table)
     if near is None:
         return originals
-    while (near != near[near]).any():
-        near = near[near]
     merged = different[near][of_row]
     has_enough = [len(np.unique(merged[strata == stratum])) >= _FEWEST_ORIGINALS for stratum in range(strata.max() + 1)]
     return np.where(np.array(has_enough)[strata], merged, originals)

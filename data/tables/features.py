@@ -20,7 +20,12 @@ _TIME_UNITS = (1, 1e3, 1e6, 1e9)
 _THIN_END = 2  # a tenth of the rows that spans so many times what the median tenth does
 _UNEVEN_STEPS = 2.5  # nine in ten of a clock's steps are below this many medians; a sorted measurement's are not
 _CHANCE_REPEATS = 10  # where so many pairs of whole numbers would be equal by chance, none is no chance
-_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d|\d\d?[- ][a-z]{3}[- ]\d\d", re.I)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d|\d\d?[- ][a-z]{3}[- ]\d\d"
+    rf"|(\d\d? )?{_MONTH} (\d\d?,? )?\d{{4}}",
+    re.IGNORECASE,
+)
 
 
 class Unfit(StrEnum):
@@ -61,6 +66,8 @@ def _unfit_numbers(column: Column) -> Unfit | None:
     is_unique = column.distinct == len(values)
     if names.is_clock_name(column.name) and (_is_in_order(column) or (is_unique and _has_even_steps(np.sort(values)))):
         return Unfit.TIME
+    if names.is_measurement_name(column.name):
+        return None
     if values.min() >= _LONG_NUMBER and column.distinct > 2:
         if any(((values > _UNIX_TIMES[0] * unit) & (values < _UNIX_TIMES[1] * unit)).all() for unit in _TIME_UNITS):
             return Unfit.TIME
@@ -77,15 +84,19 @@ def _unfit_numbers(column: Column) -> Unfit | None:
 
 
 def could_be_clock(column: Column) -> bool:
-    """Whether it rises or falls with the rows at a steady pace. A sorted measurement mostly thins out at its ends."""
-    if not column.is_numeric or len(column.filled) < _FEWEST_ROWS or not _is_in_order(column):
+    """Whether it moves on with the rows at a steady pace. A sorted measurement mostly thins out at its ends."""
+    if not column.is_numeric:
+        return bool((np.diff(column.spellings.of_row) >= 0).all()) and column.distinct >= _FEWEST_ROWS
+    if names.is_measurement_name(column.name) or len(column.filled) < _FEWEST_ROWS or not _is_in_order(column):
         return False
+    if abs(np.diff(column.filled)).sum() > 2 * np.ptp(column.filled):
+        return False  # it starts again and again, as the inner axis of a grid does
     spans = np.diff(np.quantile(column.filled, np.linspace(0, 1, 11)))
     return column.distinct >= _FEWEST_ROWS and max(spans[0], spans[-1]) <= _THIN_END * np.median(spans)
 
 
 def is_steady_clock(column: Column) -> bool:
-    return could_be_clock(column) and _has_even_steps(column.filled)
+    return column.is_numeric and could_be_clock(column) and _has_even_steps(column.filled)
 
 
 def _is_in_order(column: Column) -> bool:

@@ -12,18 +12,23 @@ _ATTRIBUTES = frozenset((
     "sex", "gender", "age", "year", "month", "day", "weekday", "hour", "country", "region", "city", "split", "fold",
     "set", "site", "device", "sensor", "channel", "batch", "run",
 ))  # fmt: skip
-_IDENTIFIER_ENDINGS = frozenset(("id", "uuid", "guid", "surname", "filename", "email", "url"))
+_IDENTIFIER_ENDINGS = frozenset(("id", "uuid", "guid", "surname", "filename", "file", "email", "url"))
 _NAME_PARTS = frozenset(("first", "last", "full", "given", "family", "middle"))
 _IDENTIFIERS = frozenset((
     "serial", "phone", "telephone", "mobile", "ssn", "address", "zip", "zipcode", "postcode", "postal", "firstname",
-    "lastname", "username", "file", "path", "subject", "patient", "participant", "person", "user", "customer", "client",
+    "lastname", "username", "path", "subject", "patient", "participant", "person", "user", "customer", "client",
     "name", "employee", "student", "owner", "account", "speaker", "recording", "session", "trial",
 ))  # fmt: skip
 _NUMBERINGS = frozenset(("no", "nr", "num", "number", "code", "index", "idx"))
 _DATES = frozenset(("timestamp", "datetime", "date"))
 _CLOCKS = frozenset((
     "time", "t", "ts", "epoch", "elapsed", "uptime", "clock", "millis", "micros", "seconds", "sec", "frame", "step",
-    "tick", "batch", "run", "day", "when", "recorded", "logged", "created",
+    "tick", "batch", "run", "day", "when", "recorded", "logged", "created", "trip", "experiment",
+))  # fmt: skip
+_MEASUREMENTS = frozenset((
+    "x", "y", "z", "width", "length", "height", "depth", "distance", "area", "weight", "mass", "age", "price", "income",
+    "temp", "temperature", "pressure", "humidity", "speed", "angle", "voltage", "current", "frequency", "freq", "hz",
+    "dose", "revenue",
 ))  # fmt: skip
 
 
@@ -88,6 +93,11 @@ def is_date_name(name: str) -> bool:
 def is_clock_name(name: str) -> bool:
     """A `time` may be a duration too."""
     return not _CLOCKS.isdisjoint(words_of(name))
+
+
+def is_measurement_name(name: str) -> bool:
+    """Such a column is no counter, even where it is swept in even steps."""
+    return not _MEASUREMENTS.isdisjoint(words_of(name)) and not is_numbering_name(name)
 
 
 def _subject(name: str) -> str:

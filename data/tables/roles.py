@@ -17,6 +17,7 @@ from .spelling import key
 
 _FEWEST_GROUPS = 10  # with fewer, holding out whole groups is the user's decision
 _LISTED_NAMES = 20
+_MOST_CLASSES = 20  # more different numbers are treated as values
 _LABEL_IN_RUNS = 0.25  # neighbours' labels differ at most this share of what those of any two rows do
 
 
@@ -85,7 +86,7 @@ def new_roles(columns: Sequence[Column], chosen: Chosen, task: TaskChoice, width
         for column in [column for column in features if column not in chosen.kept]:
             if any(_repeats(column, label) for label in labels):
                 reasons[column] = "it repeats the label"
-            elif column not in found and could_be_clock(column):
+            elif len(features) > 1 and column not in found and could_be_clock(column):
                 _require_mixed_labels(column, labels)
                 if is_steady_clock(column):
                     found[column] = Unfit.COUNTER
@@ -118,22 +119,22 @@ def _repeats(column: Column, label: Column) -> bool:
 
 def _require_mixed_labels(column: Column, labels: list[Column]) -> None:
     """Where the labels follow the rows too, a clock would give them away, and a swept setting would explain them."""
-    if any(map(_comes_in_runs, labels)):
+    if any(_follows(label, column) for label in labels):
         number = column.position + 1
         raise BadInput(
             f"the rows of {column.sheet.path} are in the order of {column.title}, and so are the labels. If it is a "
-            f"time or a counter, add --ignore-column {number}; if it is a measurement, add --keep-column {number}"
+            f"time or a counter, add --ignore-column {number}; if it names recordings or batches, --group-column "
+            f"{number}; if it is a feature, --keep-column {number}"
         )
 
 
-def _comes_in_runs(label: Column) -> bool:
-    if label.is_numeric and len(label.filled):
-        return bool(
-            np.square(np.diff(label.filled)).sum() < _LABEL_IN_RUNS * 2 * np.var(label.filled) * len(label.filled)
-        )
+def _follows(label: Column, clock: Column) -> bool:
+    """Whether the label changes slowly from row to row, or for classes less often than the clock does."""
+    if label.is_numeric and label.distinct > _MOST_CLASSES:
+        return bool(np.square(np.diff(label.filled)).mean() < _LABEL_IN_RUNS * 2 * label.filled.var())
     classes = label.spellings.of_row
-    by_chance = 1 - np.square(np.bincount(classes) / len(classes)).sum()
-    return bool((classes[1:] != classes[:-1]).mean() < _LABEL_IN_RUNS * by_chance)
+    by_chance = len(classes) * (1 - np.square(np.bincount(classes) / len(classes)).sum())
+    return bool((classes[1:] != classes[:-1]).sum() < min(_LABEL_IN_RUNS * by_chance, clock.distinct))
 
 
 def _groups_rows(column: Column, reason: str) -> bool:

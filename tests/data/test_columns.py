@@ -90,6 +90,8 @@ NO_FEATURES = {
     "remark": [f"seen {number % 50} times" for number in range(COUNT)],
     "label_name": "text",
     "first_name": "text",
+    "source_file": "text",
+    "seen": [f"March {1 + number % 9}, 2026" for number in range(COUNT)],
     "time": RNG.permutation(COUNT) * 0.02,
     "at": 1.7e9 + RNG.uniform(0, 1e5, COUNT),
     "Unnamed: 0": RNG.choice(10**5, COUNT, replace=False),
@@ -103,6 +105,8 @@ FEATURES = {
     "clicks_per_session": RNG.integers(0, 30, COUNT),
     "income": RNG.integers(10**4, 10**7, COUNT),
     "sorted_price": np.sort(RNG.choice(10**6, COUNT, replace=False)),
+    "Temperature (C)": np.arange(COUNT),
+    "freq_hz": RNG.integers(2_400_000_000, 2_500_000_000, COUNT),
     "city_name": "text",
     "sales_to_date": "real",
     "doors": RNG.choice(["2", "3", "4", "more"], COUNT),
@@ -125,13 +129,26 @@ def test_a_table_of_text_alone_is_read_with_its_header_and_without(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "rising", [np.cumsum(RNG.uniform(size=COUNT)), 45000 + np.arange(COUNT) // 4, np.linspace(90, 10, COUNT)]
+    "rising",
+    [
+        [f"lot {row // 8}" for row in range(COUNT)],
+        np.cumsum(RNG.uniform(size=COUNT)),
+        45000 + np.arange(COUNT) // 4,
+        np.linspace(90, 10, COUNT),
+    ],
 )
 def test_a_column_that_rises_with_the_labels_is_asked_about(tmp_path, rising):
     path = table(tmp_path, a="real", v=rising, label=np.repeat(["x", "y", "z"], COUNT // 3))
     with pytest.raises(BadInput, match=r"--ignore-column 2.*--keep-column 2"):
         load_dataset(path)
-    assert load_dataset(path, columns=ColumnChoice(kept=[2])).shape.size == 2
+    assert load_dataset(path, columns=ColumnChoice(kept=[2])).encoding.columns.features == (0, 1)
+
+
+def test_a_sweep_or_a_grid_is_no_clock(tmp_path):
+    swept = np.linspace(0, 6, COUNT)
+    assert load_dataset(table(tmp_path, u=swept, y=np.sin(swept)), task=TaskChoice("regress")).shape.size == 1
+    u, v = np.divmod(np.arange(900), 30)
+    assert load_dataset(table(tmp_path, u=u / 3, v=v / 3, label=u > v)).shape.size == 2
 
 
 def test_a_measurement_that_the_table_is_sorted_by_stays_a_feature(tmp_path):

@@ -120,6 +120,12 @@ def test_shuffled_windows_stay_on_one_side_too(tmp_path):
     assert len(train & test) < 0.1 * len(test)
 
 
+def test_one_specimen_under_several_settings_is_no_copy(tmp_path):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.tile(rng.normal(size=(100, 6)), (3, 1)), np.repeat([3, 7, 28], 100)])
+    assert not load(tmp_path, x, rng.normal(size=300), "regress").read.kept_together
+
+
 def test_tight_classes_are_no_copies(tmp_path):
     y = np.random.default_rng(0).permutation(90) % 3
     read = load(tmp_path, np.random.default_rng(1).normal(np.eye(3, 6)[y] + y[:, None], 0.01), y).read
