@@ -18,6 +18,8 @@ _COMPONENTS = 48  # neighbours are sought in so many principal components, and t
 _NEIGHBOURS = 5
 _SMOOTHING = 1 / 32  # of a side
 _LEAST_SPREAD = FULL_SCALE / 100
+_SHARED_VARIANCE = 0.05  # of the mean one, so that a place which never varies does not decide alone
+_LEAST_VARIANCE = 1e-4
 _VALUES_AT_ONCE = 1 << 21
 
 
@@ -29,7 +31,7 @@ class Strangeness:
         references = normal[: max(_NEIGHBOURS + 1, min(_MOST_REFERENCES, _MOST_REFERENCE_VALUES // normal[0].size))]
         self._spread = np.maximum(references.std(axis=(0, 1, 2), dtype=np.float32), _LEAST_SPREAD)
         is_map = normal.shape[1] * normal.shape[2] > 1
-        views = (np.asarray, _without_level, _outline) if is_map else (np.asarray,)
+        views = (np.asarray, _without_level, _outline, _envelope) if is_map else (np.asarray,)
         self._views = [_Neighbours(view, references / self._spread) for view in views]
 
     def __call__(self, samples: Scaled) -> NDArray[np.float32]:
@@ -45,10 +47,14 @@ class _Neighbours:
         self._view = view
         rows = view(references).reshape(len(references), -1)
         self._mean = rows.mean(axis=0)
-        self._axes = randomized_svd(rows - self._mean, min(_COMPONENTS, *rows.shape), random_state=0)[2].T
-        self._points = (rows - self._mean) @ self._axes
+        # A change counts for more at a place where the normal samples vary little.
+        variance = rows.var(axis=0)
+        self._unit = np.sqrt(variance + _SHARED_VARIANCE * variance.mean() + _LEAST_VARIANCE)
+        rows = (rows - self._mean) / self._unit
+        self._axes = randomized_svd(rows, min(_COMPONENTS, *rows.shape), random_state=0)[2].T
+        self._points = rows @ self._axes
         # Copies of one sample are at a distance of 0, which has no logarithm.
-        self._floor = 1e-3 * float(np.square(rows - self._mean).sum(axis=1).mean()) + 1e-3
+        self._floor = 1e-3 * float(np.square(rows).sum(axis=1).mean()) + 1e-3
         own = self._log_distance(references)
         self._usual, self._spread = own.mean(), max(float(own.std()), 0.1)
 
@@ -56,7 +62,7 @@ class _Neighbours:
         return (self._log_distance(batch) - self._usual) / self._spread
 
     def _log_distance(self, batch: Batch) -> NDArray[np.float32]:
-        rows = self._view(batch).reshape(len(batch), -1) - self._mean
+        rows = (self._view(batch).reshape(len(batch), -1) - self._mean) / self._unit
         squares = np.square(self._points).sum(axis=1) - 2 * (rows @ self._axes) @ self._points.T
         count = min(_NEIGHBOURS + 1, len(self._points))
         nearest = np.sort(np.partition(squares, count - 1, axis=1)[:, :count], axis=1)
@@ -72,6 +78,15 @@ def _without_level(batch: Batch) -> Batch:
 
 def _outline(batch: Batch) -> Batch:
     """Nor do noise and small shifts."""
+    return _smoothed(_without_level(batch))
+
+
+def _envelope(batch: Batch) -> Batch:
+    """Where the energy lies, whatever its sign or phase."""
+    return _smoothed(abs(_without_level(batch)))
+
+
+def _smoothed(batch: Batch) -> Batch:
     from scipy.ndimage import gaussian_filter
 
-    return gaussian_filter(_without_level(batch), (0, _SMOOTHING * batch.shape[1], _SMOOTHING * batch.shape[2], 0))
+    return gaussian_filter(batch, (0, _SMOOTHING * batch.shape[1], _SMOOTHING * batch.shape[2], 0))
