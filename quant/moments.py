@@ -11,7 +11,7 @@ from ..core.layers import Dense, Weighted
 from ..train.operations import padded
 
 _ROWS_WANTED = 30_000
-_VALUES_IN_BATCH = 1 << 22
+_VALUES_IN_BATCH = 1 << 20
 WIDEST_GROUP = 4096
 """Operands that make up for each other's errors; it keeps time and memory linear in a layer's size."""
 

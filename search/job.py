@@ -10,6 +10,7 @@ import torch
 
 from ..core.graph import Graph
 from ..core.network import FloatNetwork
+from ..core.system.tuning import release_freed_memory
 from ..core.tasks import Scores
 from ..core.tasks.classify import has_rare_class
 from ..data.dataset import Dataset
@@ -73,6 +74,7 @@ class TrainingJob:
                 training_scores = float_scores(trained.network, dataset.train.inputs)
                 return replace(in_float, training_scores=training_scores.astype(np.float16))
             case "final":
+                release_freed_memory()
                 try:
                     model = quantised_model(trained.network, dataset, self.seed)
                 except LosesTooMuch as error:

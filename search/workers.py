@@ -21,7 +21,7 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from ..core.errors import BadInput, MissingTool, ToolFailed
 from ..core.system.programs import cores
-from ..core.system.tuning import WORKER_ENVIRONMENT, train_on_one_thread
+from ..core.system.tuning import WORKER_ENVIRONMENT, release_freed_memory, train_on_one_thread
 from ..data.dataset import Dataset
 from .job import TrainingJob, warm_up
 from .journal import Evaluation
@@ -61,6 +61,7 @@ def local_workers(dataset: Dataset) -> Iterator[Workers]:
     with tempfile.TemporaryFile() as file:
         pickle.dump(dataset, file, pickle.HIGHEST_PROTOCOL)
         file.flush()
+        release_freed_memory()
         arguments = os.getpid(), file.fileno(), gpus
         pool = ProcessPoolExecutor(count, initializer=_start, initargs=arguments, env=WORKER_ENVIRONMENT)
         try:
@@ -165,6 +166,7 @@ def _run(key: str, job: TrainingJob) -> Evaluation:
             raise ToolFailed("the search has ended")
 
     train_on_one_thread()
+    release_freed_memory()
     return job.run(_datasets[key], stop_if_abandoned)
 
 
