@@ -202,6 +202,7 @@ class Network:
 
     def scaled(self, values: NDArray[Any]) -> Scaled:
         """The float network's input for the user's values. A table's rows need no axes for a map."""
+        values = np.asarray(values)
         values = values[:, None, None] if values.ndim == 2 else values
         require_shape(self.graph, values)
         return self.encoding.scaled(values)

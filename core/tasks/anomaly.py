@@ -31,6 +31,9 @@ FALSE_ALARM_RATE = 0.01
 _FEWEST_DEGREES = 4  # of freedom; with fewer, Student's t has such tails that no anomaly would be flagged
 _USUAL_ERROR = 0.5  # of a score; errors count as Gaussian, which puts divergences on a classifier's scale
 _STRANGE = 3  # a score that few normal samples reach
+_USUAL_THRESHOLD = 2.5  # standard deviations of the normal samples' scores above their mean
+_DETECTION_WEIGHT = 0.25  # against a point of AUC, which is the mean detection rate over all thresholds and moves less
+_LEAST_SPREAD = 1e-12
 _LEAST_LOSS = 0.002  # AUCs that are closer to 1 than this differ only by chance
 
 
@@ -86,10 +89,12 @@ class Anomaly(Task):
         return 1 - _auc(score[is_normal], score[~is_normal]) + _LEAST_LOSS
 
     def expected_loss(self, scores: Scores, teacher: Scores, targets: Targets, metric: Metric) -> float:
-        """An AUC compares all pairs of samples, so the measured loss is already smooth."""
+        """An AUC hardly notices if the highest scores are clipped, though few anomalies then raise the flag."""
         is_normal = targets == NORMAL
         columns = (each[: len(targets), SCORE] for each in (teacher, scores))
-        return metric.lost(*(_auc(score[is_normal], score[~is_normal]) for score in columns))
+        before, after = ((score[is_normal], score[~is_normal]) for score in columns)
+        detection_lost = metric.lost(_smooth_detection_rate(*before), _smooth_detection_rate(*after))
+        return max(metric.lost(_auc(*before), _auc(*after)), _DETECTION_WEIGHT * detection_lost)
 
     def summary(self, scores: Scores, targets: Targets, labelled: bool) -> OutputSummary:
         if not labelled:
@@ -171,6 +176,12 @@ def _with_margin(floats: FloatNetwork, threshold: float) -> FloatNetwork:
     bias = numbers.bias[SCORE] - np.array([0, threshold])
     margin = replace(numbers, weights=numbers.weights[[SCORE, SCORE]], bias=bias)
     return replace(floats, parameters={**floats.parameters, floats.graph.output: margin})
+
+
+def _smooth_detection_rate(normal: Scores, anomalous: Scores) -> float:
+    """The share of the anomalies past a soft threshold, which no single normal sample moves by much."""
+    deviations = (anomalous - normal.mean()) / max(float(normal.std()), _LEAST_SPREAD)
+    return float(np.tanh(deviations - _USUAL_THRESHOLD).mean() + 1) / 2
 
 
 def _auc(normal: Scores, anomalous: Scores) -> float:

@@ -73,6 +73,15 @@ def test_the_threshold_keeps_false_alarms_near_their_aim_however_few_samples_are
     assert normal_limit(np.array([7])) == 7
 
 
+def test_clipping_a_detectors_highest_scores_counts_as_a_loss_though_it_keeps_the_auc():
+    targets = np.repeat([0, 1], 200)
+    teacher = (np.random.default_rng(0).normal(size=400) + 4 * targets)[:, None].repeat(2, axis=1)
+    clipped = teacher.clip(max=2.6)
+    assert Anomaly().figures(clipped, targets)["auc"] > Anomaly().figures(teacher, targets)["auc"] - 0.005
+    assert Anomaly().expected_loss(clipped, teacher, targets, METRICS["auc"]) > 5
+    assert Anomaly().expected_loss(3 * teacher + 7, teacher, targets, METRICS["auc"]) == pytest.approx(0)
+
+
 def test_a_constant_target_gets_no_scale_from_round_off():
     assert Regress.fitted(["hz"], np.full((272, 1), 1e9 + 0.1)).scale == (1,)
 
