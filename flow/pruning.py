@@ -82,7 +82,7 @@ def _goal(options: PruneOptions, given: Inputs) -> "Goal":
         return Goal(options.max_loss, board=board)
     if options.named("keep", "board") or options.method != "default":
         return Goal(math.inf, options.keep, board)
-    return Goal(PRUNING_LOSS if given.dataset.metric.form == "share" else PRUNING_LOSS_OF_VALUES)
+    return Goal(PRUNING_LOSS if given.dataset.metric.form == "share" else PRUNING_LOSS_OF_VALUES, is_default=True)
 
 
 def _test_figures(dataset: "Dataset", scores: Scores) -> Row:

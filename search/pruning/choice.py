@@ -20,6 +20,7 @@ from ...data.dataset import Dataset
 from ...quant import Method, Quantisation, quantised_model
 from ...quant.calibration import FEWEST_SAMPLES, calibrate, use_of_scores
 from ...quant.losses import Loss, LossMeter
+from ...quant.models import DEFAULT_MAX_LOSS
 from ...rtl.plan import fits, plan
 from ...targets.boards import Board
 from ...train.held_out import Verdict
@@ -44,6 +45,8 @@ class Goal:
     max_loss: float
     keep: str | int | None = None
     board: Board | None = None
+    is_default: bool = False
+    """A limit that the user did not name may come on top of what the whole network loses as integers."""
 
     def units(self, whole: Sizes) -> int | None:
         """The number of units that `keep` asks for."""
@@ -121,7 +124,13 @@ def pruned_model(
     how = replace(how, method=Method(), teacher=floats, max_loss=math.inf if has_limit else None)
     meter = LossMeter(floats, dataset) if has_limit else None
     is_free_choice = not goal.board and goal.keep is None
-    losses = []
+
+    def pruned(model: Model) -> Pruned:
+        groups = groups_named(floats.graph, layers)
+        points = [(sum(each.sizes), each.verdict.measured) for each in front]
+        return Pruned(model, _units(floats.graph, groups), _units(model.network.graph, groups), points)
+
+    missed: list[tuple[Model, Loss]] = []
     for candidate in _candidates(front, goal, how, dataset):
         network = candidate.network()
         if meter and is_free_choice and not meter.of_floats(network).is_safely_within(goal.max_loss):
@@ -131,13 +140,15 @@ def pruned_model(
             continue
         loss = meter and meter.of_network(model.network, model.score_step)
         if not loss or loss.is_within(goal.max_loss):
-            groups = groups_named(floats.graph, layers)
-            points = [(sum(each.sizes), each.verdict.measured) for each in front]
-            return Pruned(model, _units(floats.graph, groups), _units(model.network.graph, groups), points)
-        losses.append(loss)
+            return pruned(model)
+        missed.append((model, loss))
         if goal.board:  # a smaller one would only lose more
             break
-    raise _failure(goal, losses)
+    if goal.is_default:
+        _, whole = missed[-1]
+        if whole.proven <= DEFAULT_MAX_LOSS:
+            return pruned(next(model for model, loss in missed if loss.is_within(whole.worst + goal.max_loss)))
+    raise _failure(goal, [loss for _, loss in missed])
 
 
 def within(front: list[PrunedNetwork], max_loss: float, metric: Metric) -> int:

@@ -143,3 +143,13 @@ def test_a_model_is_pruned_until_it_fits_a_board(digits, tmp_path):
 def test_impossible_requests_are_refused(model, digits, tmp_path, options, message):
     with pytest.raises(BadInput, match=message):
         flow.prune(model, digits, tmp_path / "m.pt", **options)
+
+
+def test_the_default_limit_comes_on_top_of_what_rounding_alone_loses(trained, digits):
+    def units_left(is_default):
+        goal = choice.Goal(0, is_default=is_default)
+        return choice.pruned_model(trained, digits, "distinctiveness", None, goal, Quantisation(), seed=0).after
+
+    with pytest.raises(CheckFailed, match="as integers"):
+        units_left(is_default=False)
+    assert all(units_left(is_default=True).values())
