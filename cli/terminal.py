@@ -121,7 +121,7 @@ def _show_table(console: Console, rows: Sequence[dict[str, Any]]) -> None:
     cells = [[value_text(key, row[key]) if key in row else "" for key in keys] for row in rows]
     if len(rows) > _MOST_FITTED_ROWS:
         widths = [max(map(len, column)) for column in zip(keys, *cells, strict=True)]
-        lines = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in (keys, *cells))
+        lines = ("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in (keys, *cells))
         print(*lines, sep="\n")
         return
     table = Table(box=None, pad_edge=False)

@@ -65,7 +65,7 @@ class Encoding(ABC):
     def decode(self, codes: Codes) -> NDArray[Any]:
         """The value in the user's units that each code stands for."""
 
-    def scales_like(self, other: "Encoding") -> bool:
+    def scales_like(self, other: Encoding) -> bool:
         """Whether both give the float network the same input."""
         return self.kind == other.kind
 
@@ -162,7 +162,7 @@ class Numbers(Encoding):
         inputs = {"inputs": self.columns.describe_inputs()} if self.columns else {}
         return {"rule": rule} | inputs | asdict(self)
 
-    def with_bits(self, bits: int) -> "Numbers":
+    def with_bits(self, bits: int) -> Numbers:
         """The same scaling with finer or coarser codes, so the float network stays as it is."""
         return replace(self, bits=bits, step=tuple(np.ldexp(self.step, self.bits - bits).tolist()))
 

@@ -20,7 +20,7 @@ class Mac:
     """The number of ILM stages, where 0 is the exact multiplier."""
 
     @classmethod
-    def parse(cls, text: str) -> "Mac":
+    def parse(cls, text: str) -> Mac:
         match = re.fullmatch(rf"exact|ilm:([1-{MAX_STAGES}])", text.strip().lower())
         if not match:
             raise BadInput(f"no multiplier {text!r}; choose exact, or ilm:1 to ilm:{MAX_STAGES}")

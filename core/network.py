@@ -28,11 +28,11 @@ class Interval(NamedTuple):
     high: int
 
     @classmethod
-    def of_width(cls, bits: int, signed: bool) -> "Interval":
+    def of_width(cls, bits: int, signed: bool) -> Interval:
         return cls(-(1 << bits - 1), (1 << bits - 1) - 1) if signed else cls(0, (1 << bits) - 1)
 
     @classmethod
-    def of_weights(cls, bits: int) -> "Interval":
+    def of_weights(cls, bits: int) -> Interval:
         """One bit stands for -1 or 1, and never for 0."""
         return cls(-1, 1) if bits == 1 else cls.of_width(bits, signed=True)
 
@@ -194,10 +194,10 @@ class Network:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.graph, dict(self.parameters), dict(self.tables), self.encoding)
 
-    def with_parameters(self, changed: Mapping[str, Parameters]) -> "Network":
+    def with_parameters(self, changed: Mapping[str, Parameters]) -> Network:
         return replace(self, parameters={**self.parameters, **changed})
 
-    def with_macs(self, macs: Mapping[str, Mac]) -> "Network":
+    def with_macs(self, macs: Mapping[str, Mac]) -> Network:
         return self.with_parameters({name: replace(self.parameters[name], mac=mac) for name, mac in macs.items()})
 
     def scaled(self, values: NDArray[Any]) -> Scaled:

@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, fields
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import msgspec
 import numpy as np
@@ -21,7 +21,6 @@ from .network import FloatNetwork, FloatParameters, Network, Parameters
 from .tasks import TASKS, Several, Task
 
 Plain = dict[str, Any]
-_Record = TypeVar("_Record")
 
 _LAYER_KINDS: dict[str, type[Layer]] = {
     "conv": Conv,
@@ -84,11 +83,11 @@ def _tagged(record: Encoding | Task) -> Plain:
     return {"kind": record.kind} | asdict(record)
 
 
-def _of_its_kind(stored: Plain, kinds: Mapping[str, type[_Record]]) -> _Record:
+def _of_its_kind[Record](stored: Plain, kinds: Mapping[str, type[Record]]) -> Record:
     return msgspec.convert(stored, kinds[stored.get("kind", "")])
 
 
-def _stored_numbers(stored: Plain, kind: type[_Record]) -> _Record:
+def _stored_numbers[Record](stored: Plain, kind: type[Record]) -> Record:
     def field(name: str, value: Any) -> Any:
         if name in _ARRAYS:
             return stored_array(value)

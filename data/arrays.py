@@ -37,7 +37,7 @@ class Wanted:
     """Whether only the test split will be used, so that a detector needs nothing made up to learn from."""
 
     @classmethod
-    def by(cls, model: Model) -> "Wanted":
+    def by(cls, model: Model) -> Wanted:
         origin = model.origin
         return cls(
             shape=model.network.graph.input_shape,

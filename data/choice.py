@@ -21,5 +21,5 @@ class DataChoice:
         if self.label_level is not None and self.label_level < 1:
             raise BadInput("--label-level counts the levels of folders from 1")
 
-    def for_model(self, wanted: Wanted | None) -> "DataChoice":
+    def for_model(self, wanted: Wanted | None) -> DataChoice:
         return replace(self, task=self.task.for_model(wanted and wanted.task))

@@ -60,7 +60,7 @@ class Dataset:
         assert isinstance(value, float)
         return value
 
-    def for_model(self, task: Task, float_scores: Callable[[Scaled], Scores]) -> "Dataset":
+    def for_model(self, task: Task, float_scores: Callable[[Scaled], Scores]) -> Dataset:
         """The same data with a model's task. Without labels, the targets are the float network's own answers."""
         own, labelled = task.outputs[0], self.task
         if isinstance(own, Anomaly):
@@ -82,7 +82,7 @@ class Dataset:
             return self._retargeted(task, lambda part: part.targets[:, columns])
         return replace(self, task=task)
 
-    def _retargeted(self, task: Task, targets: Callable[[Samples], Targets]) -> "Dataset":
+    def _retargeted(self, task: Task, targets: Callable[[Samples], Targets]) -> Dataset:
         train, validation, test = (
             Samples(part.inputs, targets(part)) for part in (self.train, self.validation, self.test)
         )

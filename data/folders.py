@@ -42,7 +42,7 @@ class _File(NamedTuple):
     """The folders above it whose roles are still open."""
     path: Path
 
-    def without(self, level: int) -> "_File":
+    def without(self, level: int) -> _File:
         return _File(self.folders[:level] + self.folders[level + 1 :], self.path)
 
 

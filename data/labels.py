@@ -34,7 +34,7 @@ class TaskChoice:
         if self.kind not in (None, *TASKS):
             raise BadInput(f"no --task {self.kind!r}; choose one of {', '.join(TASKS)}")
 
-    def for_model(self, task: Task | None) -> "TaskChoice":
+    def for_model(self, task: Task | None) -> TaskChoice:
         """A model's task is settled, so the user can at most repeat it. `task` is None for a model yet to be made."""
         own = task and task.outputs[0]
         if own and self.kind not in (None, own.kind):

@@ -12,5 +12,5 @@ class Samples(NamedTuple):
     """These are scaled but not rounded, as the float network reads them."""
     targets: Targets
 
-    def take(self, indices: Integers | slice) -> "Samples":
+    def take(self, indices: Integers | slice) -> Samples:
         return Samples(self.inputs[indices], self.targets[indices])

@@ -55,7 +55,7 @@ def is_image(path: Path) -> bool:
     try:
         with _opened(path):
             return True
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

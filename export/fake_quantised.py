@@ -50,7 +50,7 @@ def agreement(model: onnx.ModelProto, network: Network, images: Codes) -> Agreem
     metadata = read_metadata(model)
     outputs = named_outputs(metadata if "task" in metadata else {"task": Classify.kind})
     cuts = [output["first_score"] for output in outputs[1:]]
-    same = map(_same_answer, outputs, np.hsplit(found, cuts), np.hsplit(expected, cuts))
+    same = map(_same_answer, outputs, np.hsplit(found, cuts), np.hsplit(expected, cuts), strict=True)
     return Agreement(float(np.all(list(same), axis=0).mean()), float((found == expected).all(axis=1).mean()))
 
 

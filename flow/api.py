@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from inspect import signature
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from . import (
     deployment,
@@ -22,9 +22,6 @@ from .declaring import Options
 from .reading import noting_reads
 from .results import Result
 
-_Parameters = ParamSpec("_Parameters")
-_Options = TypeVar("_Options", bound=Options)
-
 _WORK: dict[object, Callable[[Any], Result]] = {}
 
 
@@ -35,12 +32,12 @@ def perform(chosen: Options) -> Result:
     return replace(result, data_read=reads[-1].plain()) if reads else result
 
 
-def _command(
-    declared: Callable[_Parameters, _Options], work: Callable[[_Options], Result]
-) -> Callable[_Parameters, dict[str, Any]]:
+def _command[**Parameters, Declared: Options](
+    declared: Callable[Parameters, Declared], work: Callable[[Declared], Result]
+) -> Callable[Parameters, dict[str, Any]]:
     """Python's form of a command: it has the parameters of the options' class, and returns a plain dict."""
 
-    def command(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> dict[str, Any]:
+    def command(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> dict[str, Any]:
         return perform(declared(*arguments, **keywords)).as_dict()
 
     _WORK[declared] = work

@@ -47,7 +47,7 @@ class CheckInputs:
 
 class _Imported(NamedTuple):
     floats: FloatNetwork
-    dataset: "Dataset"
+    dataset: Dataset
     preprocessing: str
     channels_first: bool
 
@@ -98,18 +98,18 @@ class Inputs:
         return self._imported.floats if self.is_imported else self._own.float_network
 
     @cached_property
-    def dataset(self) -> "Dataset":
+    def dataset(self) -> Dataset:
         """The data, split as it was when the model was trained, and with the model's task."""
         if self.is_imported:
             return self._imported.dataset
         return self._fitted_data(only_tests=False)
 
     @cached_property
-    def test_data(self) -> "Dataset":
+    def test_data(self) -> Dataset:
         """Like `dataset`, for a command that uses the test split alone."""
         return self._imported.dataset if self.is_imported else self._fitted_data(only_tests=True)
 
-    def _fitted_data(self, only_tests: bool) -> "Dataset":
+    def _fitted_data(self, only_tests: bool) -> Dataset:
         from ..data import Wanted
         from ..train import float_scores
 
@@ -143,7 +143,7 @@ class Inputs:
                 "if these are all normal, add --any-units"
             )
 
-    def quantised(self, floats: FloatNetwork, how: "Quantisation | None" = None, seed: int = 0) -> Model:
+    def quantised(self, floats: FloatNetwork, how: Quantisation | None = None, seed: int = 0) -> Model:
         from ..quant import quantised_model
 
         return self.described(quantised_model(floats, self.dataset, seed, how, self.progress))
@@ -164,7 +164,7 @@ class Inputs:
             return digest(self.floats, self._imported.preprocessing, self._imported.channels_first)
         return digest(self._own.to_bytes())
 
-    def widths(self, bits: str | None) -> "Widths":
+    def widths(self, bits: str | None) -> Widths:
         """Those that the user names, or else the model's own, or for an imported model the default."""
         from ..quant import Widths
 

@@ -42,12 +42,12 @@ def evaluate(options: EvalOptions) -> EvalResult:
     return evaluation(model, given.test_data, integers * model.score_step)
 
 
-def scores_on_test(model: Model, dataset: "Dataset", progress: Progress) -> Scores:
+def scores_on_test(model: Model, dataset: Dataset, progress: Progress) -> Scores:
     progress("Evaluating")
     return model.scores(model.network.encoding.rounded(dataset.test.inputs))
 
 
-def evaluation(model: Model, dataset: "Dataset", scores: Scores) -> EvalResult:
+def evaluation(model: Model, dataset: Dataset, scores: Scores) -> EvalResult:
     """`scores` are the integer network's on the test split."""
     from ..train import float_scores
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from ..core.checks import Mismatch
 from ..core.errors import CheckFailed, DoesNotFit, EvoExportError, ToolFailed
@@ -44,8 +44,6 @@ from .steps import Needs, Step, Steps, digest
 if TYPE_CHECKING:
     from ..data import Dataset
 
-_Result = TypeVar("_Result", bound=Result)
-
 
 @dataclass(frozen=True)
 class _Chosen:
@@ -54,7 +52,7 @@ class _Chosen:
     steps: Steps
     path: Path
     model: Model
-    dataset: "Dataset"
+    dataset: Dataset
     search: FinishedSearch | None = None
     pruning: Pruning | None = None
 
@@ -73,7 +71,7 @@ def run(options: RunOptions) -> RunResult:
     try:
         built = build.bitstream()
         onnx_result, hls_result, rtl_result, test = build.beside_bitstream
-    except (CheckFailed, DoesNotFit, ToolFailed):
+    except CheckFailed, DoesNotFit, ToolFailed:
         build.report()
         raise
     return RunResult(
@@ -182,9 +180,9 @@ class _Build:
     def _test_scores(self) -> Scores:
         return scores_on_test(self._chosen.model, self._chosen.dataset, self._options.progress)
 
-    def _do(
-        self, name: str, kind: type[_Result], output: str, needs: Needs, work: Callable[[Path], _Result]
-    ) -> _Result:
+    def _do[Kind: Result](
+        self, name: str, kind: type[Kind], output: str, needs: Needs, work: Callable[[Path], Kind]
+    ) -> Kind:
         steps = self._chosen.steps
         step = Step(name=name, outcome=kind, needs={**self._model_needs, **needs}, outputs=(output,))
         try:

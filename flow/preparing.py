@@ -66,7 +66,7 @@ def prepare(given: Inputs, steps: Steps, options: RunOptions) -> Prepared:
 
 
 def _fitted(
-    given: Inputs, options: RunOptions, how: "Quantisation", board: Board, max_loss: float
+    given: Inputs, options: RunOptions, how: Quantisation, board: Board, max_loss: float
 ) -> tuple[Model, Pruning | None]:
     """Only the real integers say whether a model fits, so they are made before any time goes into fine-tuning."""
     from ..search.pruning import Goal

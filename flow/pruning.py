@@ -44,7 +44,7 @@ def prune(options: PruneOptions) -> PruneResult:
 
 
 def prune_and_test(
-    given: Inputs, goal: "Goal", how: "Quantisation", seed: int, method: str = "default", layers: str | None = None
+    given: Inputs, goal: Goal, how: Quantisation, seed: int, method: str = "default", layers: str | None = None
 ) -> PrunedModel:
     from ..search.pruning import pruned_model
     from ..train import float_scores
@@ -72,7 +72,7 @@ def prune_and_test(
     return PrunedModel(given.described(pruned.model), pruning, scores)
 
 
-def _goal(options: PruneOptions, given: Inputs) -> "Goal":
+def _goal(options: PruneOptions, given: Inputs) -> Goal:
     from ..search.pruning import Goal
 
     if options.keep is not None:
@@ -85,7 +85,7 @@ def _goal(options: PruneOptions, given: Inputs) -> "Goal":
     return Goal(PRUNING_LOSS if given.dataset.metric.form == "share" else PRUNING_LOSS_OF_VALUES, is_default=True)
 
 
-def _test_figures(dataset: "Dataset", scores: Scores) -> Row:
+def _test_figures(dataset: Dataset, scores: Scores) -> Row:
     figures: Row = dict(dataset.figures(scores, dataset.test.targets))
     if isinstance(dataset.task, Classify):
         figures["confusion"] = dataset.task.confusion(scores, dataset.test.targets).tolist()

@@ -62,14 +62,14 @@ def quant(options: QuantOptions) -> QuantResult:
     )
 
 
-def _evolved_bins(path: Location) -> "Mapping[str, tuple[float, ...]]":
+def _evolved_bins(path: Location) -> Mapping[str, tuple[float, ...]]:
     bins = load_model(path).bins
     if not bins:
         raise BadInput(f"{path} has no evolved bins to start from; give a model from --method thesis")
     return bins
 
 
-def _file_ending(options: QuantOptions, widths: "Widths") -> str:
+def _file_ending(options: QuantOptions, widths: Widths) -> str:
     """Says how the model was made, as in `-c4f4-ilm2-tuned.pt`."""
     words = ["smallest" if options.max_loss is not None else str(widths).split(",")[0]]
     if options.method != "default":

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from ..data import DataChoice, DataRead, Dataset, Wanted
 
 
-_reads: ContextVar["list[DataRead] | None"] = ContextVar("reads", default=None)
+_reads: ContextVar[list[DataRead] | None] = ContextVar("reads", default=None)
 
 
 @contextmanager
-def noting_reads() -> Iterator["list[DataRead]"]:
+def noting_reads() -> Iterator[list[DataRead]]:
     """Gathers what `read_data` reads within the block, however deep in a command that happens."""
     reads: list[DataRead] = []
     token = _reads.set(reads)
@@ -30,7 +30,7 @@ def noting_reads() -> Iterator["list[DataRead]"]:
         _reads.reset(token)
 
 
-def read_data(data: AnyData, reading: DataReading, wanted: "Wanted | None" = None, split_seed: int = 0) -> "Dataset":
+def read_data(data: AnyData, reading: DataReading, wanted: Wanted | None = None, split_seed: int = 0) -> Dataset:
     from ..data import Dataset, load_dataset
 
     if not isinstance(data, Dataset):
@@ -50,12 +50,12 @@ def read_data(data: AnyData, reading: DataReading, wanted: "Wanted | None" = Non
     return data
 
 
-def read_without_model(data: AnyData, reading: Reading) -> "Dataset":
+def read_without_model(data: AnyData, reading: Reading) -> Dataset:
     reading.refuse("mean", "std", "classes", because="is for a --model of your own")
     return read_data(data, reading)
 
 
-def data_choice(reading: DataReading) -> "DataChoice":
+def data_choice(reading: DataReading) -> DataChoice:
     from ..data import ColumnChoice, DataChoice, TaskChoice
 
     def listed(names: ColumnNames | None) -> Sequence[str | int]:
@@ -101,7 +101,7 @@ def with_class_names(model: Model, reading: Reading) -> Model:
     return replace(model, task=task, origin=replace(model.origin, validation=validation))
 
 
-def data_digest(dataset: "Dataset") -> str:
+def data_digest(dataset: Dataset) -> str:
     """Covers the samples, their split, names and units, and the task, but not what the file is called."""
     contents = {
         field.name: getattr(dataset, field.name) for field in fields(dataset) if field.name not in ("name", "read")
@@ -112,7 +112,7 @@ def data_digest(dataset: "Dataset") -> str:
     return digest(contents)
 
 
-def note_on_testing(dataset: "Dataset") -> str | None:
+def note_on_testing(dataset: Dataset) -> str | None:
     if not dataset.tests_on_all:
         return None
     return "this is not the data that the model was made with, so every sample was tested, any training ones too"

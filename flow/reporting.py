@@ -42,7 +42,7 @@ def report_path(model_file: Path) -> Path:
 def write_report(
     model_file: Path,
     model: Model,
-    dataset: "Dataset",
+    dataset: Dataset,
     progress: Progress,
     board: str | None = None,
     rate: Rate = None,
@@ -75,7 +75,7 @@ def write_report(
     return path
 
 
-def seconds_for_report(floats: FloatNetwork, dataset: "Dataset", widths: "Widths") -> float:
+def seconds_for_report(floats: FloatNetwork, dataset: Dataset, widths: Widths) -> float:
     """Estimates how long this network's report will take, by timing a small part of each of its jobs."""
     from ..train import float_scores
 
@@ -93,7 +93,7 @@ def _kind(model_file: Path) -> str:
     return f"report of {model_file.name}"
 
 
-def _outcome(step: str, result: Row | None) -> "CheckOutcome":
+def _outcome(step: str, result: Row | None) -> CheckOutcome:
     from ..report import CheckOutcome
 
     if result is None:

@@ -46,7 +46,7 @@ class _Outcome:
 @dataclass(frozen=True)
 class FinishedSearch:
     steps: Steps
-    dataset: "Dataset"
+    dataset: Dataset
     models: dict[str, Model]
     outcome: _Outcome
     is_new: bool
@@ -163,7 +163,7 @@ def _hardware(options: SearchOptions) -> tuple[Board | None, Rate]:
     return board_named(options.board) if options.board else None, rate
 
 
-def _published(options: SearchOptions) -> "PublishedMethod | None":
+def _published(options: SearchOptions) -> PublishedMethod | None:
     from ..search import PublishedMethod
 
     if options.method == "published":

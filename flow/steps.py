@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, is_dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -21,16 +21,15 @@ _RECORD_KIND = "steps"
 _EARLIER_RECORDS = ("search.json", "quantised.json", "run.json")
 """Releases up to 0.4 noted their steps in these."""
 
-_Outcome = TypeVar("_Outcome")
 Needs = Mapping[str, str | float | None]
 """What a step depends on, under the names of the options that say it. A model or a dataset is its `digest`."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step(Generic[_Outcome]):
+class Step[Outcome]:
     name: str
     """This is also the kind of the files that the step writes."""
-    outcome: type[_Outcome]
+    outcome: type[Outcome]
     """The type of what the step gives. Its paths must lie in the run folder."""
     needs: Needs
     outputs: tuple[str, ...]
@@ -51,7 +50,7 @@ class _Entry(msgspec.Struct):
     """This is None until the step has finished."""
 
 
-class _Record(msgspec.Struct):
+class Record(msgspec.Struct):
     release: str
     steps: dict[str, _Entry] = {}
 
@@ -64,14 +63,14 @@ class Steps:
         self._read()
         require_writable(folder, _RECORD_KIND, [RECORD])
 
-    def do(self, step: Step[_Outcome], work: Callable[[], _Outcome]) -> _Outcome:
+    def do(self, step: Step[Outcome], work: Callable[[], Outcome]) -> Outcome:
         outcome = self.kept(step)
         if outcome is None:
             outcome = work()
             self.finish(step, outcome)
         return outcome
 
-    def kept(self, step: Step[_Outcome]) -> _Outcome | None:
+    def kept(self, step: Step[Outcome]) -> Outcome | None:
         """The step's outcome if it can be kept, or None if it is to be done. Raises if that would lose trained work."""
         entry = self._read().steps.get(step.name)
         is_stopped = self._has_journal(step)
@@ -109,7 +108,7 @@ class Steps:
                 with suppress(OSError):  # it holds something
                     folder.rmdir()
 
-    def finish(self, step: Step[_Outcome], outcome: _Outcome, staging: Path | None = None) -> None:
+    def finish(self, step: Step[Outcome], outcome: Outcome, staging: Path | None = None) -> None:
         """A step that trains calls this while its files are still in `staging`, so no model is ever unrecorded."""
         root = staging or self.folder
         files = [path for name in step.outputs for path in written_files(root / name, step.name)]
@@ -137,15 +136,15 @@ class Steps:
             fault = f"{name} is not as evo-export wrote it" if (self.folder / name).exists() else f"lacks {name}"
             raise BadInput(f"{self.folder} has models but {fault}; put it back, or choose another --out")
 
-    def _read(self) -> _Record:
+    def _read(self) -> Record:
         path = self.folder / RECORD
         release = version("evo-export")
         if not path.is_file():
             if any((self.folder / name).exists() for name in _EARLIER_RECORDS):
                 raise self._foreign("was made by an earlier release of evo-export")
-            return _Record(release)
+            return Record(release)
         try:
-            record = msgspec.json.decode(path.read_bytes(), type=_Record)
+            record = msgspec.json.decode(path.read_bytes(), type=Record)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise self._damaged() from error
         if record.release != release:

@@ -71,7 +71,7 @@ class Device:
             try:
                 self._stream(images, rows, progress)
                 return np.array(rows, np.int32)
-            except (_Lost, OSError):
+            except _Lost, OSError:
                 self.retries += 1
                 if len(rows) > answered:
                     deadline = time.monotonic() + self.patience

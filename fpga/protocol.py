@@ -49,7 +49,7 @@ class Hello(NamedTuple):
     passed: bool
 
     @classmethod
-    def parse(cls, payload: bytes) -> "Hello":
+    def parse(cls, payload: bytes) -> Hello:
         return cls(*IDENTITY.unpack_from(payload), *MEASUREMENT.unpack_from(payload, IDENTITY.size))
 
     @property

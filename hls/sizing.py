@@ -19,7 +19,7 @@ class Pace:
     cycles_per_image: int
 
     @classmethod
-    def without_reuse(cls, graph: Graph) -> "Pace":
+    def without_reuse(cls, graph: Graph) -> Pace:
         """The pace of the slowest layer, if every product has a multiplier of its own."""
         return cls(max(_least_cycles(graph, layer) for layer in graph.layers))
 

@@ -29,11 +29,11 @@ class InputOrder(NamedTuple):
     """For each element of the model's input, its place in row, column, channel order."""
 
     @classmethod
-    def channels_last(cls, shape: Shape) -> "InputOrder":
+    def channels_last(cls, shape: Shape) -> InputOrder:
         return cls(shape, np.arange(shape.size))
 
     @classmethod
-    def channels_first(cls, shape: Shape) -> "InputOrder":
+    def channels_first(cls, shape: Shape) -> InputOrder:
         return cls(shape, planes(shape, 1).ravel())
 
     @property
@@ -59,10 +59,10 @@ class View:
     fill: float = 0
 
     @classmethod
-    def of(cls, source: str, shape: Shape, index: Integers) -> "View":
+    def of(cls, source: str, shape: Shape, index: Integers) -> View:
         return cls(source, shape, index, np.ones(shape.size), np.zeros(shape.size))
 
-    def affine(self, scale: Floats | float, offset: Floats | float) -> "View":
+    def affine(self, scale: Floats | float, offset: Floats | float) -> View:
         """The constants broadcast as in ONNX."""
         if np.broadcast_shapes(np.shape(scale), np.shape(offset), self.index.shape) != self.index.shape:
             raise Unsupported("its constant is larger than its input")

@@ -32,7 +32,7 @@ _MOST_DISTILLED_EPOCHS = 30
 
 
 def fine_tune(
-    student: "TrainableIntegers", teacher: FloatNetwork, dataset: Dataset, recipe: Recipe, seed: int, progress: Progress
+    student: TrainableIntegers, teacher: FloatNetwork, dataset: Dataset, recipe: Recipe, seed: int, progress: Progress
 ) -> Network:
     """Weights and biases change; widths, multipliers and rescales stay."""
     # Other smoothing than the float network had would only rescale its scores.
@@ -48,7 +48,7 @@ def fine_tune(
 
 
 def distil(
-    student: "TrainableIntegers", teacher: FloatNetwork, dataset: Dataset, seed: int, progress: Progress
+    student: TrainableIntegers, teacher: FloatNetwork, dataset: Dataset, seed: int, progress: Progress
 ) -> Network:
     """A short fine-tuning that ignores the labels, so that the result is still the user's model."""
     epochs = min(_MOST_DISTILLED_EPOCHS, _DISTILLED_SAMPLES / len(dataset.train.targets))

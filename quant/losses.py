@@ -151,7 +151,7 @@ class LossMeter:
         self._outputs = tuple(_outputs(dataset, samples.targets, self._float_scores))
 
     @classmethod
-    def pooled(cls, floats: FloatNetwork, dataset: Dataset) -> "LossMeter":
+    def pooled(cls, floats: FloatNetwork, dataset: Dataset) -> LossMeter:
         """Adds training samples, for choices that cannot overfit them and that a small split would leave to chance."""
         validation = dataset.validation.take(slice(_POOLED_SAMPLES))
         if isinstance(dataset.task, Anomaly):  # its training targets are scores to learn, which no metric takes

@@ -24,7 +24,7 @@ class Rescales(NamedTuple):
     shifts: Integers
 
     @classmethod
-    def nearest_to(cls, factors: Floats, least_multiplier: int) -> "Rescales":
+    def nearest_to(cls, factors: Floats, least_multiplier: int) -> Rescales:
         """The multipliers lie between `least_multiplier` and twice that."""
         shifts = -np.floor(np.log2(factors / least_multiplier)).astype(np.int64).clip(max=-1)
         multipliers = np.rint(np.ldexp(factors, shifts)).clip(max=(1 << MULTIPLIER_BITS) - 1)

@@ -35,7 +35,7 @@ class Widths:
     """Whether nobody chose these widths, so that nobody has accepted what they lose."""
 
     @classmethod
-    def parse(cls, text: str | None) -> "Widths":
+    def parse(cls, text: str | None) -> Widths:
         """Reads `C8F4`, `W4B2`, `C4F4A6` or `C4F4,conv1=8,conv2=3A5`. No text gives the default."""
         if not text:
             return C8F4
@@ -53,7 +53,7 @@ class Widths:
         return cls(conv or weights, dense or weights, bias or None, activations, layers)
 
     @classmethod
-    def of_network(cls, network: Network) -> "Widths":
+    def of_network(cls, network: Network) -> Widths:
         """The widths that would make this network again."""
         exceptions = []
         bias_widths = set()

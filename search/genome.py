@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from ..core.layers import Kernel
 SHAPES = ((5, 1), (3, 1), (1, 1), (1, 3), (3, 3), (1, 5), (3, 5), (5, 3), (5, 5))
 SQUARES = ((1, 1), (3, 3), (5, 5))
 _RANK_OF_SHAPE = {shape: rank for rank, shape in enumerate(SHAPES)}
-
-Option = TypeVar("Option")
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class ConvBlock:
         """The number of output channels."""
         return len(self.kernels)
 
-    def resized(self, width: int) -> "ConvBlock":
+    def resized(self, width: int) -> ConvBlock:
         """A block of `width` kernels that has the same shapes in the same proportions."""
         if width == self.width:
             return self
@@ -64,11 +62,11 @@ class Genome:
     def layer_count(self) -> int:
         return len(self.blocks) + len(self.units)
 
-    def with_block(self, index: int, *blocks: ConvBlock) -> "Genome":
+    def with_block(self, index: int, *blocks: ConvBlock) -> Genome:
         """Replaces one block by any number of others."""
         return replace(self, blocks=(*self.blocks[:index], *blocks, *self.blocks[index + 1 :]))
 
-    def with_units(self, index: int, units: int) -> "Genome":
+    def with_units(self, index: int, units: int) -> Genome:
         return replace(self, units=(*self.units[:index], units, *self.units[index + 1 :]))
 
     def to_plain(self) -> list[Any]:
@@ -77,7 +75,7 @@ class Genome:
         return [blocks, self.units, self.bins]
 
     @classmethod
-    def from_plain(cls, plain: list[Any]) -> "Genome":
+    def from_plain(cls, plain: list[Any]) -> Genome:
         def block(genes: dict[str, Any]) -> ConvBlock:
             kernels = tuple((height, width) for (height, width), count in genes["kernels"] for _ in range(count))
             return ConvBlock(kernels, depthwise=genes["depthwise"], stride=genes["stride"], pool=genes["pool"])
@@ -86,6 +84,6 @@ class Genome:
         return cls(tuple(map(block, blocks)), tuple(units), *bins)
 
 
-def drawn(options: Sequence[Option], count: int, rng: np.random.Generator) -> list[Option]:
+def drawn[Option](options: Sequence[Option], count: int, rng: np.random.Generator) -> list[Option]:
     """Draws with replacement. `rng.choice` would turn options that are tuples into an array."""
     return [options[index] for index in rng.integers(len(options), size=count)]

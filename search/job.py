@@ -96,7 +96,7 @@ class TrainingJob:
         teacher = None if self.teacher is None else as_teacher(self.teacher)
         try:
             return fit(self.graph, dataset, recipe, seed=self.seed, report=report, start=self.start, teacher=teacher)
-        except (Diverged, torch.OutOfMemoryError):
+        except Diverged, torch.OutOfMemoryError:
             return None
 
     def _validation_samples(self, dataset: Dataset) -> Samples:

@@ -63,7 +63,7 @@ class Journal:
         self.evaluations = [_from_row(*row) for row in connection.execute("SELECT * FROM evaluations ORDER BY rowid")]
 
     @staticmethod
-    def in_memory() -> "Journal":
+    def in_memory() -> Journal:
         connection = sqlite3.connect(":memory:", isolation_level=None)
         _create_tables(connection)
         return Journal(connection)

@@ -52,7 +52,7 @@ class Budget:
     """The `time.monotonic()` from which the seconds count."""
 
     @classmethod
-    def from_options(cls, seconds: float | None, evaluations: int | None, is_published: bool = False) -> "Budget":
+    def from_options(cls, seconds: float | None, evaluations: int | None, is_published: bool = False) -> Budget:
         """`--evaluations` overrides `--budget`. The published method has no limit unless the user gives one."""
         if evaluations is not None and evaluations < 2:
             raise BadInput("--evaluations must be at least 2")

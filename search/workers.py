@@ -180,7 +180,7 @@ def _start(parent: int, data_file: int, gpus: int) -> None:
         if gpus:
             torch.cuda.set_device(int(current_process().name.rpartition("-")[2]) % gpus)
         warm_up()
-    except (torch.AcceleratorError, torch.OutOfMemoryError):
+    except torch.AcceleratorError, torch.OutOfMemoryError:
         os._exit(1)  # the parent says why, without a traceback from each of us
 
 

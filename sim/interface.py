@@ -37,7 +37,7 @@ class Interface(msgspec.Struct, frozen=True, kw_only=True, rename={"score_count"
     reset_cycles: int = 0
 
     @classmethod
-    def of(cls, plan: Plan, name: str) -> "Interface":
+    def of(cls, plan: Plan, name: str) -> Interface:
         return cls(
             name=name,
             input_lanes=plan.lanes[INPUT],
@@ -52,7 +52,7 @@ class Interface(msgspec.Struct, frozen=True, kw_only=True, rename={"score_count"
         )
 
     @classmethod
-    def read(cls, path: Path) -> "Interface":
+    def read(cls, path: Path) -> Interface:
         try:
             return msgspec.json.decode(path.read_bytes(), type=cls)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -26,7 +26,7 @@ class Pll:
     dividers: Sequence[int]
     output_mhz: Band
 
-    def settings(self, input_mhz: float) -> Iterator["PllSetting"]:
+    def settings(self, input_mhz: float) -> Iterator[PllSetting]:
         """Every legal setting for this oscillator; there is none if the PLL cannot lock to it."""
         if not self.input_mhz.holds(input_mhz):
             return

@@ -13,10 +13,10 @@ class Resources:
     sprams: int = 0
     """Large single-port RAMs, such as the iCE40 UltraPlus's, which a bitstream cannot fill."""
 
-    def __add__(self, other: "Resources") -> "Resources":
+    def __add__(self, other: Resources) -> Resources:
         return Resources(
             self.luts + other.luts, self.dsps + other.dsps, self.brams + other.brams, self.sprams + other.sprams
         )
 
-    def __mul__(self, count: int) -> "Resources":
+    def __mul__(self, count: int) -> Resources:
         return Resources(self.luts * count, self.dsps * count, self.brams * count, self.sprams * count)

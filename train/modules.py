@@ -34,7 +34,7 @@ class Start(NamedTuple):
     """Each layer has a row of its sums' means, and a row of their standard deviations."""
 
     @classmethod
-    def measured(cls, network: FloatNetwork, inputs: Scaled) -> "Start":
+    def measured(cls, network: FloatNetwork, inputs: Scaled) -> Start:
         program = float_program(network)
         moments = {}
         values = run(program, {INPUT: as_maps(inputs[: _MEASURED_BATCHES * batch_size(network.graph)])})
@@ -111,7 +111,7 @@ class TrainableNet(nn.Module):
     def fold(self) -> FloatNetwork:
         return FloatNetwork(self.graph, {block.layer.name: block.fold(self.standardiser) for block in self.blocks})
 
-    def _leading_convolutions(self) -> Iterator["_Block"]:
+    def _leading_convolutions(self) -> Iterator[_Block]:
         previous = INPUT
         for block in self.blocks:
             layer = block.layer

@@ -19,11 +19,11 @@ class Standardiser(NamedTuple):
     gain: NDArray[np.float32]
 
     @classmethod
-    def uniform(cls, channels: int, gain: float = 1 / FULL_SCALE) -> "Standardiser":
+    def uniform(cls, channels: int, gain: float = 1 / FULL_SCALE) -> Standardiser:
         return cls(np.zeros(channels, np.float32), np.full(channels, gain, np.float32))
 
     @classmethod
-    def fitted(cls, dataset: Dataset) -> "Standardiser":
+    def fitted(cls, dataset: Dataset) -> Standardiser:
         """A signal is centred on the user's zero where its range holds that, and all else on its mean."""
         shape, encoding, inputs = dataset.shape, dataset.encoding, dataset.train.inputs
         if not isinstance(encoding, Numbers):

@@ -113,10 +113,10 @@ class Anomaly(Task):
             counts[target] = np.bincount(bins.of(group[:, SCORE]), minlength=bins.size)
         return OutputSummary(self.name, labelled, figures, [ScoreHistogram(bins, counts, self.threshold)])
 
-    def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
+    def loss(self, scores: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         return (scores[:, SCORE] - targets).square().mean() / (2 * _USUAL_ERROR**2)
 
-    def divergence(self, scores: "Tensor", teacher: "Tensor", temperature: float = 1) -> "Tensor":
+    def divergence(self, scores: Tensor, teacher: Tensor, temperature: float = 1) -> Tensor:
         return self.loss(scores, teacher[:, SCORE], smoothing=0)
 
     def strata(self, targets: Targets) -> Integers:

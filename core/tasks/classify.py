@@ -96,12 +96,12 @@ class Classify(Task):
         confusion = Confusion(self.classes, self.confusion(scores, targets))
         return OutputSummary(self.name, labelled, figures, [confusion])
 
-    def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
+    def loss(self, scores: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         from torch.nn.functional import cross_entropy
 
         return cross_entropy(scores, targets, label_smoothing=smoothing)
 
-    def divergence(self, scores: "Tensor", teacher: "Tensor", temperature: float = 1) -> "Tensor":
+    def divergence(self, scores: Tensor, teacher: Tensor, temperature: float = 1) -> Tensor:
         wanted = (teacher / temperature).log_softmax(1)
         return (wanted.exp() * (wanted - (scores / temperature).log_softmax(1))).sum(1).mean()
 

@@ -38,13 +38,13 @@ class Regress(Task):
             raise BadInput("a regressor needs a name, a finite offset and a positive scale for each target")
 
     @classmethod
-    def fitted(cls, names: Sequence[str], values: Targets, name: str = "") -> "Regress":
+    def fitted(cls, names: Sequence[str], values: Targets, name: str = "") -> Regress:
         """Standardises these values. The numbers are rounded, so that they give away no sample's value."""
         # Round-off would give a constant target a tiny spread, and the net would then have to learn that noise.
         spreads = (values - values[0]).std(axis=0)
         scale = [float(f"{spread:.2g}") or 1.0 for spread in spreads]
         digits = [1 - math.floor(math.log10(spread)) for spread in scale]
-        offset = map(round, values.mean(axis=0).tolist(), digits)
+        offset = map(round, values.mean(axis=0).tolist(), digits, strict=True)
         return cls(tuple(names), tuple(offset), tuple(scale), name=name)
 
     @property
@@ -111,10 +111,10 @@ class Regress(Task):
         figures = metric_texts({key: self.figures(scores, targets, labelled)[key]})
         return OutputSummary(self.name, labelled, figures, plots)
 
-    def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
+    def loss(self, scores: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         return self.divergence(scores, targets)
 
-    def divergence(self, scores: "Tensor", teacher: "Tensor", temperature: float = 1) -> "Tensor":
+    def divergence(self, scores: Tensor, teacher: Tensor, temperature: float = 1) -> Tensor:
         return (scores - teacher).square().mean() / (2 * _USUAL_ERROR**2)
 
     def training_targets(self, targets: Targets) -> NDArray[np.float32]:

@@ -97,10 +97,10 @@ class Several(Task):
         )
         return [self.summary(scores, targets, labelled), *unlabelled]
 
-    def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
+    def loss(self, scores: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         return self.parts[0].loss(self._first(scores), targets, smoothing)
 
-    def divergence(self, scores: "Tensor", teacher: "Tensor", temperature: float = 1) -> "Tensor":
+    def divergence(self, scores: Tensor, teacher: Tensor, temperature: float = 1) -> Tensor:
         first, *others = (
             part.divergence(scores[:, span], teacher[:, span], temperature) for part, span in self.spans()
         )

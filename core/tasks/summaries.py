@@ -23,7 +23,7 @@ class Bins(NamedTuple):
     """Whether some values lie past the edges. The outermost bins count them too."""
 
     @classmethod
-    def around(cls, values: NDArray[np.floating], least_range: float, including: float | None = None) -> "Bins":
+    def around(cls, values: NDArray[np.floating], least_range: float, including: float | None = None) -> Bins:
         """`least_range` keeps the bins wide even where all values are nearly the same."""
         low, high = np.quantile(values, [_TAIL_SHARE, 1 - _TAIL_SHARE])
         room = _TAIL_ROOM * max(high - low, least_range)

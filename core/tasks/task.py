@@ -24,7 +24,7 @@ Figures = dict[str, float | dict[str, float]]
 
 
 class Finished(NamedTuple):
-    task: "Task"
+    task: Task
     floats: FloatNetwork
     network: Network
 
@@ -44,7 +44,7 @@ class Task(ABC):
     def width(self) -> int: ...
 
     @property
-    def outputs(self) -> "tuple[Task, ...]":
+    def outputs(self) -> tuple[Task, ...]:
         """The named outputs, in the order of their scores. Labels belong to the first."""
         return (self,)
 
@@ -105,11 +105,11 @@ class Task(ABC):
     # Training
 
     @abstractmethod
-    def loss(self, scores: "Tensor", targets: "Tensor", smoothing: float) -> "Tensor":
+    def loss(self, scores: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         """`targets` come from `training_targets`."""
 
     @abstractmethod
-    def divergence(self, scores: "Tensor", teacher: "Tensor", temperature: float = 1) -> "Tensor":
+    def divergence(self, scores: Tensor, teacher: Tensor, temperature: float = 1) -> Tensor:
         """The mean Kullback-Leibler divergence from a teacher's scores. It is smooth, and needs no labels."""
 
     def training_targets(self, targets: Targets) -> NDArray[Any]:

@@ -22,7 +22,7 @@ class Transceiver(Component):
         One more port for each of the link's `pins`, under the same name.
     """
 
-    def __init__(self, link: "Link") -> None:
+    def __init__(self, link: Link) -> None:
         super().__init__({"received": Out(RECEIVED_BYTES), "to_send": In(BYTES), **link.pins})
 
 

@@ -76,7 +76,7 @@ class Sequencer(Component):
         self._find_padding(m, loops)
         return m
 
-    def _take_credits(self, m: Module, loops: "_Loops") -> None:
+    def _take_credits(self, m: Module, loops: _Loops) -> None:
         """Advances unless the held step needs a credit that is not there."""
         needs_row = loops.held(loops.starts_row, reset=True)
         needs_slot = loops.held(loops.finishes_tap & loops.of_tap(loops.taps.opens_slot), reset=True)
@@ -86,7 +86,7 @@ class Sequencer(Component):
             self.slots.take.eq(loops.advance & needs_slot),
         ]
 
-    def _issue(self, m: Module, loops: "_Loops") -> None:
+    def _issue(self, m: Module, loops: _Loops) -> None:
         holds_a_step = loops.held(Const(1), reset=True)  # This is low only in the first cycle after a reset.
         issues = wire(m, loops.advance & holds_a_step)
         m.d.sync += [
@@ -105,7 +105,7 @@ class Sequencer(Component):
         address = _pass_counter(m, self.fold, depth, step.valid, ends_pass=step.ends_pass, replays=step.replays)
         m.d.comb += self.weight_address.eq(address.value)
 
-    def _address_activations(self, m: Module, loops: "_Loops") -> None:
+    def _address_activations(self, m: Module, loops: _Loops) -> None:
         """The address is the block's origin, plus the pool position's, the tap's and the word's offsets."""
         work = self.fold.work
         ring = self.fold.ring
@@ -125,7 +125,7 @@ class Sequencer(Component):
         m.d.comb += self.read.address.eq(delay(m, pixel + word, READ_LATENCY))
         m.d.comb += self.read.word.eq(delay(m, word, READ_LATENCY))
 
-    def _block_origin(self, m: Module, loops: "_Loops") -> Value:
+    def _block_origin(self, m: Module, loops: _Loops) -> Value:
         """The address of the counted block's first input pixel, before padding. It wraps with the ring."""
         fold = self.fold
         ring = fold.ring
@@ -148,7 +148,7 @@ class Sequencer(Component):
             m.d.sync += origin.eq(origin + lookup(jumps, place))
         return origin
 
-    def _find_padding(self, m: Module, loops: "_Loops") -> None:
+    def _find_padding(self, m: Module, loops: _Loops) -> None:
         """Works out the first lane's place in the map, and compares it only with edges that a lane can cross."""
         fold = self.fold
         work = fold.work

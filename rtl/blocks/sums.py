@@ -19,7 +19,7 @@ class Term:
     shift: int = 0
     latency: int = 0
 
-    def delayed(self, m: Module) -> "Term":
+    def delayed(self, m: Module) -> Term:
         return replace(self, value=delay(m, self.value), latency=self.latency + 1)
 
 

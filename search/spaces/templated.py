@@ -37,7 +37,7 @@ class TemplateSpace(Space):
     def normalised(self, genome: Genome) -> Genome:
         """No layer is wider than the template's."""
         blocks = zip(genome.blocks, self.template.channels, strict=True)
-        units = map(whole_units, genome.units, self.template.units)
+        units = map(whole_units, genome.units, self.template.units, strict=True)
         return Genome(tuple(block.resized(min(block.width, most)) for block, most in blocks), tuple(units))
 
     def uniform(self, shape: Kernel) -> Genome:

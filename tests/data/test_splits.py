@@ -156,7 +156,7 @@ def test_independent_samples_are_split_as_they_always_were(needs_test):
     now = honest_split(labels, None, 0, needs_test=needs_test)
     blocks = np.arange(len(labels)).clip(1)
     assert len(np.setxor1d(honest_split(labels, blocks, 0, needs_test=needs_test).test, now.test)) <= 4
-    assert all(map(np.array_equal, now, first_split(labels, 0, needs_test=needs_test)[1]))
+    assert all(map(np.array_equal, now, first_split(labels, 0, needs_test=needs_test)[1], strict=True))
 
 
 @pytest.mark.parametrize(
