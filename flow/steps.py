@@ -63,14 +63,14 @@ class Steps:
         self._read()
         require_writable(folder, _RECORD_KIND, [RECORD])
 
-    def do(self, step: Step[Outcome], work: Callable[[], Outcome]) -> Outcome:
+    def do[Outcome](self, step: Step[Outcome], work: Callable[[], Outcome]) -> Outcome:
         outcome = self.kept(step)
         if outcome is None:
             outcome = work()
             self.finish(step, outcome)
         return outcome
 
-    def kept(self, step: Step[Outcome]) -> Outcome | None:
+    def kept[Outcome](self, step: Step[Outcome]) -> Outcome | None:
         """The step's outcome if it can be kept, or None if it is to be done. Raises if that would lose trained work."""
         entry = self._read().steps.get(step.name)
         is_stopped = self._has_journal(step)
@@ -108,7 +108,7 @@ class Steps:
                 with suppress(OSError):  # it holds something
                     folder.rmdir()
 
-    def finish(self, step: Step[Outcome], outcome: Outcome, staging: Path | None = None) -> None:
+    def finish[Outcome](self, step: Step[Outcome], outcome: Outcome, staging: Path | None = None) -> None:
         """A step that trains calls this while its files are still in `staging`, so no model is ever unrecorded."""
         root = staging or self.folder
         files = [path for name in step.outputs for path in written_files(root / name, step.name)]
