@@ -49,6 +49,13 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     return _at_rate(search, room, rate)
 
 
+def meets(network: Network, board: Board, rate: float, crowded: bool = True) -> bool:
+    """Whether `plan` will find this rate; unless `crowded`, in the LUTs that route easily. It is quick to say no."""
+    room = _room(network, board)
+    part = room if crowded else _easily_routed(room, board)
+    return FoldSearch(network, board).within(part, _cycles(board.clocks[-1], rate)) is not None
+
+
 def fits(graph: Graph, weight_bits: Callable[[Weighted], int], board: Board, rate: Rate = None) -> bool:
     """Whether an untrained graph will fit the chip, at `rate` if that is a number."""
     network = _with_random_numbers(graph, weight_bits)
