@@ -5,11 +5,14 @@ import random
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from evo_export.core import BadInput, golden, load_model
+from evo_export.core.columns import Categories, Columns
 from evo_export.core.model import model_from_bytes
 from evo_export.core.stored import network_hash
+from evo_export.core.tasks import Anomaly
 from evo_export.core.vectors import stored_vectors
 from hypothesis import given, settings
 from networks import as_model, chain, digits_network, random_network, seeds, wild_network, with_changed_weight
@@ -27,6 +30,26 @@ def test_saving_and_loading_changes_nothing(tmp_path, seed):
         (p.weights == model.float_network.parameters[n].weights).all()
         for n, p in loaded.float_network.parameters.items()
     )
+
+
+def test_a_file_of_format_version_3_opens_whole():
+    """It has 12-bit numbers from a table with categories, and an output for each task. Never write it anew."""
+    model = load_model(Path(__file__).parent / "format-3.pt")
+    encoding = model.network.encoding
+    assert network_hash(model.network)[:16] == "26c9e1b4418be0d7"
+    codes = encoding.encode(np.array([[[[math.nan, 0, 1]]]]))
+    scores = golden.run(model.network, codes)
+    assert (codes.ravel().tolist(), scores.tolist()) == ([2304, 0, 4080], [[580, 1454, 2076, -752, 1421]])
+    assert model.decode(scores)[0]["outputs"] == {
+        "kind": {"class": "b"},
+        "place": {"values": [pytest.approx(387.92)]},
+        "wear": {"score": pytest.approx(-7.52), "anomalous": True},
+    }
+    assert model.task.outputs[2] == Anomaly("fine", 2.5, name="wear")
+    categories = (Categories(2, ("iron", "tin"), has_others=True),)
+    assert encoding.columns == Columns(("batch", "load", "metal", "kind"), (3,), (1, 2), categories, group=0)
+    assert (encoding.usual.high, model.origin.split_version, model.origin.fine_tuned) == ((3, 1, 1), 2, True)
+    assert model.origin.validation == {"balanced_accuracy": 0.5, "recall": {"a": 0.25, "b": 0.75}}
 
 
 def test_a_file_of_format_version_2_opens_whole():
