@@ -32,12 +32,15 @@ class Strangeness:
         self._spread = np.maximum(references.std(axis=(0, 1, 2), dtype=np.float32), _LEAST_SPREAD)
         is_map = normal.shape[1] * normal.shape[2] > 1
         views = (np.asarray, _without_level, _outline, _envelope) if is_map else (np.asarray,)
-        self._views = [_Neighbours(view, references / self._spread) for view in views]
+        self._views = [_Neighbours(view, self._in_spreads(references)) for view in views]
 
     def __call__(self, samples: Scaled) -> NDArray[np.float32]:
         count = max(1, _VALUES_AT_ONCE // max(samples[0].size, _MOST_REFERENCES))
-        batches = (samples[start : start + count] / self._spread for start in range(0, len(samples), count))
+        batches = (self._in_spreads(samples[start : start + count]) for start in range(0, len(samples), count))
         return np.concatenate([np.mean([view(batch) for view in self._views], axis=0) for batch in batches])
+
+    def _in_spreads(self, samples: Scaled) -> Batch:
+        return (samples / self._spread).astype(np.float32, copy=False)
 
 
 class _Neighbours:

@@ -93,7 +93,7 @@ class Breeder:
         taken_features = np.array(taken)
 
         def is_new(genome: Genome) -> bool:
-            return not taken or np.linalg.norm(taken_features - self._features(genome), axis=1).min() >= _NEAREST
+            return not taken or bool(np.linalg.norm(taken_features - self._features(genome), axis=1).min() >= _NEAREST)
 
         eligible = (genome for genome in ranked if self.space.mults(genome) <= most_mults and is_new(genome))
         best_few = list(islice(eligible, _PLANNER_TRIES)) or [self.space.random(rng, most_mults)]

@@ -35,7 +35,7 @@ class Bins(NamedTuple):
         least_width = max(high - low, least_range) / _MOST_BINS
         decade = 10.0 ** math.floor(math.log10(least_width))
         width = next(factor * decade for factor in _ROUND_WIDTHS if factor * decade >= least_width)
-        edges = width * np.arange(math.floor(low / width), math.floor(high / width) + 2)
+        edges = width * np.arange(math.floor(low / width), math.floor(high / width) + 2, dtype=np.float64)
         return cls(edges, has_outliers=bool(values.min() < edges[0] or values.max() > edges[-1]))
 
     @property
