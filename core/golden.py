@@ -18,6 +18,7 @@ from .system.tuning import one_thread, reuse_freed_memory
 
 _VALUES_PER_BATCH = 1 << 18  # keeps a layer's arrays in cache, and memory independent of the image count
 _LARGEST_EXACT_FLOAT32 = 1 << 24
+_TERMS_OVER_EXACT = 2  # bounds the magnitudes of an approximate product's terms, added up, over the exact product
 
 Trace = dict[str, Integers]
 """The input and each layer's output by name, as samples, rows, columns, channels."""
@@ -84,22 +85,27 @@ class _Arithmetic:
         self.window = network.graph.window(layer)
         self.shape = network.graph.shapes[layer.name]
         self.output = network.ranges[layer.name]
-        rows = self.numbers.weights.reshape(self.shape.channels, -1)
-        operands = network.operands(layer)
-        largest_sum = int(abs(rows.astype(np.int16)).sum(axis=1).max()) * max(-operands.low, operands.high)
+        self.dilation = network.graph.dilation(layer)
+        self.groups = network.graph.groups(layer)
+        self.pad = np.zeros(1, np.int64) if self.numbers.pad is None else self.numbers.pad
+        rows = network.graph.without_holes(layer, self.numbers.weights).reshape(self.shape.channels, -1)
+        terms = [] if self.numbers.mac.is_exact else self.numbers.mac.terms(rows)
+        ends = np.array(network.operands(layer))
+        largest_sum = abs(rows.astype(np.int16)).sum(axis=1).max() * abs(ends).max()
+        largest_sum *= _TERMS_OVER_EXACT if terms else 1
         self.dtype = np.float32 if largest_sum <= _LARGEST_EXACT_FLOAT32 else np.float64
         self.matrix = rows.T.astype(self.dtype)
-        self.pad = np.zeros(1, np.int64) if self.numbers.pad is None else self.numbers.pad
-        if self.numbers.mac.stages:
-            self.residue_matrix = self.numbers.mac.residue(rows.T).astype(self.dtype)
-            self.residues = self.numbers.mac.residue_table().astype(self.dtype)
+        self.terms = [(term.activations.astype(self.dtype), term.weights.astype(self.dtype)[rows.T]) for term in terms]
 
     def multiply(self, sources: Sequence[NDArray[np.integer]]) -> NDArray[np.floating]:
+        source = sources[0]
         if isinstance(self.layer, Add):
-            return sources[0].astype(self.dtype) * self.matrix[0] + sources[1].astype(self.dtype) * self.matrix[1]
-        sums = self._products(sources[0].astype(self.dtype), self.pad, self.matrix)
-        if self.numbers.mac.stages:
-            sums -= self._products(self.residues[sources[0]], self.residues[self.pad], self.residue_matrix)
+            return source.astype(self.dtype) * self.matrix[0] + sources[1].astype(self.dtype) * self.matrix[1]
+        if self.terms:
+            parts = (self._products(table.take(source), table[self.pad], matrix) for table, matrix in self.terms)
+            sums = reduce(iadd, parts)
+        else:
+            sums = self._products(source.astype(self.dtype), self.pad, self.matrix)
         return sums.reshape(-1, *self.shape)
 
     def requantise(self, sums: NDArray[np.floating]) -> Integers:
@@ -108,8 +114,8 @@ class _Arithmetic:
     def _products(self, source: NDArray[Any], pad: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
         if isinstance(self.layer, Dense):
             return source.reshape(-1, len(matrix)) @ matrix
-        windows = _windows(source, self.window, pad)
-        height, width = self.window.size
+        windows = _windows(source, self.window, pad)[..., :: self.dilation[0], :: self.dilation[1]]
+        height, width = windows.shape[4:]
         if self.layer.depthwise:
             weights = matrix.reshape(height, width, -1)
             if height * width > self.shape.pixels:
@@ -117,10 +123,19 @@ class _Arithmetic:
             # With the weights repeated along a row, NumPy's inner loop is that row and not a few channels.
             rows = weights[:, :, None].repeat(self.shape.width, 2)
             return reduce(iadd, (windows[..., *tap] * rows[tap] for tap in np.ndindex(height, width)))
-        # Copying is quickest along the longest run of neighbours: an image row if channels are few.
-        if width * source.shape[3] < windows.shape[2]:
-            return windows.transpose(4, 5, 3, 0, 1, 2).reshape(len(matrix), -1).T @ matrix
-        return windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, len(matrix)) @ matrix
+        if self.groups == 1:
+            return _convolved(windows, matrix)
+        groups = zip(np.split(windows, self.groups, axis=3), np.split(matrix, self.groups, axis=1), strict=True)
+        return np.concatenate([_convolved(*group) for group in groups], axis=1)
+
+
+def _convolved(windows: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
+    """A row of sums for each window."""
+    _, _, columns, channels, _, width = windows.shape
+    # Copying is quickest along the longest run of neighbours: an image row if channels are few.
+    if width * channels < columns:
+        return windows.transpose(4, 5, 3, 0, 1, 2).reshape(len(matrix), -1).T @ matrix
+    return windows.transpose(0, 1, 2, 4, 5, 3).reshape(-1, len(matrix)) @ matrix
 
 
 def _windows(source: NDArray[Any], window: Window, pad: Any) -> NDArray[Any]:

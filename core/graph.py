@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .errors import BadInput
-from .layers import Add, Dense, Layer, MaxPool, Shape, Summing, Weighted, Window
+from .layers import Add, Conv, Dense, Kernel, Layer, MaxPool, Shape, Summing, Weighted, Window, seen_by_kernels
 
 INPUT = "input"
 
@@ -94,8 +95,25 @@ class Graph:
 
     def weight_shape(self, layer: Summing) -> tuple[int, int, int, int]:
         """Output channels, window height, window width, and the input channels that one kernel sees."""
-        depth = 1 if layer.depthwise else self.source_shape(layer).channels
+        depth = self.source_shape(layer).channels // self.groups(layer)
         return self.shapes[layer.name].channels, *self.window(layer).size, depth
+
+    def groups(self, layer: Summing) -> int:
+        """The runs of channels that do not mix. In a depthwise layer each channel is one."""
+        if layer.depthwise:
+            return self.source_shape(layer).channels
+        return layer.groups if isinstance(layer, Conv) else 1
+
+    def dilation(self, layer: Layer) -> Kernel:
+        return layer.dilation if isinstance(layer, Conv) else (1, 1)
+
+    def seen_by_kernels(self, layer: Summing, values: NDArray[Any]) -> NDArray[Any]:
+        return seen_by_kernels(values, self.groups(layer), self.shapes[layer.name].channels)
+
+    def without_holes(self, layer: Summing, weights: NDArray[Any]) -> NDArray[Any]:
+        """A view of the weights, or of the taps, without the rows and columns that dilation skips."""
+        down, across = self.dilation(layer)
+        return weights[:, ::down, ::across]
 
     def taps(self, layer: Layer) -> NDArray[np.bool_]:
         return layer.taps(self.source_shape(layer))

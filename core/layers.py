@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,26 +89,35 @@ class Conv(_Layer):
     """By default it is half of the window on each side."""
     depthwise: bool = False
     """Each kernel then sees only the input channel of its own number."""
+    dilation: Kernel = (1, 1)
+    """The distance between a kernel's taps. The window spans the holes too, and the weights there are 0."""
+    groups: int = 1
+    """Inputs and outputs are cut into this many equal runs, and each run of outputs sees only its own of inputs."""
 
     def __post_init__(self) -> None:
+        if min(*self.dilation, self.groups) < 1 or (self.depthwise and self.groups > 1):
+            raise BadInput(f"{self.name}: dilation and groups must be at least 1, and a depthwise layer has no groups")
         parities = {(height % 2, width % 2) for height, width in self.kernels}
         if len(parities) != 1 or min(map(min, self.kernels)) < 1 or (self.padding is None and parities != {(1, 1)}):
             raise BadInput(f"{self.name}: a convolution needs at least one kernel, each with odd sides or one centre")
 
     def window(self, source: Shape) -> Window:
-        height, width = map(max, zip(*self.kernels, strict=True))
+        sides = map(max, zip(*self.kernels, strict=True))
+        height, width = ((side - 1) * step + 1 for side, step in zip(sides, self.dilation, strict=True))
         return Window((height, width), self.stride, self.padding or (height // 2, width // 2, height // 2, width // 2))
 
     def output_shape(self, source: Shape) -> Shape:
         if self.depthwise and len(self.kernels) != source.channels:
             raise BadInput(f"{self.name}: a depthwise convolution needs one kernel for each input channel")
+        if source.channels % self.groups or len(self.kernels) % self.groups:
+            raise BadInput(f"{self.name}: its {self.groups} groups must divide both its inputs and its outputs")
         return self.window(source).slide(source, len(self.kernels))
 
     def taps(self, source: Shape) -> NDArray[np.bool_]:
         height, width = self.window(source).size
-        sides = np.array(self.kernels)
-        rows = abs(2 * np.arange(height) + 1 - height) < sides[:, :1]
-        columns = abs(2 * np.arange(width) + 1 - width) < sides[:, 1:]
+        spans = (np.array(self.kernels) - 1) * self.dilation + 1
+        rows = (abs(2 * np.arange(height) + 1 - height) < spans[:, :1]) & (np.arange(height) % self.dilation[0] == 0)
+        columns = (abs(2 * np.arange(width) + 1 - width) < spans[:, 1:]) & (np.arange(width) % self.dilation[1] == 0)
         return rows[:, :, None] & columns[:, None, :]
 
     def describe(self) -> str:
@@ -116,6 +125,10 @@ class Conv(_Layer):
         parts = [kernels]
         if self.depthwise:
             parts.append("depthwise")
+        if self.groups > 1:
+            parts.append(f"{self.groups} groups")
+        if self.dilation != (1, 1):
+            parts.append(f"dilation {_sides(self.dilation)}")
         if self.stride != (1, 1):
             parts.append(f"stride {_sides(self.stride)}")
         return ", ".join(parts)
@@ -216,6 +229,20 @@ Weighted = Conv | Dense
 Summing = Conv | Dense | AveragePool | Add
 """The layers that have `Parameters`."""
 Layer = Conv | Dense | AveragePool | Add | MaxPool | Lookup
+
+
+def seen_by_kernels(values: NDArray[Any], groups: int, outputs: int) -> NDArray[Any]:
+    """Takes a value for each input channel, and shapes them to be multiplied with a layer's weights."""
+    return values.reshape(groups, 1, 1, -1).repeat(outputs // groups if groups > 1 else 1, axis=0)
+
+
+def with_holes(weights: NDArray[Any], dilation: Kernel) -> NDArray[Any]:
+    """Spreads each kernel's weights over its window, with zeros between them."""
+    outputs, height, width, depth = weights.shape
+    down, across = dilation
+    spread = np.zeros((outputs, (height - 1) * down + 1, (width - 1) * across + 1, depth), weights.dtype)
+    spread[:, ::down, ::across] = weights
+    return spread
 
 
 def _sides(kernel: Kernel) -> str:

@@ -12,7 +12,7 @@ from .encoding import NARROW_BITS, PIXELS, Codes, Encoding, Numbers, Scaled
 from .errors import BadInput
 from .graph import INPUT, Graph
 from .layers import Add, AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Summing, Weighted
-from .mac import EXACT, Mac
+from .mac import EXACT, OPERANDS, Mac
 
 Integers = NDArray[np.int64]
 
@@ -61,6 +61,16 @@ def require_shape(graph: Graph, inputs: NDArray[Any]) -> None:
 def takes_wide_input(graph: Graph) -> bool:
     """Whether the input may have more than 8 bits. A table or a max-pool would pass that width on."""
     return all(isinstance(layer, Summing) for layer in graph.readers(INPUT))
+
+
+def require_narrow_input(graph: Graph, encoding: Encoding, macs: Mapping[str, Mac]) -> None:
+    """Only the exact multiplier takes an input of more than 8 bits."""
+    for layer in graph.readers(INPUT):
+        if encoding.bits > NARROW_BITS and not macs.get(layer.name, EXACT).is_exact:
+            raise BadInput(
+                f"{layer.name} reads an input of {encoding.bits} bits, and an approximate multiplier takes "
+                f"{NARROW_BITS}; add ,{layer.name}=exact to --mac"
+            )
 
 
 def _freeze_arrays(owner: object, **dtypes: type[np.generic]) -> None:
@@ -221,17 +231,21 @@ class Network:
         return Interval(min(lows), max(highs))
 
     def sum_bounds(self, layer: Summing) -> tuple[Integers, Integers]:
-        """Each channel's lowest and highest accumulator, bias included, over all inputs.
-
-        An approximate product lies between zero and the exact one, so the bounds hold for it too.
-        """
+        """Each channel's lowest and highest accumulator, bias included, over all inputs."""
         numbers = self.parameters[layer.name]
-        source = self.operands(layer)
-        positive = numbers.weights.clip(min=0).sum(axis=(1, 2, 3), dtype=np.int64)
-        negative = numbers.weights.clip(max=0).sum(axis=(1, 2, 3), dtype=np.int64)
+        low, high = self.operands(layer)
+
+        def total(operand: int, weights: NDArray[np.int8]) -> Integers:
+            # The ILM's product lies between zero and the exact one, but Mitchell's can exceed it.
+            if numbers.mac.is_mitchell:
+                return numbers.mac.product(operand, OPERANDS)[weights].sum(axis=(1, 2, 3))
+            return operand * weights.sum(axis=(1, 2, 3), dtype=np.int64)
+
+        positive = numbers.weights.clip(min=0)
+        negative = numbers.weights.clip(max=0)
         return (
-            numbers.bias + positive * source.low + negative * source.high,
-            numbers.bias + positive * source.high + negative * source.low,
+            numbers.bias + total(low, positive) + total(high, negative),
+            numbers.bias + total(high, positive) + total(low, negative),
         )
 
     def sum_range(self, layer: Summing) -> Interval:
@@ -245,12 +259,7 @@ class Network:
             return
         if not takes_wide_input(self.graph):
             raise BadInput(f"an input of {self.encoding.bits} bits cannot go into a table or a max-pool")
-        for layer in self.graph.readers(INPUT):
-            if self.parameters[layer.name].mac != EXACT:
-                raise BadInput(
-                    f"{layer.name} reads an input of {self.encoding.bits} bits, and an approximate multiplier takes "
-                    f"{NARROW_BITS}; add ,{layer.name}=exact to --mac"
-                )
+        require_narrow_input(self.graph, self.encoding, {name: each.mac for name, each in self.parameters.items()})
 
     def _check_table(self, layer: Lookup) -> None:
         low, high = self.operands(layer)
@@ -273,7 +282,7 @@ class Network:
             f"a weight does not fit {numbers.weight_bits} bits",
         )
         require(not isinstance(layer, AveragePool) or bool((numbers.weights == 1).all()), "its weights must be 1")
-        require(isinstance(layer, Weighted) or numbers.mac == EXACT, "its multiplier must be exact")
+        require(isinstance(layer, Weighted) or numbers.mac.is_exact, "its multiplier must be exact")
         require(
             numbers.pad is None or self.operands(layer).holds(numbers.pad), "a pad value is outside its input's range"
         )

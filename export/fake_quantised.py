@@ -33,7 +33,7 @@ class Agreement(NamedTuple):
 
 
 def to_fake_quantised(network: Network, outputs: Outputs, kind: str) -> onnx.ModelProto:
-    if approximate := [name for name, numbers in network.parameters.items() if numbers.mac.stages]:
+    if approximate := [name for name, numbers in network.parameters.items() if not numbers.mac.is_exact]:
         raise BadInput(f"{kind} has no approximate multiplier, which {approximate[0]} uses; pass --mac exact")
     return _WRITERS[kind](network, outputs)
 

@@ -63,17 +63,17 @@ class FloatGraph(Ends, ABC):
 
     def convolution(self, layer: Conv | AveragePool, source: str, padding: Padding, bias: Integers) -> str:
         numbers = self.network.parameters[layer.name]
-        size, stride, _ = self.graph.window(layer)
+        whole = self.graph.without_holes(layer, numbers.weights)
         return self.node(
             "Conv",
             source,
-            self.weights(numbers.weights.transpose(0, 3, 1, 2), self.rescale(layer), numbers.weight_bits),
+            self.weights(whole.transpose(0, 3, 1, 2), self.rescale(layer), numbers.weight_bits),
             self.bias(bias, self.rescale(layer)),
-            kernel_shape=size,
-            strides=stride,
+            kernel_shape=whole.shape[1:3],
+            strides=self.graph.window(layer).stride,
             pads=padding,
-            dilations=(1, 1),
-            group=len(bias) if layer.depthwise else 1,
+            dilations=self.graph.dilation(layer),
+            group=self.graph.groups(layer),
         )
 
     def looked_up(self, layer: Lookup, source: str) -> str:

@@ -84,8 +84,7 @@ class _Qonnx(FloatGraph):
         self.whole_tensors[offsets] = self.whole_tensors[about_zero] = Interval.of_width(
             self.network.operands(layer).bits + 1, signed=True
         )
-        pad_of_weight = pad[:, None, None, None] if layer.depthwise else pad
-        bias = numbers.bias + (numbers.weights * pad_of_weight).sum(axis=(1, 2, 3))
+        bias = numbers.bias + (numbers.weights * self.graph.seen_by_kernels(layer, pad)).sum(axis=(1, 2, 3))
         return self.convolution(layer, about_zero, self.graph.window(layer).padding, bias)
 
     def looked_up(self, layer: Lookup, source: str) -> str:

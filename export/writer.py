@@ -1,10 +1,10 @@
 """The integer network as ONNX. Only the encoding before it, and a regressor's units after it, use floats."""
 
+from functools import partial, reduce
 from typing import assert_never
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from ..core.encoding import NARROW_BITS
 from ..core.graph import INPUT
@@ -17,6 +17,8 @@ WEIGHT_ZERO_POINT = 128
 """onnxruntime's uint8 x int8 product saturates on some CPUs, so weights are stored as uint8 too."""
 _LIFT = 1 << MAX_SHIFT + 1
 """Div rounds towards zero. This lifts any scaled sum above zero, and every shift divides it."""
+
+_BYTE = 1 << NARROW_BITS
 
 _NO_TASK: Outputs = {}
 
@@ -35,6 +37,13 @@ def to_onnx(network: Network, outputs: Outputs = _NO_TASK) -> onnx.ModelProto:
         builder.add_layer(layer)
     metadata = {**outputs, "input": describe_input(network)}
     return builder.model(value_type(network), np.int32, metadata, builder.decoded(outputs))
+
+
+def _bytes(values: Integers, least: int) -> list[tuple[int, Integers]]:
+    """Cuts 16-bit values into digits from `least` to `least + 255`, each with its worth. An unused high one goes."""
+    low = (values - least) % _BYTE + least
+    high = (values - low) // _BYTE
+    return [(1, low), (_BYTE, high)] if high.any() else [(1, low)]
 
 
 class _Builder(Ends):
@@ -87,42 +96,64 @@ class _Builder(Ends):
             )
             source = source if is_wide else self.cast(source, np.uint8)
             padding = NO_PADDING
-        weights = self._stored(layer, "weights", numbers.weights)
+        weights = self.graph.without_holes(layer, numbers.weights).astype(np.int64)
         if is_wide:
-            return self._products_by_bytes(layer, source, weights, padding)
-        sums = self._products(layer, source, weights, padding)
-        if not numbers.mac.stages:
-            return sums
-        # The ILM's product is the exact one less the product of what its stages leave of both operands.
-        table = numbers.mac.residue(np.arange(operands.low, operands.high + 1)) + zero_point(operands)
-        residues = self._look_up(source, "residue_table", table)
-        weight_residues = self._stored(layer, "weight_residues", numbers.mac.residue(numbers.weights))
-        return self.node("Sub", sums, self._products(layer, residues, weight_residues, padding))
+            return self._products_by_bytes(layer, source, self._stored(layer, weights), padding)
+        if not numbers.mac.is_exact:
+            return self._approximate_products(layer, source, weights, padding)
+        return self._products(layer, source, zero_point(operands), self._stored(layer, weights), padding)
+
+    def _approximate_products(self, layer: Multiplying, source: str, weights: Integers, padding: Padding) -> str:
+        """Each of the multiplier's terms is an exact convolution, of a table of the input with other weights."""
+        low, high = self.network.operands(layer)
+        parts = []
+        for term in self.network.parameters[layer.name].mac.terms(weights):
+            of_weights = _bytes(term.weights[weights], least=-WEIGHT_ZERO_POINT)
+            stored = [(worth, self._stored(layer, byte)) for worth, byte in of_weights]
+            table = term.activations[np.arange(low, high + 1)]
+            least = -WEIGHT_ZERO_POINT if table.min() < 0 else 0
+            for worth, byte in _bytes(table, least):
+                operand = self._look_up(source, "term_table", byte - least)
+                for weight_worth, tensor in stored:
+                    sums = self._products(layer, operand, -least, tensor, padding)
+                    parts.append(self._times(sums, worth * weight_worth))
+        return reduce(partial(self.node, "Add"), parts)
 
     def _products_by_bytes(self, layer: Multiplying, source: str, weights: str, padding: Padding) -> str:
         """ONNX multiplies only 8-bit integers, so a wide input's two bytes are multiplied apart."""
-        base = self.constant("byte", 1 << NARROW_BITS, np.int32)
+        base = self.constant("byte", _BYTE, np.int32)
         high, low = (
-            self._products(layer, self.cast(self.node(operator, source, base), np.uint8), weights, padding)
+            self._products(layer, self.cast(self.node(operator, source, base), np.uint8), 0, weights, padding)
             for operator in ("Div", "Mod")
         )
-        return self.node("Add", self.node("Mul", high, self.constant("high_byte_weight", 1 << NARROW_BITS)), low)
+        return self.node("Add", self._times(high, _BYTE), low)
 
-    def _stored(self, layer: Multiplying, role: str, weights: NDArray[np.integer]) -> str:
-        stored = weights.astype(np.int64).transpose(0, 3, 1, 2) + WEIGHT_ZERO_POINT
-        return self.constant(role, stored.reshape(len(stored), -1).T if isinstance(layer, Dense) else stored, np.uint8)
+    def _times(self, sums: str, factor: int) -> str:
+        return sums if factor == 1 else self.node("Mul", sums, self.constant("high_byte_weight", factor))
 
-    def _products(self, layer: Multiplying, source: str, weights: str, padding: Padding) -> str:
+    def _stored(self, layer: Multiplying, weights: Integers) -> str:
+        stored = weights.transpose(0, 3, 1, 2) + WEIGHT_ZERO_POINT
+        laid_out = stored.reshape(len(stored), -1).T if isinstance(layer, Dense) else stored
+        return self.constant("weights", laid_out, np.uint8)
+
+    def _products(self, layer: Multiplying, source: str, source_zero_point: int, weights: str, padding: Padding) -> str:
         zero_points = (
-            self.constant("input_zero_point", zero_point(self.network.operands(layer)), np.uint8),
+            self.constant("input_zero_point", source_zero_point, np.uint8),
             self.constant("weight_zero_point", WEIGHT_ZERO_POINT, np.uint8),
         )
         if isinstance(layer, Dense):
             sums = self.node("MatMulInteger", self.node("Flatten", source), weights, *zero_points)
         else:
-            stride = self.graph.window(layer).stride
-            groups = self.graph.shapes[layer.name].channels if layer.depthwise else 1
-            sums = self.node("ConvInteger", source, weights, *zero_points, pads=padding, strides=stride, group=groups)
+            sums = self.node(
+                "ConvInteger",
+                source,
+                weights,
+                *zero_points,
+                pads=padding,
+                strides=self.graph.window(layer).stride,
+                dilations=self.graph.dilation(layer),
+                group=self.graph.groups(layer),
+            )
         return self.cast(sums, np.int64)
 
     def _requantise(self, layer: Summing, sums: str) -> None:

@@ -45,7 +45,7 @@ def prepare(given: Inputs, steps: Steps, options: RunOptions) -> Prepared:
             "model": given.digest,
             "data": data_digest(given.dataset),
             "bits": options.bits and str(how.widths),
-            "mac": ",".join(f"{layer}={mac}" for layer, mac in how.macs.items() if mac.stages),
+            "mac": ",".join(f"{layer}={mac}" for layer, mac in how.macs.items() if not mac.is_exact),
             "board": board.name,
             "max_loss": options.max_loss,
             "budget": parse_budget(options.budget),

@@ -97,7 +97,9 @@ class OnBoard(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Multiplying(Options):
-    mac: Annotated[str | None, Option("exact|ilm:K", "The multiplier; by layer as conv1=exact,conv2=ilm:2.")] = None
+    mac: Annotated[str | None, Option("exact|mitchell|ilm:K", "The multiplier; by layer as mitchell,conv1=exact.")] = (
+        None
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,15 @@
-"""What hls4ml lacks: a node that slices a stream, the ILM, and pools at any stride. Each has a header of ours."""
+"""What hls4ml lacks: slices of a stream, approximate multipliers, dilation and pools at any stride.
+
+Each has a header of ours.
+"""
 
 from pathlib import Path
 from typing import Any
 
 import hls4ml
 from hls4ml.model import layers
+
+from ..core.mac import Mac
 
 SLICE = "StreamSlice"
 
@@ -25,9 +30,15 @@ def extend(node: Any) -> None:
         arguments = ", ".join([source.type.name, result.type.name, *map(str, bounds)])
         node.set_attr("function_cpp", f"nnet::slice<{arguments}>({source.name}, {result.name});")
         _include(node, "nnet_slice.h")
-    if stages := node.get_attr("ilm_stages"):
-        _replace_text(node, "config_cpp", "product::mult<", f"product::ilm<{stages}>::op<")
-        _include(node, "nnet_ilm.h")
+    mac = Mac.parse(node.get_attr("mac", "exact"))
+    if not mac.is_exact:
+        product = "mitchell" if mac.is_mitchell else f"ilm<{mac.stages}>::op"
+        _replace_text(node, "config_cpp", "product::mult<", f"product::{product}<")
+        _include(node, "nnet_approximate.h")
+    if window := node.get_attr("dilated_window"):
+        theirs = "depthwise_conv_2d_cl" if node.class_name == "DepthwiseConv2D" else "conv_2d_cl"
+        _replace_text(node, "function_cpp", f"nnet::{theirs}<", f"nnet::dilated_conv<{', '.join(map(str, window))}, ")
+        _include(node, "nnet_dilated_conv.h")
     if node.get_attr("slides"):
         _replace_text(node, "function_cpp", "nnet::pooling2d_cl<", "nnet::sliding_pool<")
         _include(node, "nnet_sliding_pool.h")

@@ -103,19 +103,21 @@ class LayerList(NodeList):
         if layer.depthwise:
             weights = branch.weights.transpose(1, 2, 0, 3).astype(np.float64)
         else:
-            weights = branch.weights[..., source.channels].transpose(1, 2, 3, 0).astype(np.float64)
+            in_group = np.array(source.channels) - branch.inputs[0].start
+            weights = branch.weights[..., in_group].transpose(1, 2, 3, 0).astype(np.float64)
         return self._multiplied(
             "DepthwiseConv2D" if layer.depthwise else "Conv2D",
             layer,
             padded,
             Stream("", shape.height, shape.width, branch.filters, self._sums(layer)),
-            reuse=self.pace.conv_reuse(source.shape, window, shape.channels, layer.depthwise),
+            reuse=self.pace.conv_reuse(source.shape, window, branch.kernel, shape.channels, layer.depthwise),
             with_bias=source.channels == branch.inputs[0],
             weight_data=weights,
             **{"depthwise_data": weights} if layer.depthwise else {},
+            dilated_window=None if branch.kernel == window.size else (*window.size, *self.graph.dilation(layer)),
             n_chan=len(source.channels),
             n_filt=shape.channels,
-            **geometry_of(padded.shape, shape, filt=window.size, stride=window.stride),
+            **geometry_of(padded.shape, shape, filt=branch.kernel, stride=window.stride),
         )
 
     def _dense(self, layer: Dense, source: Parts) -> Parts:
@@ -164,9 +166,7 @@ class LayerList(NodeList):
         sum_type = f"ap_int<{sums.values.bits}>"
         weight_type = integer_type(Interval.of_weights(numbers.weight_bits))
         types = {"weight": weight_type, "bias": sum_type, "accum": sum_type, "result": sum_type}
-        sums = self.add(
-            kind, "sums", [source], sums, types, bias_data=bias, ilm_stages=numbers.mac.stages, **attributes
-        )
+        sums = self.add(kind, "sums", [source], sums, types, bias_data=bias, mac=str(numbers.mac), **attributes)
         self.settings[sums.name]["ReuseFactor"] = reuse
         products_per_cycle = attributes["weight_data"].size // reuse
         self._most_in_one_node = max(self._most_in_one_node, products_per_cycle)

@@ -46,7 +46,8 @@ def _demands(node: Any) -> Iterator[Demand]:
         yield Demand(node.get_attr("n_out"), MOST_PARTITIONED, "registers for its sums", "use fewer outputs")
     for role, channels in (("filt", "n_chan"), ("pool", "n_filt")):
         if height := node.get_attr(f"{role}_height"):
-            window = height * node.get_attr(f"{role}_width") * node.get_attr(channels)
+            sides = node.get_attr("dilated_window") or (height, node.get_attr(f"{role}_width"))
+            window = sides[0] * sides[1] * node.get_attr(channels)
             yield Demand(window, MOST_PARTITIONED, "registers for its window", "use two layers with smaller windows")
     if weights := node.weights.get("weight"):
         multipliers = weights.data.size // node.get_attr("reuse_factor")

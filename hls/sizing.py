@@ -26,9 +26,9 @@ class Pace:
     def images_per_s(self, clock_mhz: float) -> float:
         return clock_mhz * 1e6 / self.cycles_per_image
 
-    def conv_reuse(self, source: Shape, window: Window, filters: int, depthwise: bool) -> int:
+    def conv_reuse(self, source: Shape, window: Window, kernel: Kernel, filters: int, depthwise: bool) -> int:
         cycles = (self.cycles_per_image - _conv_overhead(source, window)) // window.slide(source, filters).pixels
-        return _largest_reuse(math.prod(window.size) * source.channels, 1 if depthwise else filters, cycles)
+        return _largest_reuse(math.prod(kernel) * source.channels, 1 if depthwise else filters, cycles)
 
     def dense_reuse(self, source: Shape, units: int) -> int:
         return _largest_reuse(source.size, units, self.cycles_per_image - _dense_overhead(source))

@@ -22,6 +22,7 @@ from ..core.layers import (
     Padding,
     Shape,
     Summing,
+    with_holes,
 )
 from ..core.network import FloatNetwork, FloatParameters
 from .views import Floats, Unsupported
@@ -63,25 +64,27 @@ class Drafts:
         stride: Kernel = (1, 1),
         padding: Padding = NO_PADDING,
         *,
-        depthwise: bool = False,
+        groups: int = 1,
+        dilation: Kernel = (1, 1),
         pad: Floats | None = None,
     ) -> str:
-        """A rim of zero weights makes every window touch the map."""
+        """The weights come without the holes of any dilation."""
         shape = self.shapes[source]
-        if not depthwise and not any(padding) and weights.shape[1:] == shape:
+        if dilation == (1, 1) and not any(padding) and weights.shape[1:] == shape:
             return self.add(Dense("", (source,), len(bias), relu=False), weights, bias)
-        down, across = (max(0, max(padding[axis::2]) - weights.shape[1 + axis] + 1) for axis in (0, 1))
-        weights = np.pad(weights, [(0, 0), (down, down), (across, across), (0, 0)])
-        padding = padding[0] + down, padding[1] + across, padding[2] + down, padding[3] + across
-        kernels = ((weights.shape[1], weights.shape[2]),) * len(bias)
-        layer = Conv("", (source,), kernels, relu=False, stride=stride, padding=padding, depthwise=depthwise)
-        return self.add(layer, weights, bias, pad)
+        depthwise = 1 < groups == len(bias) == shape.channels
+        layer = Conv("", (source,), ((1, 1),), False, stride, padding, depthwise, dilation, 1 if depthwise else groups)
+        return self._with_kernels(layer, weights, bias, pad)
+
+    def per_channel(self, source: str, scale: Floats, offset: Floats, padding: Padding = NO_PADDING) -> str:
+        layer = Conv("", (source,), ((1, 1),), relu=False, padding=padding, depthwise=True)
+        return self._with_kernels(layer, scale.reshape(-1, 1, 1, 1), offset, None)
 
     def scaled(self, name: str, scale: Floats, offset: Floats) -> str:
         """Each channel times `scale` plus `offset`: folded back where that keeps the function, or else a layer."""
         if (scale == 1).all() and not offset.any():
             return name
-        return self._folded(name, scale, offset) or self.conv(name, scale.reshape(-1, 1, 1, 1), offset, depthwise=True)
+        return self._folded(name, scale, offset) or self.per_channel(name, scale, offset)
 
     def rectified(self, name: str) -> str:
         if self.is_non_negative(name):
@@ -166,6 +169,16 @@ class Drafts:
                     parameters[names[name]] = FloatParameters(weights, bias, pad)
         return FloatNetwork(Graph(self.shapes[INPUT], tuple(layers)), parameters)
 
+    def _with_kernels(self, layer: Conv, weights: Floats, bias: Floats, pad: Floats | None) -> str:
+        """Adds a convolution with kernels that suit these weights. A rim of zeros makes every window touch the map."""
+        padding = np.reshape(layer.padding or NO_PADDING, (2, 2))
+        spans = (np.array(weights.shape[1:3]) - 1) * layer.dilation + 1
+        rim = ((padding.max(axis=0) - spans) // layer.dilation + 1).clip(min=0)
+        weights = np.pad(weights, [(0, 0), *zip(rim, rim, strict=True), (0, 0)])
+        padding = tuple((padding + rim * layer.dilation).ravel().tolist())
+        layer = replace(layer, kernels=(weights.shape[1:3],) * len(bias), padding=padding)
+        return self.add(layer, with_holes(weights, layer.dilation), bias, pad)
+
     def _passed_on(self, dense: Draft) -> Draft:
         """A dense layer without a ReLU that repeats this one's outputs."""
         units = dense.layer.units
@@ -202,6 +215,8 @@ class Drafts:
             return None
         if isinstance(first, Dense):
             return self.add(replace(first, units=len(bias)), np.concatenate(weights), bias)
+        if any(layer.groups > 1 for layer in layers):
+            return None
         pads = [draft.pad for draft in drafts if any(draft.layer.padding)] or [None]
         if any(not np.array_equal(pad, pads[0]) for pad in pads):  # type: ignore[arg-type]
             return None
@@ -218,10 +233,16 @@ class Drafts:
         reach = (np.array(self.shapes[layers[0].name][:2]) - 1) * layers[0].stride + size
         after = (reach - before - source[:2]).clip(min=0)
         leads = before - starts
+        trails = size - sizes - leads
+        # This is the coarsest grid that holds every branch's taps. A branch's holes on it become weights of 0.
+        steps = np.array([layer.dilation for layer in layers]) * (sizes > 1)
+        dilation = np.gcd.reduce([*steps, *leads]).clip(min=1)
         kernels = []
         placed = []
-        for layer, part, lead, trail in zip(layers, weights, leads, size - sizes - leads, strict=True):
+        for layer, part, lead, trail in zip(layers, weights, leads, trails, strict=True):
             placed.append(np.pad(part, [(0, 0), *zip(lead, trail, strict=True), (0, 0)]))
-            kernels += [tuple((kernel + abs(lead - trail)).tolist()) for kernel in layer.kernels]
-        merged = replace(layers[0], kernels=tuple(kernels), padding=(*before.tolist(), *after.tolist()))
+            reaches = (np.array(layer.kernels) - 1) * layer.dilation + abs(lead - trail)
+            kernels += map(tuple, (reaches // dilation + 1).tolist())
+        padding = *before.tolist(), *after.tolist()
+        merged = replace(layers[0], kernels=tuple(kernels), padding=padding, dilation=tuple(dilation.tolist()))
         return self.add(merged, np.concatenate(placed), bias, pad)

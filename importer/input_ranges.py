@@ -80,7 +80,7 @@ def _balancing(floats: FloatNetwork, factors: Floats, spreads: Floats) -> Floats
     """
     squares = np.zeros_like(factors)
     for layer in floats.graph.readers(INPUT):
-        if not isinstance(layer, Weighted) or layer.depthwise:
+        if not isinstance(layer, Weighted) or floats.graph.groups(layer) > 1:
             return np.ones_like(factors)
         squares += np.square(floats.parameters[layer.name].weights, dtype=np.float64).sum(axis=(0, 1, 2))
     effects = np.sqrt(squares) * spreads

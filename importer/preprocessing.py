@@ -94,7 +94,7 @@ def candidates(
 
 def could_be_bgr(dataset: Dataset, graph: Graph) -> bool:
     """Only layers that mix the colours can have them swapped in their weights."""
-    mixes = all(isinstance(each, Weighted) and not each.depthwise for each in graph.readers(INPUT))
+    mixes = all(isinstance(each, Weighted) and graph.groups(each) == 1 for each in graph.readers(INPUT))
     return mixes and dataset.shape.channels == _COLOURS and not isinstance(dataset.encoding, Numbers)
 
 

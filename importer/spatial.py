@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.encoding import FULL_SCALE
 from ..core.graph import INPUT
-from ..core.layers import NO_PADDING, AveragePool, MaxPool, Padding, Shape, Window
+from ..core.layers import NO_PADDING, AveragePool, MaxPool, Padding, Shape, Window, seen_by_kernels
 from .drafts import Drafts
 from .views import PADDED, Floats, InputOrder, Rearranged, Unsupported, View, planes
 
@@ -58,16 +58,9 @@ class SpatialOperators:
         weights = constant(weights, "weights")
         weights = np.moveaxis(weights if weights.ndim == 4 else weights[:, :, None], 1, 3)
         bias = np.zeros(len(weights)) if bias is None else constant(bias, "bias").ravel()
-        down, across = _pair(dilations, 1)
-        dilated = np.zeros(
-            (len(weights), (weights.shape[1] - 1) * down + 1, (weights.shape[2] - 1) * across + 1, weights.shape[3])
-        )
-        dilated[:, ::down, ::across] = weights
-        depthwise = 1 < group == len(weights) == x.shape.channels
-        if not depthwise:
-            member = np.repeat(np.eye(group), len(weights) // group, axis=0)
-            dilated = (dilated[:, :, :, None] * member[:, None, None, :, None]).reshape(*dilated.shape[:3], -1)
-        sliding["kernel_shape"] = dilated.shape[1:3]
+        sides = weights.shape[1:3]
+        down, across = (step if side > 1 else 1 for step, side in zip(_pair(dilations, 1), sides, strict=True))
+        sliding["kernel_shape"] = (sides[0] - 1) * down + 1, (sides[1] - 1) * across + 1
         window = _window(x, rim, **sliding)
         if any(rim) and x.fill:
             raise Unsupported("its padding is not zero")
@@ -80,10 +73,10 @@ class SpatialOperators:
                 x = self.settled(x)
                 pad = None
                 scale, offset = x.by_channel()
-        if depthwise:
-            scale, offset = scale[:, None, None, None], offset[:, None, None, None]
-        folded = dilated * scale, bias + (dilated * offset).sum(axis=(1, 2, 3))
-        name = self.drafts.conv(x.source, *folded, window.stride, window.padding, depthwise=depthwise, pad=pad)
+        scale, offset = (seen_by_kernels(values, group, len(weights)) for values in (scale, offset))
+        folded = weights * scale, bias + (weights * offset).sum(axis=(1, 2, 3))
+        _, stride, padding = window
+        name = self.drafts.conv(x.source, *folded, stride, padding, groups=group, dilation=(down, across), pad=pad)
         return self._planes(name, x)
 
     def max_pool(self, x: View, **sliding: Any) -> View:
@@ -168,8 +161,7 @@ class SpatialOperators:
         """The padded map as a layer of its own, for a pool to which the rim's value matters."""
         ones = np.ones(x.shape.channels)
         about_fill = self.settled(replace(x, offset=x.offset - x.fill))
-        weights = ones.reshape(-1, 1, 1, 1)
-        return self._planes(self.drafts.conv(about_fill.source, weights, x.fill * ones, padding=rim, depthwise=True), x)
+        return self._planes(self.drafts.per_channel(about_fill.source, ones, x.fill * ones, rim), x)
 
 
 def _window(

@@ -13,7 +13,7 @@ from ..core.graph import Graph
 from ..core.layers import Layer, Lookup, MaxPool, Summing, Weighted
 from ..core.network import FloatNetwork, Integers, Interval
 from ..train.operations import activate
-from .rounding import Floats
+from .levels import Floats
 from .widths import MAX_BITS, Widths
 
 _CLIPS = np.geomspace(1, 0.02, 36)  # shares of the largest value
@@ -86,7 +86,7 @@ def _saturation(reader: Layer) -> float:
 
 def _coarsening(network: FloatNetwork, readers: list[Layer], reach: Floats, widths: Widths) -> Floats:
     """A channel that matters little to its readers gives up resolution, so that its weights there gain some."""
-    mixing = [each for each in readers if isinstance(each, Weighted) and not each.depthwise]
+    mixing = [each for each in readers if isinstance(each, Weighted) and network.graph.groups(each) == 1]
     if len(mixing) < len(readers) or any(widths.read_by(each) < widths.of(each) for each in mixing):
         return np.ones_like(reach)
     importance = np.zeros_like(reach)

@@ -1,7 +1,6 @@
 """Float to integer, one layer after the other: each is fitted to the integers that it will really get."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, assert_never
@@ -14,7 +13,17 @@ from ..core.encoding import FULL_SCALE, PIXELS, Encoding, Scaled
 from ..core.errors import BadInput
 from ..core.graph import INPUT, Graph
 from ..core.layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Summing, Weighted
-from ..core.network import SCORE_BITS, FloatNetwork, Integers, Interval, Network, require_shape, table_range
+from ..core.mac import EXACT, Mac
+from ..core.network import (
+    SCORE_BITS,
+    FloatNetwork,
+    Integers,
+    Interval,
+    Network,
+    require_narrow_input,
+    require_shape,
+    table_range,
+)
 from ..core.system.progress import Progress, silent
 from ..core.tasks import Regress, Task
 from ..train.inference import batch_size, float_program
@@ -22,7 +31,7 @@ from ..train.operations import Compute, Step, as_maps, steps
 from .activations import ActivationFormat, choose_format, lookup_table, output_bits
 from .integer_steps import SummingStep, TableStep
 from .layer import LARGEST_BIAS, LayerQuantiser, Method, OutputUse, Rounded
-from .moments import WIDEST_GROUP
+from .moments import WIDEST_SPAN
 from .widths import C8F4, MAX_BITS, Widths
 
 FEWEST_SAMPLES = 16
@@ -70,11 +79,15 @@ def calibrate(
     *,
     encoding: Encoding = PIXELS,
     scores: OutputUse | None = None,
+    macs: Mapping[str, Mac] | None = None,
 ) -> Calibrated:
     graph = floats.graph
     require_shape(graph, inputs)
     widths.require_layers(graph)
-    calibration = _Calibration(floats, inputs[: sample_count(graph)], encoding, widths, method, scores or OutputUse())
+    macs = macs or {}
+    require_narrow_input(graph, encoding, macs)
+    samples = inputs[: sample_count(graph)]
+    calibration = _Calibration(floats, samples, encoding, widths, method, scores or OutputUse(), macs)
     program = float_program(floats)
     for index, (step, in_float) in enumerate(program.items()):
         progress("Quantising", index / len(program))
@@ -90,16 +103,19 @@ def use_of_scores(task: Task) -> OutputUse:
 
 
 def fewest_bits(floats: FloatNetwork, layer: Summing) -> int:
-    """An imported layer may use zeros for a dilation, for groups, or to pass channels on. One bit has no zero."""
+    """An imported layer may use zeros to join branches, or to pass channels on. One bit has no zero."""
     present = floats.parameters[layer.name].weights[floats.graph.taps(layer)]
     return 2 if (present == 0).mean() > _MOST_ZEROS else 1
 
 
 def sample_count(graph: Graph) -> int:
     """Enough calibration samples for the widest layer's moments, as far as memory allows."""
+
+    def operands(layer: Weighted) -> int:
+        return int(graph.taps(layer).any(axis=0).sum()) * graph.weight_shape(layer)[3]
+
     operands_per_pixel = max(
-        min(WIDEST_GROUP, math.prod(graph.weight_shape(layer)[1:])) / graph.shapes[layer.name].pixels
-        for layer in graph.weighted()
+        min(WIDEST_SPAN, operands(each)) / graph.shapes[each.name].pixels for each in graph.weighted()
     )
     wanted = max(_USUAL_SAMPLES, int(_ROWS_PER_OPERAND * operands_per_pixel))
     largest_map = max(graph.shapes[step.result].size for step in steps(graph))
@@ -110,13 +126,21 @@ class _Calibration:
     """The layers that are done, and the calibration data's maps that later layers will read."""
 
     def __init__(
-        self, floats: FloatNetwork, inputs: Scaled, encoding: Encoding, widths: Widths, method: Method, use: OutputUse
+        self,
+        floats: FloatNetwork,
+        inputs: Scaled,
+        encoding: Encoding,
+        widths: Widths,
+        method: Method,
+        use: OutputUse,
+        macs: Mapping[str, Mac],
     ) -> None:
         self.floats = floats
         self.graph = floats.graph
         self.widths = widths
         self.method = method
         self.use_of_scores = use
+        self.macs = macs
         code_scales = np.full(self.graph.input_shape.channels, 1 / encoding.codes_per_unit)
         self.formats = {INPUT: ActivationFormat(code_scales, Interval.of_width(encoding.bits, signed=False))}
         self.maps = {INPUT: _input_maps(inputs, encoding)}
@@ -159,7 +183,8 @@ class _Calibration:
     def _round(self, layer: Summing, sources: list[ActivationFormat], output: ActivationFormat) -> Rounded:
         use = self.use_of_scores if layer.name == self.graph.output else OutputUse()
         numbers = self.floats.parameters[layer.name]
-        quantiser = LayerQuantiser(self.graph, layer, numbers, sources, output, self.method, use)
+        mac = self.macs.get(layer.name, EXACT)
+        quantiser = LayerQuantiser(self.graph, layer, numbers, sources, output, self.method, use, mac)
         quantiser.observe(*self.maps[layer.inputs[0]])
         is_weighted = isinstance(layer, Weighted)
         bits = self.widths.of(layer) if is_weighted else MAX_BITS

@@ -97,5 +97,5 @@ def _decode(start: Calibrated, genome: Genome) -> dict[str, Parameters]:
             whole_bias = numbers.bias
         else:
             whole_bias = np.rint(quantiser.bias_for(whole, np.ldexp(numbers.multiplier, -numbers.shift)))
-        decoded[name] = replace(numbers, weights=whole.reshape(numbers.weights.shape), bias=whole_bias)
+        decoded[name] = replace(numbers, weights=quantiser.laid_out(whole), bias=whole_bias)
     return decoded

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from ..core.encoding import Numbers
 from ..core.graph import INPUT
 from ..core.layers import Weighted
-from ..core.mac import EXACT
 from ..core.network import FloatNetwork, Interval, Network, Parameters
 from ..core.system.progress import Progress
 from ..core.tasks import Anomaly
@@ -89,7 +88,7 @@ class TrainableIntegers(nn.Module):
 
 def _is_lossy(numbers: Parameters) -> bool:
     narrowest = min(numbers.weight_bits, numbers.output_bits, numbers.bias_bits or MAX_BITS)
-    return narrowest < MAX_BITS or numbers.mac != EXACT
+    return narrowest < MAX_BITS or not numbers.mac.is_exact
 
 
 class _TrainableLayer(nn.Module):
@@ -112,9 +111,9 @@ class _TrainableLayer(nn.Module):
         self.bias = nn.Parameter(step.bias / self.bias_unit)
         self.operand_means = None
         if operands is not None and not self.numbers.bias_bits:
-            means = operands.mean((0, 2, 3))
-            is_depthwise = isinstance(step.step.layer, Weighted) and step.step.layer.depthwise
-            self.operand_means = means[:, None, None, None] if is_depthwise else means
+            layer = step.step.layer
+            assert isinstance(layer, Weighted)
+            self.operand_means = torch.tensor(step.graph.seen_by_kernels(layer, operands.mean((0, 2, 3)).numpy()))
 
     def forward(self, sources: Sequence[Tensor]) -> Tensor:
         return self.step.using(sources, *self._whole_numbers())

@@ -1,7 +1,7 @@
 """The golden model's arithmetic in torch, but for float32's rounding. Gradients pass as if nothing were rounded."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, assert_never
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from ..core.graph import Graph
 from ..core.layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Summing
+from ..core.mac import Term
 from ..core.network import Integers, Interval, Network, Parameters
 from ..train.inference import tensor_or_none
 from ..train.operations import Compute, Step, max_pool, multiply, steps, without_weights
@@ -29,7 +30,6 @@ class SummingStep:
         self.weights = torch.tensor(numbers.weights).float()
         self.bias = torch.tensor(numbers.bias).float()
         self.pad = tensor_or_none(numbers.pad)
-        self.residues = torch.tensor(numbers.mac.residue_table()).float()
         self.rescale = torch.tensor(np.ldexp(numbers.multiplier, -numbers.shift)).float()
 
     def __call__(self, sources: Sequence[Tensor]) -> Tensor:
@@ -37,7 +37,7 @@ class SummingStep:
 
     def using(self, sources: Sequence[Tensor], weights: Tensor, bias: Tensor) -> Tensor:
         """The step's result with other weights and biases than its own."""
-        if self.numbers.mac.stages:
+        if not self.numbers.mac.is_exact:
             sums = self._approximate_sums(sources, weights)
         else:
             sums = multiply(self.graph, self.step, sources, weights, self.pad)
@@ -45,15 +45,21 @@ class SummingStep:
         return rounded(functional.hardtanh(scaled, *self.outputs, inplace=True))
 
     def _approximate_sums(self, sources: Sequence[Tensor], weights: Tensor) -> Tensor:
-        """The exact products less those of the residues. The pool must wait for the difference."""
+        """The multiplier's own sums, with the gradients of the exact ones. The pool must wait for all terms."""
         unpooled = self.step._replace(pool=None)
-        residue_pad = None if self.pad is None else self._residue(self.pad)
-        exact = multiply(self.graph, unpooled, sources, weights, self.pad)
-        sums = exact - multiply(self.graph, unpooled, [self._residue(sources[0])], self._residue(weights), residue_pad)
-        return max_pool(self.step.pool, sums) if self.step.pool else sums
+        operands = sources[0].detach().long()
+        levels = weights.detach().long()
 
-    def _residue(self, values: Tensor) -> Tensor:
-        return self.residues[values.detach().long()]
+        def part(term: Term) -> Tensor:
+            of_operands, of_weights = (torch.tensor(table).float() for table in term)
+            pad = None if self.pad is None else of_operands[self.pad.long()]
+            return multiply(self.graph, unpooled, [of_operands[operands]], of_weights[levels], pad)
+
+        sums = reduce(Tensor.add_, map(part, self.numbers.mac.terms(levels.numpy())))
+        if weights.requires_grad or sources[0].requires_grad:
+            exact = multiply(self.graph, unpooled, sources, weights, self.pad)
+            sums = sums + (exact - exact.detach())
+        return max_pool(self.step.pool, sums) if self.step.pool else sums
 
 
 class TableStep:

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..core.graph import Graph
-from ..core.layers import AveragePool, Summing, Weighted
+from ..core.layers import AveragePool, Summing, Weighted, with_holes
+from ..core.mac import EXACT, Mac
 from ..core.network import FloatParameters, Integers, Interval, Parameters
 from .activations import ActivationFormat
+from .levels import ApproximateLevels, Floats, Levels, histograms, mean_excess, nearest
 from .moments import Moments
 from .rescales import (
     FINE_MULTIPLIER,
@@ -22,7 +25,7 @@ from .rescales import (
     least_error_scales,
     on_grid,
 )
-from .rounding import Floats, coordinate_descent, gptq, nearest, shifted_for_softmax
+from .rounding import coordinate_descent, gptq, shifted_for_softmax
 from .widths import MAX_BITS
 
 LARGEST_BIAS = 2.0**29
@@ -69,7 +72,7 @@ class Rounded(NamedTuple):
 
 
 class _Problem(NamedTuple):
-    """The rounding of the outputs that share a kernel shape, over one group of operands."""
+    """The rounding of the outputs that share a kernel shape, over one span of operands."""
 
     outputs: Integers
     operands: Integers
@@ -79,6 +82,8 @@ class _Problem(NamedTuple):
     hessian: Tensor
     factor: Tensor
     """The upper Cholesky factor of `hessian`."""
+    powers: Tensor
+    """Each operand's mean square."""
 
 
 class LayerQuantiser:
@@ -93,21 +98,23 @@ class LayerQuantiser:
         output: ActivationFormat,
         method: Method,
         use: OutputUse,
+        mac: Mac = EXACT,
     ) -> None:
         self.graph = graph
         self.layer = layer
         self.output = output
         self.method = method
         self.use = use
-        operand_scales = inputs[0].scales
-        if layer.depthwise:
-            operand_scales = np.stack([each.scales for each in inputs], axis=1)[:, None, :, None]
+        self.mac = mac
+        # An add's two inputs count as the two columns of its window.
+        operand_scales = np.concatenate([graph.seen_by_kernels(layer, each.scales) for each in inputs], axis=2)
         weights = floats.weights * (operand_scales / output.scales[:, None, None, None]).astype(np.float32)
-        self.rows = weights.reshape(len(floats.bias), -1)
+        self.rows = self._as_rows(weights)
         self.bias = floats.bias / output.scales
         self.pad = None if floats.pad is None else (floats.pad / inputs[0].scales).clip(*inputs[0].levels)
-        self.masks = np.repeat(graph.taps(layer).reshape(len(self.rows), -1), floats.weights.shape[3], axis=1)
+        self.masks = self._as_rows(np.broadcast_to(graph.taps(layer)[..., None], weights.shape))
         self.moments: Moments | None = None
+        self._operand_shares: Floats | None = None
         extra_operand_bits = max(0, inputs[0].levels.bits - MAX_BITS)
         self._finest = np.maximum(_SMALLEST_RESCALE / 2**extra_operand_bits, abs(self.bias) / LARGEST_BIAS)
         self._least_multiplier = FINE_MULTIPLIER if use.as_values else SMALL_MULTIPLIER
@@ -116,7 +123,8 @@ class LayerQuantiser:
         """Takes the layer's input on calibration data, from the float network and from the integer one."""
         if isinstance(self.layer, Weighted) and self.method.correct_bias:
             pad = None if self.pad is None else torch.tensor(self.pad).float()
-            self.moments = Moments(self.graph, self.layer, self._batched(self.rows), (floats, integers), pad)
+            self.moments = Moments(self.graph, self.layer, self._by_group(self.rows), (floats, integers), pad)
+            self._operand_shares = None if self.mac.is_exact else histograms(integers)
 
     def round(self, bits: int, bias_bits: int | None) -> Rounded:
         if isinstance(self.layer, AveragePool):
@@ -137,8 +145,24 @@ class LayerQuantiser:
         """The bias, in units of the weight scales, that gives these weights the float network's mean sum."""
         if not self.moments:
             return self.bias / scales
-        missing = self.moments.mean @ self._batched(self.rows - whole * scales[:, None].astype(np.float32))
-        return (self.bias + (missing + self.moments.drift_mean).flatten().numpy()) / scales
+        missing = self.moments.mean @ self._by_group(self.rows - whole * scales[:, None].astype(np.float32))
+        bias = (self.bias + (missing + self.moments.drift_mean).flatten().numpy()) / scales
+        if self._operand_shares is None:
+            return bias
+        channels = self.graph.seen_by_kernels(self.layer, np.arange(len(self._operand_shares)))
+        excess = mean_excess(self.mac, self._operand_shares)
+        return bias - excess[channels, self.laid_out(whole).astype(np.int64)].sum(axis=(1, 2, 3))
+
+    def laid_out(self, rows: Floats) -> Floats:
+        """Turns a row for each output into the layer's weights."""
+        outputs, rows_of_taps, columns_of_taps = self.graph.without_holes(self.layer, self.graph.taps(self.layer)).shape
+        return with_holes(rows.reshape(outputs, rows_of_taps, columns_of_taps, -1), self.graph.dilation(self.layer))
+
+    def _as_rows(self, weights: NDArray[Any]) -> NDArray[Any]:
+        return self.graph.without_holes(self.layer, weights).reshape(len(weights), -1)
+
+    def _levels(self, bits: int) -> Levels:
+        return Levels(bits) if self._operand_shares is None else ApproximateLevels(bits, self.mac, self._operand_shares)
 
     @property
     def _compensates(self) -> bool:
@@ -158,12 +182,13 @@ class LayerQuantiser:
         whole = nearest(weights, bits) * self.masks
         bias, shift = fixed_bias or _narrowed(self.bias_for(whole, rescales.factors), rescales.factors, bias_bits)
         parameters = Parameters(
-            weights=whole.reshape(self.graph.weight_shape(self.layer)),
+            weights=self.laid_out(whole),
             bias=np.ldexp(nearest(bias, bias_bits) if bias_bits else np.rint(bias), shift),
             multiplier=rescales.multipliers,
             shift=rescales.shifts,
             weight_bits=bits,
             output_bits=self.output.levels.bits,
+            mac=self.mac,
             pad=None if self.pad is None else np.rint(self.pad),
             bias_bits=bias_bits,
             bias_shift=shift,
@@ -177,14 +202,14 @@ class LayerQuantiser:
             covering = _LINEAR_MARGIN * covering_scales(self.rows, bits).max()
             shared = abs(self.rows[self.masks]).mean() if bits == 1 else covering
             scales = on_grid(np.full_like(self._finest, max(shared, self._finest.max())), self._least_multiplier)
-        if not self._compensates or bits > _NARROW_BITS:
+        if not self._compensates or (bits > _NARROW_BITS and self.mac.is_exact):
             return scales
         trials = on_grid(np.maximum(np.outer(_SCALE_TRIALS, scales), self._finest), self._least_multiplier)
         return self._best_shifted_trial(trials, bits) if self._shifts(bits) else self._best_of_trials(trials, bits)
 
     def _best_shifted_trial(self, trials: Floats, bits: int) -> Floats:
         """Shifted scores share their error, so all outputs take the same trial."""
-        problems = list(self._problems())
+        problems = list(self._problems(self._levels(bits)))
 
         def error(scales: Floats) -> float:
             return sum(shifted_for_softmax(each.weights, each.factor, scales, bits)[1] for each in problems)
@@ -194,62 +219,77 @@ class LayerQuantiser:
     def _best_of_trials(self, trials: Floats, bits: int) -> Floats:
         """For each output, the trial's scale at which GPTQ leaves the least error."""
         errors = np.zeros_like(trials)
-        for problem in self._problems():
+        levels = self._levels(bits)
+        for problem in self._problems(levels):
             scales = self._batched(trials[:, problem.outputs].T)
             stacked = (problem.weights[:, :, None] / scales[:, None]).flatten(2)
-            _, error_in_levels = gptq(stacked, problem.factor, bits)
+            _, error_in_levels = gptq(stacked, problem.factor, problem.powers, levels)
             errors[:, problem.outputs] += self._unbatched(error_in_levels.reshape(scales.shape) * scales.square()).T
         return trials[errors.argmin(axis=0), np.arange(trials.shape[1])]
 
     def _compensated(self, scales: Floats, bits: int, lacking: Floats | None = None) -> Floats:
         """Fractional weights whose nearest levels make up for each other's errors."""
         result = np.zeros_like(self.rows)
-        for outputs, operands, weights, hessian, factor in self._problems(lacking):
+        levels = self._levels(bits)
+        for outputs, operands, weights, hessian, factor, powers in self._problems(levels, lacking):
             if self._shifts(bits):
                 weights, _ = shifted_for_softmax(weights, factor, scales, bits)
             weights = weights / self._batched(scales[outputs, None])
-            found, _ = gptq(weights, factor, bits)
-            if bits < FINE_WEIGHT_BITS:
-                found = coordinate_descent(weights, found, hessian, bits, _SWEEPS)
+            found, _ = gptq(weights, factor, powers, levels)
+            if bits < FINE_WEIGHT_BITS or not self.mac.is_exact:
+                found = coordinate_descent(weights, found, hessian, powers, levels, _SWEEPS)
             result[np.ix_(outputs, operands)] = self._unbatched(found)
         return result
 
-    def _problems(self, lacking: Floats | None = None) -> Iterator[_Problem]:
+    def _problems(self, levels: Levels, lacking: Floats | None = None) -> Iterator[_Problem]:
         """`lacking` is what each bias falls short by, which the weights then supply from the operands' means."""
         moments = self.moments
         assert moments
-        drift = self._unbatched(moments.drift_covariance)
+        group_size = len(self.rows) // len(moments.mean)
+        drift = moments.drift_covariance.mT.flatten(0, 1).numpy()
         if lacking is not None:
             lacking = lacking + moments.drift_mean.flatten().numpy()
-            drift = drift + lacking[:, None] * moments.mean[:, 0].numpy()
-        for outputs in self._outputs_by_kernel():
-            batches = outputs if self.layer.depthwise else slice(None)
-            for group, covariance in zip(moments.groups, moments.covariances, strict=True):
+            drift = drift + lacking[:, None] * moments.mean[:, 0].numpy().repeat(group_size, axis=0)
+        for outputs in self._alike_outputs(group_size):
+            batches = outputs if self.layer.depthwise else outputs[:1] // group_size
+            for span, covariance in zip(moments.spans, moments.covariances, strict=True):
+                variances = covariance.diagonal(dim1=1, dim2=2)[batches]
                 # Errors in the busiest operands come first, while most weights are still free to make up for them.
-                order = covariance.diagonal(dim1=1, dim2=2).mean(0).argsort(descending=True, stable=True).numpy()
-                order = order[self.masks[outputs[0], group][order]]
+                order = variances.mean(0).argsort(descending=True, stable=True).numpy()
+                order = order[self.masks[outputs[0], span][order]]
                 if not len(order):
                     continue
-                operands = order + group.start
-                hessian = _damped(covariance[batches][:, order][:, :, order], moments.rows)
+                operands = order + span.start
+                mean = moments.mean[batches][..., operands]
+                powers = variances[:, order, None] + mean.mT.square()
+                hessian = _damped(covariance[np.ix_(batches, order, order)], moments.rows)
+                # Large weights that cancel each other still add up their noise, so it works as a ridge.
+                ridge = levels.usual_noise * powers
+                hessian.diagonal(dim1=1, dim2=2).add_(ridge[..., 0])
                 if lacking is not None:
-                    mean = moments.mean[batches][..., operands]
-                    hessian += len(moments.groups) * mean.mT @ mean
+                    hessian += len(moments.spans) * mean.mT @ mean
                 # Flipping both axes turns the library's lower factor into the upper one that GPTQ needs.
                 lower = torch.linalg.cholesky(hessian.flip(1, 2))
                 place = np.ix_(outputs, operands)
-                undoing = torch.cholesky_solve(self._batched(drift[place]).flip(1), lower).flip(1)
-                weights = self._batched(self.rows[place]) + undoing / len(moments.groups)
-                yield _Problem(outputs, operands, weights, hessian, lower.flip(1, 2))
+                weights = self._batched(self.rows[place])
+                pull = self._batched(drift[place]) / len(moments.spans) - ridge * weights
+                weights += torch.cholesky_solve(pull.flip(1), lower).flip(1)
+                yield _Problem(outputs, operands, weights, hessian, lower.flip(1, 2), powers)
 
-    def _outputs_by_kernel(self) -> list[Integers]:
-        by_mask: dict[bytes, list[int]] = {}
+    def _alike_outputs(self, group_size: int) -> list[Integers]:
+        """Those of one kernel shape and one group. A depthwise layer's groups are solved together, as batches."""
+        alike: dict[tuple[bytes, int], list[int]] = {}
         for row, mask in enumerate(self.masks):
-            by_mask.setdefault(mask.tobytes(), []).append(row)
-        return [np.array(rows) for rows in by_mask.values()]
+            alike.setdefault((mask.tobytes(), 0 if self.layer.depthwise else row // group_size), []).append(row)
+        return [np.array(rows) for rows in alike.values()]
+
+    def _by_group(self, rows: Floats) -> Tensor:
+        """Turns a row for every output into groups, operands, outputs."""
+        groups = self.graph.groups(self.layer)
+        return torch.tensor(rows, dtype=torch.float32).unflatten(0, (groups, -1)).mT.contiguous()
 
     def _batched(self, rows: Floats) -> Tensor:
-        """Turns a row for each output into batches, operands, outputs."""
+        """Turns a row for each of a problem's outputs into batches, operands, outputs."""
         values = torch.tensor(np.ascontiguousarray(rows), dtype=torch.float32)
         return values[..., None] if self.layer.depthwise else values.T[None].contiguous()
 

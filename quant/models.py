@@ -12,7 +12,7 @@ from ..core import golden
 from ..core.costs import costs
 from ..core.encoding import Encoding, Numbers, Scaled
 from ..core.graph import INPUT
-from ..core.mac import EXACT, Mac
+from ..core.mac import Mac
 from ..core.model import Model, Origin
 from ..core.network import FloatNetwork, Network
 from ..core.system.progress import Progress, silent
@@ -88,21 +88,22 @@ class Quantiser:
         network = start.network
         score_step = start.score_step
         self.progress("Validating")
-        exact_loss = self.meter.of_network(network, score_step) if how.widths.is_default else None
-        if exact_loss and not how.fine_tunes and not how.is_baseline:
-            network, exact_loss = self._recovered(network, score_step, exact_loss)
+        untuned_loss = self.meter.of_network(network, score_step) if how.widths.is_default else None
+        if untuned_loss and not how.fine_tunes and not how.is_baseline:
+            network, untuned_loss = self._recovered(network, score_step, untuned_loss)
         is_trained = network is not start.network
-        loss = exact_loss
-        if any(mac != EXACT for mac in how.macs.values()):
-            network = network.with_macs(how.macs)
-            loss = None
+        loss = untuned_loss
         if how.fine_tunes:
             untuned = network
             network, loss = self._fine_tuned(network, score_step, how)
             is_trained = network is not untuned
-        if how.max_loss is None and exact_loss:
-            # What an approximate multiplier loses is the user's choice, so the exact network may pass in its place.
-            self._require_passing(min(exact_loss, loss or exact_loss, key=lambda each: each.proven), start, how)
+        if how.max_loss is None and untuned_loss:
+            least = min(untuned_loss, loss or untuned_loss, key=lambda each: each.proven)
+            if all(mac.is_exact for mac in how.macs.values()):
+                self._require_passing(least, start, how)
+            elif not _passes(least, None):
+                # What an approximate multiplier loses is the user's choice, so the exact network may pass in its place.
+                self.model(Quantisation(how.widths, how.method))
         elif how.max_loss is not None and math.isfinite(how.max_loss):
             loss = loss or self.meter.of_network(network, score_step)
             self._require_passing(loss, start, how)
@@ -110,7 +111,7 @@ class Quantiser:
         bins = {key: tuple(genes.tolist()) for key, genes in genome.items()}
         return replace(model, origin=replace(model.origin, fine_tuned=is_trained), bins=bins)
 
-    def calibrated(self, widths: Widths, method: Method) -> Calibrated:
+    def calibrated(self, widths: Widths, method: Method, macs: Mapping[str, Mac] | None = None) -> Calibrated:
         """Chooses the input's width and every range, and rounds the weights."""
         inputs = self.dataset.train.inputs
         if self.seed:
@@ -121,7 +122,7 @@ class Quantiser:
         use = use_of_scores(self.dataset.task)
 
         def on(floats: FloatNetwork, samples: Scaled) -> Calibrated:
-            return calibrate(floats, samples, widths, method, self.progress, encoding=encoding, scores=use)
+            return calibrate(floats, samples, widths, method, self.progress, encoding=encoding, scores=use, macs=macs)
 
         start = on(self.floats, inputs)
         # Pixels have neither heavy tails nor large offsets, and a baseline stays as it was published.
@@ -131,11 +132,11 @@ class Quantiser:
 
     def _untrained(self, how: Quantisation) -> tuple[Calibrated, Genome]:
         if isinstance(how.method, Method):
-            return self.calibrated(how.widths, how.method), {}
+            return self.calibrated(how.widths, how.method, how.macs), {}
         start = self.calibrated(replace(how.widths, biases_as_weights=not how.widths.bias), LINEAR)
         rng = np.random.default_rng(self.seed)
         network, genome = thesis_bins(self.floats, start, self.dataset, how.method, rng, self.progress)
-        return replace(start, network=network), genome
+        return replace(start, network=network.with_macs(how.macs)), genome
 
     def _recovered(self, network: Network, score_step: float, loss: Loss) -> tuple[Network, Loss]:
         """A short distillation from the float network, where rounding alone has lost much."""
@@ -221,7 +222,7 @@ class Quantiser:
             layers = (*how.widths.layers, LayerWidths(culprit_name, MAX_BITS, MAX_BITS))
             trials.insert(0, replace(how.widths, layers=layers))
         for widths in trials:
-            found = self.calibrated(widths, Method())
+            found = self.calibrated(widths, Method(), how.macs)
             if _passes(self.meter.of_network(found.network, found.score_step), how.max_loss):
                 return widths
         return None

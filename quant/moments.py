@@ -12,14 +12,15 @@ from ..train.operations import padded
 
 _ROWS_WANTED = 30_000
 _VALUES_IN_BATCH = 1 << 20
-WIDEST_GROUP = 4096
+WIDEST_SPAN = 4096
 """Operands that make up for each other's errors; it keeps time and memory linear in a layer's size."""
 
 
 class Moments:
-    """The first axis of each tensor is the channel in a depthwise layer, and has one entry otherwise.
+    """The first axis of each tensor is the group of channels, of which most layers have one.
 
-    `weights` is that axis by operands by outputs. The drift is what the float network's sums have over ours.
+    `weights` is that axis by operands by outputs, without the holes of any dilation.
+    The drift is what the float network's sums have over ours.
     """
 
     def __init__(
@@ -29,12 +30,12 @@ class Moments:
         weights: Tensor,
         maps: tuple[Tensor, Tensor],
         pad: Tensor | None,
-        widest: int = WIDEST_GROUP,
+        widest: int = WIDEST_SPAN,
     ) -> None:
         """`maps` are the layer's input in the float network and in the integer one, in the same units."""
         count = weights.shape[1]
         parts = torch.arange(count).chunk(math.ceil(count / widest))
-        self.groups = [slice(int(part[0]), int(part[-1]) + 1) for part in parts]
+        self.spans = [slice(int(part[0]), int(part[-1]) + 1) for part in parts]
         self.covariances = [torch.zeros(len(weights), len(part), len(part)) for part in parts]
         self.drift_covariance = torch.zeros_like(weights)
         self.drift_mean = torch.zeros_like(weights[:, :1])
@@ -50,14 +51,14 @@ class Moments:
             total += integers.sum(1, keepdim=True)
             self.drift_mean += drift.sum(1, keepdim=True)
             self.drift_covariance.baddbmm_(integers.mT, drift)
-            for group, covariance in zip(self.groups, self.covariances, strict=True):
-                covariance.baddbmm_(integers[..., group].mT, integers[..., group])
+            for span, covariance in zip(self.spans, self.covariances, strict=True):
+                covariance.baddbmm_(integers[..., span].mT, integers[..., span])
         offset = total / self.rows
         self.mean = offset + (0 if centre is None else centre)
         self.drift_mean /= self.rows
         self.drift_covariance.div_(self.rows).sub_(offset.mT @ self.drift_mean)
-        for group, covariance in zip(self.groups, self.covariances, strict=True):
-            covariance.div_(self.rows).baddbmm_(offset[..., group].mT, offset[..., group], alpha=-1)
+        for span, covariance in zip(self.spans, self.covariances, strict=True):
+            covariance.div_(self.rows).baddbmm_(offset[..., span].mT, offset[..., span], alpha=-1)
 
 
 def _operands(graph: Graph, layer: Weighted, maps: tuple[Tensor, Tensor], pad: Tensor | None) -> Iterator[list[Tensor]]:
@@ -67,6 +68,7 @@ def _operands(graph: Graph, layer: Weighted, maps: tuple[Tensor, Tensor], pad: T
     result = graph.shapes[layer.name]
     per_sample = min(result.pixels, math.ceil(_ROWS_WANTED / len(maps[0])))
     size = max(1, _VALUES_IN_BATCH // max(source.size, per_sample * math.prod(window.size) * source.channels))
+    down, across = graph.dilation(layer)
     generator = torch.Generator().manual_seed(0)
     for batches in zip(*(values.split(size) for values in maps), strict=True):
         if isinstance(layer, Dense):
@@ -79,6 +81,6 @@ def _operands(graph: Graph, layer: Weighted, maps: tuple[Tensor, Tensor], pad: T
             windows = padded(batch.float(), window.padding, outside)
             for axis in (0, 1):
                 windows = windows.unfold(2 + axis, window.size[axis], window.stride[axis])
-            rows = windows.permute(0, 2, 3, 4, 5, 1)[index].flatten(0, 1)
-            found.append(rows.flatten(1, 2).permute(2, 0, 1) if layer.depthwise else rows.flatten(1)[None])
+            rows = windows[..., ::down, ::across].permute(0, 2, 3, 4, 5, 1)[index].flatten(0, 1)
+            found.append(rows.unflatten(3, (graph.groups(layer), -1)).movedim(3, 0).flatten(2))
         yield found

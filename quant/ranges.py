@@ -20,8 +20,8 @@ from ..train.operations import as_maps, run
 from .activations import consumers
 from .calibration import Calibrated, sample_count
 from .input_width import NOTABLE_LOSS
+from .levels import Floats
 from .losses import LossMeter
-from .rounding import Floats
 
 _BULK_SHARES = (0.99, 0.95, 0.85, 0.7, 0.5, 0.3)
 _LEAST_NARROWING = 2.5  # a smaller set of samples must narrow the scores' range by this factor to be worth trying
@@ -71,8 +71,7 @@ def without_offsets(floats: FloatNetwork, inputs: Scaled) -> FloatNetwork:
         for reader in consumers(graph, layer.name):
             assert isinstance(reader, Weighted)
             numbers = parameters[reader.name]
-            gains = numbers.weights.sum(axis=(1, 2), dtype=np.float64)
-            added = gains[:, 0] * offset if reader.depthwise else gains @ offset
+            added = (numbers.weights * graph.seen_by_kernels(reader, offset)).sum(axis=(1, 2, 3))
             parameters[reader.name] = replace(numbers, bias=numbers.bias + added)
     return FloatNetwork(graph, parameters) if moved else floats
 

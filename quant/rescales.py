@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.network import MULTIPLIER_BITS, Integers, Interval
-from .rounding import Floats, nearest
+from .levels import Floats, nearest
 
 SMALL_MULTIPLIER = 5
 """A rescale of 5 to 10 times a power of two costs a hidden layer no accuracy, and takes one adder in place of a DSP."""

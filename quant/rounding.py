@@ -1,35 +1,29 @@
 """Finds whole weights whose sums stay close to those of fractional ones.
 
-The error is `(weights - whole).T @ hessian @ (weights - whole)`. Arrays are batches, operands, outputs.
+The error is `(weights - found).T @ hessian @ (weights - found)`, plus the noise of an approximate multiplier.
+Arrays are batches, operands, outputs.
 """
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from ..core.network import Interval
-
-Floats = NDArray[np.floating]
+from .levels import Floats, Levels, nearest
 
 _BLOCK = 64  # operands that are rounded one by one between two matrix products
 _SHIFTS = np.linspace(-1, 1, 17, dtype=np.float32)  # in weight levels
 
 
-def nearest(values: Floats, bits: int) -> Floats:
-    if bits == 1:
-        return np.copysign(np.ones_like(values), values)
-    low, high = Interval.of_weights(bits)
-    return np.minimum(np.maximum(np.rint(values), low), high)
-
-
-def gptq(weights: Tensor, factor: Tensor, bits: int) -> tuple[Tensor, Tensor]:
-    """Frantar et al.'s GPTQ: later weights make up for each rounding. Gives the whole weights and each output's error.
+def gptq(weights: Tensor, factor: Tensor, powers: Tensor, levels: Levels) -> tuple[Tensor, Tensor]:
+    """Frantar et al.'s GPTQ: later weights make up for each rounding. Gives the levels and each output's error.
 
     `factor` is upper triangular, with `hessian = factor @ factor.T`, so each operand sees only the errors before it.
+    `powers` has each operand's mean square.
     """
-    diagonal = factor.diagonal(dim1=1, dim2=2)
-    feedback = (factor / diagonal[:, None]).mT.contiguous()
+    diagonal = factor.diagonal(dim1=1, dim2=2)[..., None]
+    feedback = (factor.mT / diagonal).contiguous()
+    noise_prices = (powers / diagonal.square()).numpy()
+    found = torch.zeros_like(weights)
     errors = torch.zeros_like(weights)
     total = torch.zeros_like(weights[:, 0])
     for start in range(0, weights.shape[1], _BLOCK):
@@ -38,13 +32,15 @@ def gptq(weights: Tensor, factor: Tensor, bits: int) -> tuple[Tensor, Tensor]:
         # NumPy's views of the same memory have less overhead for each call than torch's.
         block_weights = weights[:, block].numpy()
         block_feedback = feedback[:, block, block].numpy()
+        block_found = found[:, block].numpy()
         block_errors = errors[:, block].numpy()
         for index in range(wanted.shape[1]):
             wanted[:, index] += (block_feedback[:, index, None, :index] @ block_errors[:, :index])[:, 0]
-            block_errors[:, index] = block_weights[:, index] - nearest(wanted[:, index], bits)
-        left = torch.from_numpy(wanted) - weights[:, block] + errors[:, block]
-        total += (left * diagonal[:, block, None]).square().sum(1)
-    return (weights - errors).round_(), total
+            block_found[:, index] = levels.best(wanted[:, index], noise_prices[:, start + index])
+            block_errors[:, index] = block_weights[:, index] - block_found[:, index]
+        total += (torch.from_numpy(wanted - block_found) * diagonal[:, block]).square().sum(1)
+        total += (torch.from_numpy(levels.unusual_noise(block_found)) * powers[:, block]).sum(1)
+    return found, total
 
 
 def shifted_for_softmax(weights: Tensor, factor: Tensor, scales: Floats, bits: int) -> tuple[Tensor, float]:
@@ -70,23 +66,27 @@ def shifted_for_softmax(weights: Tensor, factor: Tensor, scales: Floats, bits: i
     return torch.from_numpy(moved)[None], total
 
 
-def coordinate_descent(weights: Tensor, whole: Tensor, hessian: Tensor, bits: int, sweeps: int) -> Tensor:
-    """Moves one weight at a time to its best level. Gives fractional weights whose nearest levels are those."""
-    whole = whole.clone()
+def coordinate_descent(
+    weights: Tensor, start_levels: Tensor, hessian: Tensor, powers: Tensor, levels: Levels, sweeps: int
+) -> Tensor:
+    """Moves one weight at a time to its best level. Gives fractional weights that round to the result."""
+    found = start_levels.clone()
     optima = weights.clone()
-    couplings = hessian / hessian.diagonal(dim1=1, dim2=2)[..., None]
-    errors = weights - whole
+    diagonal = hessian.diagonal(dim1=1, dim2=2)[..., None]
+    couplings = hessian / diagonal
+    noise_prices = (powers / diagonal).numpy()
+    errors = weights - found
     for _ in range(sweeps):
         for start in range(0, weights.shape[1], _BLOCK):
             block = slice(start, start + _BLOCK)
-            optima[:, block] = torch.baddbmm(whole[:, block], couplings[:, block], errors)
+            optima[:, block] = torch.baddbmm(found[:, block], couplings[:, block], errors)
             wanted = optima[:, block].numpy()
-            current = whole[:, block].numpy()
+            current = found[:, block].numpy()
             block_couplings = couplings[:, block, block].numpy()
             moves = np.zeros_like(current)
             for index in range(wanted.shape[1]):
                 wanted[:, index] -= (block_couplings[:, index, None, :index] @ moves[:, :index])[:, 0]
-                moves[:, index] = nearest(wanted[:, index], bits) - current[:, index]
+                moves[:, index] = levels.best(wanted[:, index], noise_prices[:, start + index]) - current[:, index]
             current += moves
             errors[:, block] -= torch.from_numpy(moves)
-    return optima
+    return torch.from_numpy(levels.weights(optima.numpy(), found.numpy()))

@@ -116,7 +116,7 @@ class TrainableNet(nn.Module):
         for block in self.blocks:
             layer = block.layer
             pool = block.step.pool
-            alone = isinstance(layer, Conv) and self.graph.readers(previous) == [layer]
+            alone = isinstance(layer, Conv) and layer.groups == 1 and self.graph.readers(previous) == [layer]
             if not alone or block.pad is not None or (pool and not pool.tiles):
                 return
             previous = block.step.result
@@ -202,7 +202,7 @@ class _Block(nn.Module):
         return self._with_standardiser(folded, standardiser) if self.layer.inputs == (INPUT,) else folded
 
     def _with_standardiser(self, numbers: FloatParameters, standardiser: Standardiser) -> FloatParameters:
-        centre, gain = (values[:, None, None, None] if self.layer.depthwise else values for values in standardiser)
+        centre, gain = (self.graph.seen_by_kernels(self.layer, values) for values in standardiser)
         weights = numbers.weights * gain
         bias = numbers.bias - (weights * centre).sum(axis=(1, 2, 3), dtype=np.float64)
         pads_with_centre = any(self.graph.window(self.layer).padding) and standardiser.centre.any()

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from ..core.encoding import Scaled
 from ..core.graph import Graph
-from ..core.layers import Add, AveragePool, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Padding, Summing, Window
+from ..core.layers import Add, AveragePool, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Padding, Summing
 from .convolution import convolve
 
 LANES = 16
@@ -64,7 +64,7 @@ def multiply(graph: Graph, step: Step, sources: Sequence[Tensor], weights: Tenso
         case Add():
             parts = [sources[0] * weights[:, :, :1, 0] + sources[1] * weights[:, :, 1:, 0]]
         case Conv() | AveragePool():
-            parts = _convolved(layer, graph.window(layer), sources[0], weights, pad)
+            parts = _convolved(graph, layer, sources[0], weights, pad)
         case _:
             assert_never(layer)
     pooled = [max_pool(step.pool, part) if step.pool else part for part in parts]
@@ -72,23 +72,27 @@ def multiply(graph: Graph, step: Step, sources: Sequence[Tensor], weights: Tenso
 
 
 def _convolved(
-    layer: Conv | AveragePool, window: Window, source: Tensor, weights: Tensor, pad: Tensor | None
+    graph: Graph, layer: Conv | AveragePool, source: Tensor, weights: Tensor, pad: Tensor | None
 ) -> Iterator[Tensor]:
     """The sums of one bundle of channels after another."""
-    bundles = [(len(weights), window.size)]
-    if isinstance(layer, Conv) and not layer.depthwise:
-        bundles = _bundles(layer.kernels)
+    window = graph.window(layer)
+    groups = graph.groups(layer)
+    dilation = graph.dilation(layer)
+    weights = weights[:, :: dilation[0], :: dilation[1]]
+    _, rows, columns, _ = weights.shape
+    bundles = _bundles(layer.kernels) if isinstance(layer, Conv) and groups == 1 else [(len(weights), (rows, columns))]
     start = 0
     for count, (height, width) in bundles:
         # A bundle's kernels lie centred in the window, and need that much less padding.
-        down, across = (window.size[0] - height) // 2, (window.size[1] - width) // 2
+        down, across = (rows - height) // 2, (columns - width) // 2
         kernels = weights[start : start + count, down : down + height, across : across + width].permute(0, 3, 1, 2)
-        top, left, bottom, right = (side - cut for side, cut in zip(window.padding, (down, across) * 2, strict=True))
-        groups = count if layer.depthwise else 1
+        cuts = (down * dilation[0], across * dilation[1]) * 2
+        top, left, bottom, right = (side - cut for side, cut in zip(window.padding, cuts, strict=True))
         if pad is None and (top, left) == (bottom, right) and min(top, left) >= 0:
-            sums = convolve(source, kernels, window.stride, (top, left), groups)
+            sums = convolve(source, kernels, window.stride, (top, left), groups, dilation)
         else:
-            sums = convolve(padded(source, (top, left, bottom, right), pad), kernels, window.stride, (0, 0), groups)
+            with_rim = padded(source, (top, left, bottom, right), pad)
+            sums = convolve(with_rim, kernels, window.stride, (0, 0), groups, dilation)
         yield sums.contiguous(memory_format=torch.channels_last)
         start += count
 

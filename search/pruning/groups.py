@@ -66,7 +66,7 @@ def all_groups(graph: Graph) -> list[Group]:
         leader = min(joined, key=list(leaders).index, default=layer.name)
         leaders[layer.name] = leader
         leaders = {name: leader if each in joined else each for name, each in leaders.items()}
-    return [
+    groups = [
         Group(
             tuple(layer for layer in graph.layers if leaders[layer.name] == leader),
             tuple(layer for layer in graph.weighted() if mixes(layer) and leaders[layer.inputs[0]] == leader),
@@ -75,6 +75,9 @@ def all_groups(graph: Graph) -> list[Group]:
         for leader in dict.fromkeys(leaders.values())
         if leader not in (INPUT, graph.output)
     ]
+    # A convolution's own groups must stay equally large, so the units that it reads or gives all stay.
+    grouped = {layer for layer in graph.layers if isinstance(layer, Conv) and layer.groups > 1}
+    return [group for group in groups if grouped.isdisjoint(group.members + group.readers)]
 
 
 def mixed_cut(
@@ -121,12 +124,16 @@ def with_kernels(graph: Graph, layer: Conv, wanted: Sequence[Kernel]) -> Conv:
     """With its widest kernels gone the window shrinks. Where that is more than its padding, one kernel stays wide."""
     kernels = list(wanted)
     size, _, padding = graph.window(layer)
-    spare = [min((size[axis] - max(each[axis] for each in kernels)) // 2, *padding[axis::2]) for axis in (0, 1)]
-    for axis in (0, 1):
-        spare[axis] = min(spare[axis], size[axis] - 1 - max(padding[axis::2]))
-        if max(each[axis] for each in kernels) < (side := size[axis] - 2 * spare[axis]):
+    cuts = []
+    for axis, step in enumerate(layer.dilation):
+        taps = (size[axis] - 1) // step + 1
+        widest = max(each[axis] for each in kernels)
+        pads = padding[axis::2]
+        spare = min((taps - widest) // 2, min(pads) // step, (size[axis] - 1 - max(pads)) // step)
+        if widest < (side := taps - 2 * spare):
             kernels[-1] = (side, kernels[-1][1]) if axis == 0 else (kernels[-1][0], side)
-    top, left, bottom, right = (pad - cut for pad, cut in zip(padding, spare * 2, strict=True))
+        cuts.append(spare * step)
+    top, left, bottom, right = (pad - cut for pad, cut in zip(padding, cuts * 2, strict=True))
     return replace(layer, kernels=tuple(kernels), padding=layer.padding and (top, left, bottom, right))
 
 

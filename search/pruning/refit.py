@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...core.errors import BadInput
-from ...core.layers import Weighted
+from ...core.layers import Weighted, with_holes
 from ...core.network import FloatNetwork, FloatParameters, Integers
 from ...core.tasks import Task
 from ...quant.moments import Moments
@@ -33,10 +33,12 @@ class _Reader:
     def __init__(self, network: FloatNetwork, task: Task, layer: Weighted, source: Tensor) -> None:
         graph = network.graph
         self.numbers = network.parameters[layer.name]
-        outputs, _, _, self.units = graph.weight_shape(layer)
-        self.masks = graph.taps(layer).reshape(outputs, -1)
+        self.dilation = graph.dilation(layer)
+        weights = graph.without_holes(layer, self.numbers.weights)
+        outputs, *self.kernel, self.units = weights.shape
+        self.masks = graph.without_holes(layer, graph.taps(layer)).reshape(outputs, -1)
         self.taps = self.masks.shape[1]
-        rows = torch.tensor(self.numbers.weights).flatten(1).T
+        rows = torch.tensor(weights).flatten(1).T
         if len(rows) > MOST_OPERANDS:
             raise BadInput(
                 f"{layer.name} has {len(rows):,} inputs, and a refit takes up to {MOST_OPERANDS:,}; "
@@ -101,8 +103,8 @@ class _Reader:
             operands = self.score_operands
             weights, centre = _for_probabilities(operands[:, chosen], operands @ self.weights + centre, weights, centre)
         bias = (centre - self.mean[chosen] @ weights).numpy()
-        laid_out = weights.reshape(len(units), *self.numbers.weights.shape[1:3], -1).permute(3, 1, 2, 0)
-        return FloatParameters(laid_out.numpy(), bias)
+        laid_out = weights.reshape(len(units), *self.kernel, -1).permute(3, 1, 2, 0)
+        return FloatParameters(with_holes(laid_out.numpy(), self.dilation), bias)
 
 
 def _for_probabilities(operands: Tensor, scores: Tensor, weights: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:

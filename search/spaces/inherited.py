@@ -51,7 +51,7 @@ class InheritedSpace(Space):
 
     def shapes_for(self, index: int) -> Sequence[Kernel]:
         """A kernel may have any shape that lies centred within its layer's window. The smallest comes last."""
-        height, width = self.ancestor.network.graph.window(self._convolutions[index]).size
+        height, width = map(max, zip(*self._convolutions[index].kernels, strict=True))
         return [(rows, columns) for rows in range(height, 0, -2) for columns in range(width, 0, -2)]
 
     def normalised(self, genome: Genome) -> Genome:

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from evo_export.core import BadInput, golden
+from evo_export.core.mac import EXACT, MITCHELL
 from evo_export.core.vectors import stored_vectors, synthetic_images
 from hypothesis import given, settings
-from networks import extreme_network, mixed_graph, random_network, seeds, wild_network
-from plain_arithmetic import plain_loops, product
+from hypothesis import strategies as st
+from networks import extreme_network, mixed_graph, random_network, seeds, sparse_graph, wild_network, with_mac
+from plain_arithmetic import plain_loops
 
 
 @settings(max_examples=60)
@@ -16,20 +18,21 @@ def test_equals_plain_loops_on_python_integers(seed):
 
 
 @pytest.mark.parametrize("weight", [127, -128])
-def test_the_largest_sums_are_exact(weight):
-    network, white = extreme_network(weight), np.full((1, 6, 6, 1), 255, np.uint8)
+@pytest.mark.parametrize("mac", [EXACT, MITCHELL], ids=str)
+def test_the_largest_sums_are_exact(weight, mac):
+    network, white = with_mac(extreme_network(weight), mac), np.full((1, 6, 6, 1), 255, np.uint8)
     scores = golden.run(network, white)[0]
     assert abs(scores).min() > 2**24
     assert scores.tolist() == plain_loops(network, white[0])
 
 
-def test_all_pairs_match_the_published_multiplier():
-    from evo_export.core import Mac
-
-    a, w = np.mgrid[-128:256, -128:128]
-    for stages in (1, 2, 3):
-        identity = a * w - Mac(stages).residue(a) * Mac(stages).residue(w)
-        assert (identity == np.vectorize(lambda a, w, k: product(int(a), int(w), int(k)))(a, w, stages)).all()
+@settings(max_examples=30)
+@given(seeds, st.booleans())
+def test_mitchell_dilation_and_groups_equal_plain_loops(seed, is_mitchell):
+    network = random_network(sparse_graph(seed), seed, wild=True) if seed % 4 else wild_network(seed)
+    network = with_mac(network, MITCHELL) if is_mitchell else network
+    images = synthetic_images(network.graph.input_shape, 2, seed)
+    assert golden.run(network, images).tolist() == [plain_loops(network, image) for image in images]
 
 
 def test_batches_keep_their_order():

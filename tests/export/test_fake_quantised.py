@@ -12,7 +12,7 @@ from evo_export.export.ends import laid_out
 from evo_export.quant import Quantisation, Widths, quantised_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from networks import digits_network, random_network, seeds, wild_network, with_changed_weight
+from networks import digits_network, random_network, seeds, sparse_graph, wild_network, with_changed_weight
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.core.onnx_exec import execute_onnx
 from qonnx.util.cleanup import cleanup_model
@@ -27,6 +27,14 @@ def exact(network):
 @given(seeds, st.sampled_from(["qdq", "qonnx"]))
 def test_random_networks_agree_in_onnxruntime(seed, kind):
     network = exact(wild_network(seed))
+    images = synthetic_images(network.graph.input_shape, 12)
+    assert agreement(to_fake_quantised(network, {}, kind), network, images).agreement > 0.8
+
+
+@settings(max_examples=20)
+@given(seeds, st.sampled_from(["qdq", "qonnx"]))
+def test_dilation_and_groups_agree_in_onnxruntime(seed, kind):
+    network = exact(random_network(sparse_graph(seed), seed, wild=True))
     images = synthetic_images(network.graph.input_shape, 12)
     assert agreement(to_fake_quantised(network, {}, kind), network, images).agreement > 0.8
 
@@ -47,13 +55,14 @@ def test_qonnx_cleans_up_and_runs_in_its_own_tools(trained, digits, tmp_path, bi
     assert np.corrcoef(found.ravel(), golden.run(model.network, images).ravel())[0, 1] > 0.99
 
 
-def test_another_networks_file_fails_and_the_ilm_is_refused():
+@pytest.mark.parametrize("mac", ["ilm:1", "mitchell"])
+def test_another_networks_file_fails_and_an_approximate_multiplier_is_refused(mac):
     network, images = digits_network(), synthetic_images(digits_network().graph.input_shape, 12)
     other = with_changed_weight(with_changed_weight(network, "scores"), "conv1")
     with pytest.raises(CheckFailed, match="far from"):
         agreement(to_fake_quantised(other, {}, "qdq"), network, images)
     with pytest.raises(BadInput, match="--mac exact"):
-        to_fake_quantised(network.with_macs(parse_macs("ilm:1", network.graph)), {}, "qdq")
+        to_fake_quantised(network.with_macs(parse_macs(mac, network.graph)), {}, "qdq")
 
 
 @settings(max_examples=30)

@@ -7,6 +7,7 @@ import pandas
 import pytest
 from evo_export import flow
 from evo_export.core import Mismatch, golden
+from evo_export.core.mac import MITCHELL
 from evo_export.core.system.onnx_runtime import open_session
 from evo_export.core.vectors import stored_vectors, synthetic_codes, synthetic_images
 from evo_export.data import load_dataset
@@ -15,7 +16,17 @@ from evo_export.export.ends import as_values, laid_out, read_metadata, value_typ
 from evo_export.export.qonnx import for_onnxruntime
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from networks import chain, extreme_network, mixed_graph, random_network, seeds, wild_network
+from networks import (
+    all_products_network,
+    chain,
+    extreme_network,
+    mixed_graph,
+    random_network,
+    seeds,
+    sparse_graph,
+    wild_network,
+    with_mac,
+)
 from typed_models import TASKS, residual_table_graph, table_model, taking_numbers
 
 
@@ -26,6 +37,22 @@ def test_onnxruntime_gives_the_golden_scores(tmp_path, seed):
     onnx.save(to_onnx(network), tmp_path / "m.onnx")
     onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
     assert check_onnx(tmp_path / "m.onnx", network, synthetic_images(network.graph.input_shape, 33)).mismatches == 0
+
+
+@settings(max_examples=40)
+@given(seeds, st.booleans())
+def test_mitchell_dilation_and_groups_give_the_golden_scores(tmp_path, seed, is_mitchell):
+    network = random_network(sparse_graph(seed), seed, wild=True) if seed % 4 else wild_network(seed)
+    network = with_mac(network, MITCHELL) if is_mitchell else network
+    onnx.save(to_onnx(network), tmp_path / "m.onnx")
+    onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
+    assert check_onnx(tmp_path / "m.onnx", network, synthetic_images(network.graph.input_shape, 17)).mismatches == 0
+
+
+def test_every_one_of_mitchells_products_is_exact(tmp_path):
+    network, inputs = all_products_network(MITCHELL)
+    onnx.save(to_onnx(network), tmp_path / "m.onnx")
+    assert check_onnx(tmp_path / "m.onnx", network, inputs).mismatches == 0
 
 
 @pytest.mark.parametrize("weight", [127, -128])

@@ -5,10 +5,20 @@ import subprocess
 import pytest
 from evo_export import flow
 from evo_export.core import BadInput, Conv, Dense, DoesNotFit, Graph, Mac, Mismatch, Shape
-from evo_export.core.costs import costs
+from evo_export.core.costs import costs, weight_count
+from evo_export.core.mac import MITCHELL
 from evo_export.core.vectors import stored_vectors
 from evo_export.hls import Target, check_hls, to_hls4ml, write_project
-from networks import chain, digits_network, extreme_network, mixed_graph, random_network
+from networks import (
+    all_products_network,
+    chain,
+    digits_network,
+    extreme_network,
+    mixed_graph,
+    random_network,
+    sparse_graph,
+    with_mac,
+)
 
 
 def multiplying(model):
@@ -20,6 +30,34 @@ def test_all_nine_shapes_and_the_ilm_are_bit_exact(tmp_path, backend):
     network = random_network(mixed_graph(), seed=1, wild=True).with_macs({"conv1": Mac(2), "conv3": Mac()})
     write_project(network, tmp_path, Target(backend))
     assert check_hls(tmp_path, network, stored_vectors(network)).mismatches == 0
+
+
+def test_dilation_and_groups_store_only_their_taps_and_mitchell_is_bit_exact(tmp_path):
+    layers = (
+        Conv("first", ("input",), ((1, 3), (3, 3), (3, 3), (3, 3)), False, (2, 1), dilation=(2, 3), groups=2),
+        Conv("second", ("first",), ((3, 2),) * 4, False, (1, 2), (2, 0, 1, 1), depthwise=True, dilation=(2, 2)),
+        Dense("scores", ("second",), 3, relu=False),
+    )
+    network = with_mac(random_network(Graph(Shape(9, 8, 4), layers), bits=8), MITCHELL)
+    model = write_project(network, tmp_path, Target())
+    stored = sum(node.weights["weight"].data.size for node in multiplying(model))
+    assert stored == sum(weight_count(network.graph, layer) for layer in layers)
+    assert check_hls(tmp_path, network, stored_vectors(network)).mismatches == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+def test_any_dilation_and_groups_are_bit_exact(tmp_path, seed):
+    network = random_network(sparse_graph(seed), seed, wild=True)
+    write_project(network, tmp_path, Target())
+    assert check_hls(tmp_path, network, stored_vectors(network)).mismatches == 0
+
+
+@pytest.mark.slow
+def test_every_one_of_mitchells_products_is_exact(tmp_path):
+    network, inputs = all_products_network(MITCHELL)
+    write_project(network, tmp_path, Target())
+    assert check_hls(tmp_path, network, inputs).mismatches == 0
 
 
 def test_a_kernel_of_one_row_keeps_its_stride_between_rows(tmp_path):

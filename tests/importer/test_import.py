@@ -7,6 +7,7 @@ import pytest
 import torch
 from evo_export import flow
 from evo_export.core import Add, BadInput, CheckFailed, Conv, Shape, golden, load_model
+from evo_export.core.costs import costs
 from evo_export.core.vectors import synthetic_images
 from evo_export.flow.inputs import Inputs
 from evo_export.flow.shared_options import Reading
@@ -26,6 +27,11 @@ def branches(n):
     wide, tall = n.conv(n.x, 2, 3, 1, 5, pads=[0, 2, 0, 2]), n.conv(n.x, 2, 3, 5, 1, pads=[2, 0, 2, 0])
     even = n.conv(n.x, 1, 3, 2, 2, auto_pad="SAME_UPPER")
     return n.head(n.Concat(*(n.MaxPool(n.Relu(each), **POOL) for each in (wide, tall, even)), axis=1), 45)
+
+
+def dilated_branches(n, *steps):
+    dilated = (n.conv(n.x, 1, 3, 3, 3, dilations=[step] * 2, pads=[step] * 4) for step in steps)
+    return n.head(n.Concat(n.conv(n.x, 1, 3, 1, 1), *dilated, axis=1), 126)
 
 
 def skip(n):
@@ -95,6 +101,14 @@ CASES = {
     "one channel": lambda n: n.head(n.conv(n.Relu(n.conv(n.x, 1, 3, 1, 5)), 2, 1, 5, 1), 12),
     "dilation": lambda n: n.head(n.conv(n.x, 2, 3, 3, 2, dilations=[2, 3]), 16),
     "groups": lambda n: n.head(n.conv(n.Relu(n.conv(n.x, 4, 3, 1, 1)), 6, 2, 3, 3, group=2), 120),
+    "dilation with more padding than window": lambda n: n.head(
+        n.conv(n.x, 1, 3, 2, 1, dilations=[2, 2], pads=[4, 1, 0, 0]), 64
+    ),
+    "dilated groups of the input": lambda n: n.head(
+        n.conv(n.x, 6, 1, 3, 3, group=3, dilations=[2, 2], pads=[2, 2, 2, 2]), 252
+    ),
+    "dilated branches": lambda n: dilated_branches(n, 2, 2),
+    "branches of two dilations": lambda n: dilated_branches(n, 1, 2),
     "depthwise": lambda n: n.head(n.Clip(n.conv(n.x, 3, 1, 3, 3, group=3, **SAME), 0.0, 6.0), 126),
     "no bias": lambda n: n.Gemm(n.Flatten(n.Conv(n.x, n.weights(2, 3, 3, 3))), n.weights(4, 40).T),
     "Gemm's factors": lambda n: n.Gemm(
@@ -187,6 +201,19 @@ def test_branches_become_mixed_kernels_and_the_border_is_the_normalised_zero(tmp
     assert network.parameters["conv1"].pad.tolist() == np.rint(255 * MEAN).tolist()
 
 
+@pytest.mark.parametrize(
+    ("case", "mults"),
+    [
+        ("dilation", 8 * 2 * 6 * 3),
+        ("groups", 42 * 4 * 3 + 20 * 6 * 9 * 2),
+        ("dilated groups of the input", 42 * 6 * 9),
+        ("dilated branches", 42 * 19 * 3),
+    ],
+)
+def test_dilation_and_groups_cost_only_their_taps(tmp_path, case, mults):
+    assert costs(imported(tmp_path, built(case)).floats.graph).conv_mults == mults
+
+
 def test_a_tensor_with_two_readers_is_computed_once(tmp_path):
     layers = imported(tmp_path, built("pre-activation skip")).floats.graph.layers
     assert [type(layer) for layer in layers[:-1]] == [Conv, Conv, Conv, Add] and layers[1].depthwise
@@ -239,8 +266,8 @@ def test_a_softmax_that_an_old_opset_wraps_in_reshapes_is_dropped(tmp_path):
     assert imported(tmp_path, net).floats.graph.score_count == 4
 
 
-def test_faint_floats_keep_their_resolution_and_one_bit_refuses_a_dilation(tmp_path):
-    given = imported(tmp_path, built("dilation"), images=IMAGES / 50_000)
+def test_faint_floats_keep_their_resolution_and_one_bit_refuses_a_layer_of_zeros(tmp_path):
+    given = imported(tmp_path, built("branches of two dilations"), images=IMAGES / 50_000)
     assert len(np.unique(given.dataset.train.inputs)) > 200
     with pytest.raises(BadInput, match="conv1=2"):
         flow.quant(given.given, given.dataset, tmp_path / "m.pt", bits="C1F8")

@@ -98,6 +98,34 @@ def branching_graph(seed):
     return finished(source)
 
 
+def sparse_graph(seed):
+    """Two convolutions with dilation, groups or both, of any window; some have kernels of two sizes."""
+    rng = np.random.default_rng(seed)
+    shape = Shape(int(rng.integers(7, 11)), int(rng.integers(7, 11)), int(rng.choice([2, 4, 6])))
+    layers, source, here = [], INPUT, shape
+    for name in ("first", "second"):
+        dilation = tuple(rng.integers(1, 4, 2).tolist())
+        size = tuple(min(int(rng.integers(1, 4)), (here[axis] - 1) // dilation[axis] + 1) for axis in (0, 1))
+        padding = tuple(
+            int(rng.integers(0, (side - 1) * step + 1)) for side, step in zip(size * 2, dilation * 2, strict=True)
+        )
+        depthwise = bool(rng.random() < 0.2)
+        groups = 1 if depthwise else int(rng.choice([n for n in (1, 2, 3, 4, 6) if here.channels % n == 0]))
+        count = here.channels if depthwise else groups * int(rng.integers(1, 4))
+        small = tuple(side - 2 if side > 2 else side for side in size)
+        kernels = (small,) * int(rng.integers(0, count) * (rng.random() < 0.3))
+        kernels += (size,) * (count - len(kernels))
+        stride = tuple(rng.choice([1, 1, 2], 2).tolist())
+        relu = bool(rng.random() < 0.6)
+        layers.append(Conv(name, (source,), kernels, relu, stride, padding, depthwise, dilation, groups))
+        source, here = name, layers[-1].output_shape(here)
+    return Graph(shape, (*layers, Dense("scores", (source,), 4, relu=False)))
+
+
+def with_mac(network, mac):
+    return network.with_macs({layer.name: mac for layer in network.graph.weighted()})
+
+
 def random_network(graph, seed=0, *, bits=None, stages=0, wild=False):
     """With `wild`, widths, multipliers and pad values vary from layer to layer, and rescales use all 15 bits."""
     rng = np.random.default_rng(seed)
@@ -169,6 +197,14 @@ def with_changed_weight(network, name):
     place = 0, weights.shape[1] // 2, weights.shape[2] // 2, 0
     weights[place] = int(weights[place]) + (half if weights[place] < 0 else -half)
     return network.with_parameters({name: replace(numbers, weights=weights)})
+
+
+def all_products_network(mac):
+    """A network and its inputs, whose scores are the products of every 8-bit weight with every unsigned code."""
+    graph = chain((1, 1, 1), 256)
+    ones = np.ones(256, int)
+    numbers = Parameters(np.arange(-128, 128).reshape(256, 1, 1, 1), 0 * ones, 2 * ones, ones, 8, 32, mac)
+    return Network(graph, {"scores": numbers}), np.arange(256, dtype=np.uint8).reshape(256, 1, 1, 1)
 
 
 def extreme_network(weight):

@@ -1,15 +1,25 @@
 """The integer arithmetic in plain Python, written apart from the golden model to check it."""
 
+import math
+
 import numpy as np
 from evo_export.core import Add, Lookup, MaxPool
 
 
-def product(a, w, stages):
-    """The ILM as published, with shifts and adds; with no stages, the exact product."""
-    if not stages:
+def logarithm(x):
+    k = x.bit_length() - 1
+    return min(63, 8 * k + math.floor((x / 2**k - 1) * 8 + 0.5))
+
+
+def product(a, w, mac):
+    """Mitchell's multiplier and the ILM as published, with shifts and adds."""
+    if mac.is_exact or not a or not w:
         return a * w
     sign, a, w, total = -1 if (a < 0) != (w < 0) else 1, abs(a), abs(w), 0
-    for _ in range(stages):
+    if mac.is_mitchell:
+        total = logarithm(a) + logarithm(w)
+        return sign * ((8 + total % 8) << total // 8 >> 3)
+    for _ in range(mac.stages):
         if a and w:
             i, j = a.bit_length() - 1, w.bit_length() - 1
             a, w = a - (1 << i), w - (1 << j)
@@ -34,15 +44,16 @@ def plain_loops(network, image):
                 continue
             p = network.parameters[layer.name]
             total = int(p.bias[channel])
+            groups = x.shape[2] // p.weights.shape[3]
             for (i, j, c), w in np.ndenumerate(p.weights[channel]):
-                c = channel if layer.depthwise else c
+                c += channel // (y.shape[2] // groups) * (x.shape[2] // groups)
                 if isinstance(layer, Add):
                     operand = values[layer.inputs[j]][row, column, c]
                 elif 0 <= top + i < x.shape[0] and 0 <= left + j < x.shape[1]:
                     operand = x[top + i, left + j, c]
                 else:
                     operand = 0 if p.pad is None else int(p.pad[c])
-                total += product(operand, int(w), p.mac.stages)
+                total += product(operand, int(w), p.mac)
             m, s, (low, high) = int(p.multiplier[channel]), int(p.shift[channel]), network.ranges[layer.name]
             y[row, column, channel] = min(max(total * m + (1 << s - 1) >> s, low), high)
     return y.ravel().tolist()

@@ -5,7 +5,7 @@ from evo_export.core.graph import INPUT, Graph
 from evo_export.core.layers import Conv, Dense, Shape
 from evo_export.train.operations import Step, multiply
 from hypothesis import given, settings
-from networks import random_window, seeds
+from networks import random_window, seeds, sparse_graph
 from torch.nn import functional
 
 
@@ -24,7 +24,8 @@ def tap_by_tap(graph, source, weights):
     for row, column in np.ndindex(size):
         seen = padded[:, :, row :: stride[0], column :: stride[1]][:, :, :rows, :columns]
         tap = weights[:, row, column]
-        sums = sums + (seen * tap[:, :, None] if layer.depthwise else torch.einsum("ncyx,fc->nfyx", seen, tap))
+        by_group = seen.unflatten(1, (graph.groups(layer), -1)), tap.unflatten(0, (graph.groups(layer), -1))
+        sums = sums + torch.einsum("ngcyx,gfc->ngfyx", *by_group).flatten(1, 2)
     return sums
 
 
@@ -34,12 +35,19 @@ def compare_with_float64(graph):
     layer = graph.layers[0]
     source = torch.randn(32, *graph.input_shape).permute(0, 3, 1, 2).requires_grad_()
     weights = torch.randn(graph.weight_shape(layer), requires_grad=True)
-    found = multiply(graph, Step(layer, None), [source], weights)
-    expected = tap_by_tap(graph, source.double(), weights.double())
+    taps = torch.tensor(graph.taps(layer))[..., None]
+    found = multiply(graph, Step(layer, None), [source], weights * taps)
+    expected = tap_by_tap(graph, source.double(), weights.double() * taps)
     upstream = torch.randn_like(found)
     results = [[sums, *torch.autograd.grad((sums * upstream).sum(), (source, weights))] for sums in (found, expected)]
     for ours, reference in zip(*results, strict=True):
         assert ours.shape == reference.shape and (ours - reference).norm() <= 1e-5 * reference.norm()
+
+
+@settings(max_examples=60)
+@given(seeds)
+def test_dilation_and_groups_give_the_sums_and_gradients_of_plain_loops(seed):
+    compare_with_float64(sparse_graph(seed))
 
 
 def widths_given_to_onednn(graph):
