@@ -23,8 +23,9 @@ lint: .venv/installed
 setup: .venv/installed
 	$(BIN)/evo-export doctor --install
 
+# An environment of another Python is made anew, since `venv` would leave it with the old interpreter.
 .venv/installed: pyproject.toml constraints.txt .python-version
-	$(PYTHON) -m venv .venv
+	test -e $(BIN)/$(notdir $(PYTHON)) || $(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
 	touch $@
 
