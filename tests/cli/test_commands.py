@@ -137,13 +137,13 @@ def test_a_design_that_does_not_fit_exits_with_1(cli):
         ("run --data digits --mac fast", "no multiplier"),
         ("search --data digits --seed -1", "--seed"),
         ("search --data digits --max-mults many", "--max-mults"),
-        ("search --data digits --out mine.dat", "cannot write"),
+        ("search --data digits --out mine.bin", "cannot write"),
         ("train --data digits --net resnet", "no template"),
-        ("train --data digits --out mine.dat", "not as evo-export wrote it"),
+        ("train --data digits --out mine.bin", "not as evo-export wrote it"),
         ("quant --model M --data digits --bits C9F4", "CxFy"),
-        ("eval --model mine.dat --data digits", "not a whole evo-export model"),
-        ("eval --model M --data mine.dat", "not a whole .npz"),
-        ("predict --model M mine.dat", "cannot read mine.dat"),
+        ("eval --model mine.bin --data digits", "not a whole evo-export model"),
+        ("eval --model M --data mine.bin", "not a whole .npz"),
+        ("predict --model M mine.bin", "cannot read mine.bin"),
         ("info --model absent.pt", "cannot read absent.pt"),
         ("info", "--model"),
         ("onnx --model M --out M", "not as evo-export wrote it"),
@@ -156,12 +156,12 @@ def test_a_design_that_does_not_fit_exits_with_1(cli):
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(cli, model_file, line, cause):
-    Path("mine.dat").write_text("mine")
+    Path("mine.bin").write_text("mine")
     status, out, err = cli(*(model_file if word == "M" else word for word in line.split()), "--json")
     assert status == 2 and err.count("error:") == 1
     assert cause in json.loads(out)["error"]
-    assert sorted(path.name for path in Path().iterdir()) == ["mine.dat", model_file.name]
-    assert Path("mine.dat").read_text() == "mine"
+    assert sorted(path.name for path in Path().iterdir()) == ["mine.bin", model_file.name]
+    assert Path("mine.bin").read_text() == "mine"
 
 
 def test_a_missing_tool_is_reported_before_the_search(tmp_path):
