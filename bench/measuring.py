@@ -20,21 +20,28 @@ class Measured(NamedTuple):
     seconds: float
     peak_bytes: int
     """Resident, summed over the processes, so that shared libraries count once for each."""
+    peak_proportional_bytes: int
+    """The proportional set size at that peak. It divides a shared page among all processes that have it."""
 
 
 def measured(arguments: Sequence[str | Path], folder: Path, quiet: bool = False) -> Measured:
     with tempfile.TemporaryFile("w+") as output:
-        began, peak = time.monotonic(), 0
+        began = time.monotonic()
+        resident = proportional = 0
         process = psutil.Popen(arguments, cwd=folder, stdout=output, stderr=subprocess.DEVNULL if quiet else None)
         while process.poll() is None:
             with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+                family = [process, *process.children(recursive=True)]
+                if (now := sum(each.memory_info().rss for each in family)) > resident:
+                    resident = now
+                    # This walks every page, which at each poll would take time from the program.
+                    proportional = max(proportional, sum(each.memory_full_info().pss for each in family))
                 process.wait(min(0.5, 0.02 + (time.monotonic() - began) / 50))
         seconds = time.monotonic() - began
         output.seek(0)
         if process.returncode:
             raise RuntimeError(f"{arguments} failed: {output.read()}")
-        return Measured(output.read(), seconds, peak)
+        return Measured(output.read(), seconds, resident, proportional)
 
 
 def accuracy(scores: NDArray[Any], labels: NDArray[Any]) -> float:

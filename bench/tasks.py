@@ -33,7 +33,8 @@ def searched(arrays: dict[str, Any], task: str, budget: str, seed: int) -> dict[
         command = ["search", "--data", data, "--task", task, "--budget", budget, "--seed", str(seed), "--json"]
         run = measured([EVO_EXPORT, *command], Path(scratch), quiet=True)
         found = json.loads(run.output)
-        print(f"seed {seed}: {run.seconds:.0f} s, {run.peak_bytes / 1e9:.2f} GB")
+        memory = f"{run.peak_bytes / 1e9:.2f} GB resident, {run.peak_proportional_bytes / 1e9:.2f} GB proportional"
+        print(f"seed {seed}: {run.seconds:.0f} s, {memory}")
         for name in ("ref1", "ref2"):
             test = flow.evaluate(Path(scratch, found[name]["model"]), data)
             figures[name] = test["rmse" if task == "regress" else "auc"]

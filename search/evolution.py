@@ -31,6 +31,7 @@ from .published import PublishedMethod
 from .schedule import SHORTEST_BUDGET, Schedule
 from .settings import SearchSettings
 from .spaces import BinnedSpace, InheritedSpace, OpenSpace, Space, TemplateSpace
+from .table_teacher import pays_to_teach, with_transfer_set
 from .workers import cluster_workers, local_workers
 
 _FEWEST_SECONDS_AFTER_SETUP = SHORTEST_BUDGET / 4
@@ -59,11 +60,14 @@ def evolve(
     space.require_room()
     baseline = _baseline(dataset, settings)
     search_id = journal.as_at_start("identity", secrets.randbits(62))
+    is_taught = not settings.method and not settings.ancestor and pays_to_teach(dataset, settings.budget.seconds)
+    if is_taught:
+        dataset = with_transfer_set(dataset, settings.seed, progress)
     progress("Starting the workers")
     pool = cluster_workers(dataset, scheduler, search_id) if scheduler else local_workers(dataset)
     # Threads in this process would take the workers' cores.
     with pool as workers, one_thread():
-        schedule = _schedule(dataset, settings, journal, workers.count())
+        schedule = replace(_schedule(dataset, settings, journal, workers.count()), has_transfer_set=is_taught)
         dispatcher = Dispatcher(space, schedule, workers, journal, dataset.metric, settings.seed, progress)
         _run_method(dispatcher, dataset, settings, baseline.graph)
     if schedule.timed and not settings.ancestor:

@@ -23,6 +23,7 @@ _MOST_TRIALS = 600  # fitting the surrogate takes time in the cube of their numb
 _TRAINING_SHARE_OF_A_TRIAL = 0.9  # the rest of its time goes to validation
 _MOST_TRIAL_EPOCHS = 4
 _MOST_TRIAL_EPOCHS_FOR_VALUES = 30
+_MOST_TRIAL_EPOCHS_OF_A_TRANSFER_SET = 2
 _UNTIMED_TRIAL_SAMPLES = 60_000
 _TRIALS_PER_BATCH = 8
 
@@ -35,6 +36,7 @@ _USUAL_FINALISTS = 4
 _MOST_FINALISTS = 12
 _MOST_FINALIST_EPOCHS = 150
 _MOST_UNTIMED_FINALIST_EPOCHS = 50
+_UNTIMED_FINALIST_EPOCHS_OF_A_TRANSFER_SET = 10
 _FEWEST_USEFUL_EPOCHS = 8
 _SHARE_OF_ONE_FINALIST = 1 / 3  # of the budget, since the finals take two turns on two cores
 _MULTS_PER_SECOND = {"cpu": 5e9, "cuda": 2e11}  # an estimate for one worker's training, counting the forward pass
@@ -74,6 +76,8 @@ class Schedule:
     """The time that went by before the first trial. The rounds' shares are of the rest."""
     fits_values: bool = False
     """Such a net takes few and large steps on small data, and so needs more epochs to show its worth."""
+    has_transfer_set: bool = False
+    """Whether a teacher has made up the training samples. One epoch of them is then like dozens of the real ones."""
 
     @property
     def timed(self) -> bool:
@@ -110,6 +114,8 @@ class Schedule:
     @property
     def most_trial_epochs(self) -> float:
         most = _MOST_TRIAL_EPOCHS_FOR_VALUES if self.fits_values else _MOST_TRIAL_EPOCHS
+        if self.has_transfer_set:
+            most = _MOST_TRIAL_EPOCHS_OF_A_TRANSFER_SET
         return most if self.timed else min(_UNTIMED_TRIAL_SAMPLES / self.training_samples, most)
 
     @property
@@ -132,6 +138,8 @@ class Schedule:
         """Small datasets stop here, long before the budget is spent."""
         if self.timed:
             return _MOST_FINALIST_EPOCHS
+        if self.has_transfer_set:
+            return _UNTIMED_FINALIST_EPOCHS_OF_A_TRANSFER_SET
         return min(_MOST_UNTIMED_FINALIST_EPOCHS, default_epochs(self.training_samples))
 
     @property
