@@ -27,6 +27,7 @@ def closing_lines(options: Options, result: Result) -> list[str]:
         case RunResult(saved=saved, bitstream=built):
             return [
                 _model_line(saved, result.test.figures),
+                f"Widths: {result.bits}",
                 _bitstream_line(built),
                 f"Report: {result.report}",
                 *_next_with_board(built, saved.model, options),

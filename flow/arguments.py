@@ -42,6 +42,11 @@ def parse_rate(rate: AnyRate | None) -> Rate:
     return rate
 
 
+def rate_text(rate: Rate) -> str:
+    """The rate as part of a file's name."""
+    return f"{rate:.10g}" if isinstance(rate, int | float) else rate or "default"
+
+
 def parse_numbers(given: PerChannel | None, option: str) -> list[float] | None:
     if given is None:
         return None

@@ -25,6 +25,13 @@ def save(model: Model, path: Path) -> SavedModel:
     return SavedModel(model=path, summary=summary(model))
 
 
+def bits_of(model: Model) -> str:
+    """The `--bits` that give the model's widths."""
+    from ..quant import Widths
+
+    return str(Widths.of_network(model.network))
+
+
 def summary(model: Model) -> Summary:
     cost = costs(model.network.graph)
     return Summary(

@@ -30,7 +30,9 @@ from .shared_options import (
 )
 
 LOSS_TO_FIT = 2.0
-"""What `run` lets pruning lose so that the user's model fits the board, in the unit of `--max-loss`."""
+"""What a model may lose so that it fits the board, or meets a rate, in the unit of `--max-loss`."""
+LOSS_FOR_SPEED = 1.0
+"""What `--rate max` lets narrower widths lose."""
 PRUNING_LOSS = 0.5
 """The points that `prune` may lose where no option settles the size."""
 PRUNING_LOSS_OF_VALUES = 5.0
@@ -38,7 +40,9 @@ PRUNING_LOSS_OF_VALUES = 5.0
 SIMULATED_PORT = "sim"
 
 _SEARCH_TIME = f"{defaults.SEARCH_SECONDS // 60}m"
-_BITS = Option("CxFy", f"Weight bits in convolution and dense layers. By default {defaults.DEFAULT_BITS}.")
+_BITS_HELP = f"Weight bits in convolution and dense layers. By default {defaults.DEFAULT_BITS}"
+_BITS = Option("CxFy", f"{_BITS_HELP}.")
+_BITS_UNLESS_RATE = Option("CxFy", f"{_BITS_HELP}, or what --rate needs.")
 _PUBLISHED = "For the published method. By default {}."
 _THESIS = "For the thesis's method. By default {}."
 
@@ -54,10 +58,15 @@ class RunOptions(OnBoard, Searching, Multiplying, Seeded, Reading):
     budget: Annotated[
         Duration | None, Option("TIME", f"For the search, by default {_SEARCH_TIME}; with --model, for fine-tuning.")
     ] = None
-    bits: Annotated[str | None, _BITS] = None
+    bits: Annotated[str | None, _BITS_UNLESS_RATE] = None
     max_loss: Annotated[
         float | None,
-        Option("LOSS", f"What a --model may lose on its way: {LOSS_UNIT}. By default {LOSS_TO_FIT:g}.", lowest=0),
+        Option(
+            "LOSS",
+            f"What the model may lose on its way: {LOSS_UNIT}. "
+            f"By default {LOSS_TO_FIT:g}, and {LOSS_FOR_SPEED:g} for the speed of --rate max.",
+            lowest=0,
+        ),
     ] = None
 
 
@@ -104,10 +113,13 @@ class QuantOptions(FineTuning, Multiplying, Seeded, Reading):
     data: DataOption
     out: OutFile = None
     _: KW_ONLY
-    bits: Annotated[str | None, _BITS] = None
+    bits: Annotated[str | None, _BITS_UNLESS_RATE] = None
     max_loss: Annotated[
-        float | None, Option("LOSS", f"Find the narrowest widths within this loss: {LOSS_UNIT}.", lowest=0)
+        float | None,
+        Option("LOSS", f"Find the narrowest widths within this loss, or hold --rate to it: {LOSS_UNIT}.", lowest=0),
     ] = None
+    rate: Annotated[AnyRate | None, Option("N|max", "Find the best widths for this many samples a second.")] = None
+    board: Annotated[str | None, Option("NAME", f"The board for --rate. By default {defaults.DEFAULT_BOARD}.")] = None
     method: Annotated[str, Option("NAME", "default, thesis or linear.", choices=("default", "thesis", "linear"))] = (
         "default"
     )

@@ -12,15 +12,16 @@ from ..core.errors import CheckFailed, DoesNotFit, EvoExportError, ToolFailed
 from ..core.mac import Mac, mac_entries
 from ..core.model import Model, load_model
 from ..core.tasks import Scores
-from ..rtl.plan import Rate
+from ..rtl.plan import Rate, meets, plan
 from ..targets.boards import board_named
 from .arguments import parse_rate
 from .deployment import MissedRate, bitstream, require_board_tools
 from .exports import hls, onnx
+from .fitting import figure_on_test
 from .hardware import rtl
 from .inputs import Inputs
 from .inspection import evaluation, scores_on_test
-from .models import summary
+from .models import bits_of, summary
 from .options import BitstreamOptions, HlsOptions, OnnxOptions, RtlOptions, RunOptions, SearchOptions
 from .preparing import prepare
 from .reading import data_digest
@@ -76,6 +77,7 @@ def run(options: RunOptions) -> RunResult:
         raise
     return RunResult(
         saved=SavedModel(model=chosen.path, summary=summary(chosen.model)),
+        bits=bits_of(chosen.model),
         test=test,
         report=build.report(),
         search=chosen.search.result() if chosen.search else None,
@@ -89,14 +91,26 @@ def run(options: RunOptions) -> RunResult:
 
 
 def _from_search(options: RunOptions) -> _Chosen:
-    """Of a search that had already finished only Ref2 has to fit the board, which the later steps find out."""
-    options.refuse("bits", "max_loss", because="is for a --model of your own, not for a search")
+    """The search makes its nets at the default widths. Where those do not serve, Ref2 goes on like a user's model."""
+    rate = parse_rate(options.rate)
+    if options.bits:
+        from ..quant import Widths
+
+        Widths.parse(options.bits)  # refused before the search, if it is misspelt
+    elif rate is None:
+        options.refuse("max_loss", because="is for a --model of your own, or for the widths that a --rate picks")
     shared = {
         field.name: getattr(options, field.name) for field in fields(SearchOptions) if field.name in vars(options)
     }
     found = finished_search(SearchOptions(**shared))
-    model = Inputs(found.models["ref2"], found.dataset, Reading(progress=options.progress), options.mac).validated_model
-    return _Chosen(found.steps, found.path("ref2"), model, found.dataset, search=found)
+    given = Inputs(found.models["ref2"], found.dataset, Reading(progress=options.progress), options.mac)
+    board = board_named(options.board)
+    serves = rate is None or (rate != "max" and meets(given.model.network, board, rate, crowded=False))
+    if serves and not options.bits:
+        return _Chosen(found.steps, found.path("ref2"), given.validated_model, found.dataset, search=found)
+    # The search has spent the budget.
+    prepared = prepare(given, found.steps, replace(options, budget=None))
+    return _Chosen(found.steps, prepared.model, load_model(prepared.model), found.dataset, found, prepared.pruning)
 
 
 def _from_model(model: AnyModel, options: RunOptions) -> _Chosen:
@@ -121,6 +135,7 @@ class _Build:
 
     def bitstream(self) -> BitstreamResult:
         def build(out: Path) -> BitstreamResult:
+            self._require_plan()
             options = BitstreamOptions(
                 self._chosen.model,
                 out,
@@ -175,6 +190,17 @@ class _Build:
             search=chosen.search.outcome.history if chosen.search else None,
             pruning=chosen.pruning.as_json() if chosen.pruning else None,
         )
+
+    def _require_plan(self) -> None:
+        """A refusal offers the rate that these widths reach, and so should say how good they are."""
+        dataset = self._chosen.dataset
+        try:
+            plan(self._chosen.model.network, board_named(self._board), self._rate)
+        except DoesNotFit as error:
+            if not isinstance(self._rate, int | float):
+                raise
+            _, figure = figure_on_test(dataset, self._test_scores)
+            raise DoesNotFit(f"{error}. These widths have {figure}; without --bits, the rate picks them") from None
 
     @cached_property
     def _test_scores(self) -> Scores:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import DoesNotFit
-from ..core.model import Model
 from ..core.system.files import require_writable, staged_folder
-from ..rtl.plan import plan
+from ..rtl.plan import Rate, plan
 from ..targets.boards import Board, board_named
-from .arguments import deadline_of, parse_budget
+from .arguments import deadline_of, parse_budget, parse_rate, rate_text
+from .fitting import Fitted, fitted_to_rate
 from .inputs import Inputs
 from .options import LOSS_TO_FIT, RunOptions
 from .pruning import prune_and_test
@@ -21,7 +21,7 @@ from .steps import Step, Steps
 if TYPE_CHECKING:
     from ..quant import Quantisation
 
-_MODEL = "quantised.pt"
+_STEP = "quantised"
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,18 @@ class Prepared:
 
 
 def prepare(given: Inputs, steps: Steps, options: RunOptions) -> Prepared:
-    """Quantises the model unless it is ours already, and prunes it if it does not fit."""
+    """Quantises the model unless it is ours and serves as it is, and prunes it if no widths make it fit."""
     deadline = deadline_of(options.budget)  # importing torch counts too
     from ..quant import Quantisation
 
     board = board_named(options.board)
     max_loss = LOSS_TO_FIT if options.max_loss is None else options.max_loss
     how = Quantisation(given.widths(options.bits), macs=given.macs(), deadline=deadline, max_loss=options.max_loss)
+    rate = None if options.bits else parse_rate(options.rate)
+    name = _step_name(steps, board, rate)
+    file_name = f"{name}.pt"
     step = Step(
-        name="quantised",
+        name=name,
         outcome=Prepared,
         needs={
             "model": given.digest,
@@ -47,27 +50,37 @@ def prepare(given: Inputs, steps: Steps, options: RunOptions) -> Prepared:
             "bits": options.bits and str(how.widths),
             "mac": ",".join(f"{layer}={mac}" for layer, mac in how.macs.items() if not mac.is_exact),
             "board": board.name,
+            "rate": rate,
             "max_loss": options.max_loss,
             "budget": parse_budget(options.budget),
             "seed": options.seed,
         },
-        outputs=(_MODEL,),
+        outputs=(file_name,),
         trains=True,
     )
     prepared = steps.kept(step)
     if prepared is None:
         require_writable(steps.folder, step.name, step.outputs)
-        model, pruning = _fitted(given, options, how, board, max_loss)
-        prepared = Prepared(steps.folder / _MODEL, pruning)
+        if rate is None:
+            model, pruning = _fitted(given, options, how, board, max_loss)
+        else:
+            model, pruning = fitted_to_rate(given, how, board, rate, options.seed, prunes=True)
+        prepared = Prepared(steps.folder / file_name, pruning)
         with staged_folder(steps.folder, step.name) as staging:
-            (staging / _MODEL).write_bytes(model.to_bytes())
+            (staging / file_name).write_bytes(model.to_bytes())
             steps.finish(step, prepared, staging)
     return prepared
 
 
-def _fitted(
-    given: Inputs, options: RunOptions, how: Quantisation, board: Board, max_loss: float
-) -> tuple[Model, Pruning | None]:
+def _step_name(steps: Steps, board: Board, rate: Rate) -> str:
+    """No model is ever replaced, so each further rate that a folder is asked for gets a file of its own."""
+    first = steps.needs_of(_STEP)
+    if first is None or (first.get("rate") == rate and (rate is None or first["board"] == board.name)):
+        return _STEP
+    return f"{_STEP}-{board.name}-{rate_text(rate)}"
+
+
+def _fitted(given: Inputs, options: RunOptions, how: Quantisation, board: Board, max_loss: float) -> Fitted:
     """Only the real integers say whether a model fits, so they are made before any time goes into fine-tuning."""
     from ..search.pruning import Goal
 
@@ -82,5 +95,5 @@ def _fitted(
         plan(model.network, board)
     except DoesNotFit:
         pruned = prune_and_test(given, Goal(max_loss, board=board), how, options.seed)
-        return pruned.model, pruned.pruning
-    return given.quantised(given.floats, how, options.seed) if how.fine_tunes else model, None
+        return Fitted(pruned.model, pruned.pruning)
+    return Fitted(given.quantised(given.floats, how, options.seed) if how.fine_tunes else model)

@@ -1,12 +1,17 @@
 """The command that makes a model's integers."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ..core.defaults import DEFAULT_BOARD
 from ..core.errors import BadInput
 from ..core.mac import parse_macs
 from ..core.model import load_model
-from .arguments import deadline_of
+from ..targets.boards import board_named
+from .arguments import deadline_of, parse_rate, rate_text
+from .declaring import flag
+from .fitting import fitted_to_rate
 from .inputs import Inputs
 from .models import model_path, save
 from .options import QuantOptions
@@ -21,7 +26,8 @@ if TYPE_CHECKING:
 
 
 def quant(options: QuantOptions) -> QuantResult:
-    """Makes the integer network from the float one: at `bits`, or as small as `max_loss` allows.
+    """Makes the integer network from the float one: at `bits`, at the widths for `rate`, or as small as
+    `max_loss` allows.
 
     `fine_tune` is in epochs. What `budget` leaves is spent on fine-tuning, or with the thesis's method on generations.
     """
@@ -29,12 +35,16 @@ def quant(options: QuantOptions) -> QuantResult:
     from ..quant import LINEAR, Method, Quantisation, Strategy, Widths, smallest_model
 
     widths = Widths.parse(options.bits)
-    if options.max_loss is not None and (options.bits or options.method != "default"):
-        raise BadInput("--max-loss chooses the widths with the default method; leave out --bits and --method")
+    rate = parse_rate(options.rate)
+    board = board_named(options.board or DEFAULT_BOARD)
+    if rate is None:
+        options.refuse("board", because="only says where --rate is to be met")
+    for name in options.named("rate", "max_loss") if options.bits or options.method != "default" else ():
+        raise BadInput(f"{flag(name)} chooses the widths with the default method; leave out --bits and --method")
     if options.method != "thesis":
         options.refuse("generations", "population", "warm_start", because="belongs to --method thesis")
     warm_start = _evolved_bins(options.warm_start) if options.warm_start else None
-    given = Inputs(options.model, options.data, options)
+    given = Inputs(options.model, options.data, options, options.mac if rate else None)
     path = model_path(options.out, given.output(None, _file_ending(options, widths)))
     widths.require_layers(given.floats.graph)
     given.require_normal_data()
@@ -48,7 +58,11 @@ def quant(options: QuantOptions) -> QuantResult:
     else:
         method = LINEAR if options.method == "linear" else Method()
         how = Quantisation(widths, method, macs, options.fine_tune, deadline)
-    if options.max_loss is None:
+    if rate is not None:
+        how = replace(how, widths=given.widths(None), macs=given.macs(), max_loss=options.max_loss)
+        model = fitted_to_rate(given, how, board, rate, options.seed, prunes=False).model
+        widths = Widths.of_network(model.network)
+    elif options.max_loss is None:
         model = given.quantised(given.floats, how, options.seed)
     else:
         model, widths = smallest_model(given.floats, given.dataset, options.seed, options.max_loss, how, given.progress)
@@ -58,7 +72,7 @@ def quant(options: QuantOptions) -> QuantResult:
         bits=str(widths),
         evolved_bins=sorted(model.bins),
         fine_tuned=model.origin.fine_tuned,
-        report=write_report(path, model, given.dataset, options.progress),
+        report=write_report(path, model, given.dataset, options.progress, board.name, rate),
     )
 
 
@@ -72,6 +86,8 @@ def _evolved_bins(path: Location) -> Mapping[str, tuple[float, ...]]:
 def _file_ending(options: QuantOptions, widths: Widths) -> str:
     """Says how the model was made, as in `-c4f4-ilm2-tuned.pt`."""
     words = ["smallest" if options.max_loss is not None else str(widths).split(",")[0]]
+    if options.rate is not None:
+        words = [f"rate-{rate_text(parse_rate(options.rate))}"]
     if options.method != "default":
         words.append(options.method)
     if options.mac:

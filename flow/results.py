@@ -246,6 +246,7 @@ class InferResult(Result):
 @dataclass(frozen=True, kw_only=True)
 class RunResult(Result):
     saved: Annotated[SavedModel, INLINE]
+    bits: str
     test: Annotated[EvalResult, INLINE]
     report: Path
     search: Annotated[SearchResult | None, IF_ANY]

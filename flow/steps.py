@@ -92,6 +92,11 @@ class Steps:
         except (msgspec.ValidationError, TypeError) as error:
             raise self._damaged() from error
 
+    def needs_of(self, name: str) -> Needs | None:
+        """What the step of this name was made from, if there is one."""
+        entry = self._read().steps.get(name)
+        return entry and entry.needs
+
     @contextmanager
     def resumable(self, step: Step[Any]) -> Iterator[None]:
         """Notes the step's needs before its journal is begun. A failure that leaves no journal leaves nothing."""

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -18,10 +18,11 @@ from ..core.network import FloatNetwork, Network
 from ..core.system.progress import Progress, silent
 from ..data.dataset import Dataset
 from ..train.loop import Recipe
-from .calibration import Calibrated, calibrate, use_of_scores
+from .calibration import FEWEST_SAMPLES, Calibrated, calibrate, use_of_scores
 from .diagnosis import LosesTooMuch, culprit, place_text
 from .evolution import Genome, Strategy, thesis_bins
 from .fine_tuning import TrainableIntegers, distil, fine_tune
+from .harm import Harm, measured_harm
 from .input_width import NOTABLE_LOSS, input_encoding
 from .layer import LINEAR, Method
 from .losses import Loss, LossMeter
@@ -33,6 +34,7 @@ DEFAULT_MAX_LOSS = 2
 _CHEAP_MULTS = 200_000  # distilling a network of this size takes seconds, so it need not wait for a failure
 _CHEAP_MAX_LOSS = 0.75
 _MOST_EPOCHS = 30
+_ROUGH = Method(correct_bias=False, compensate=False)
 _VALIDATION_MARGIN = 1.2  # the time kept for validating the fine-tuned network, over that of the first validation
 
 
@@ -49,6 +51,8 @@ class Quantisation:
     """What fine-tuning learns from, if not the float network itself; every layer is then trained."""
     max_loss: float | None = None
     """A limit that the user named, in place of `DEFAULT_MAX_LOSS`."""
+    admits: Callable[[Network], bool] = lambda network: True
+    """What a trained network must satisfy to replace the untrained one, such as still fitting a chip."""
 
     @property
     def fine_tunes(self) -> bool:
@@ -58,6 +62,21 @@ class Quantisation:
     def is_baseline(self) -> bool:
         """Whether the method is one to compare ours with, which stays as it was published."""
         return self.method != Method()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A model that has yet to be held to its limit."""
+
+    how: Quantisation
+    """How the network that has `loss` was made."""
+    model: Model
+    loss: Loss | None
+    """What the limit applies to. There is none if the user has accepted whatever the widths lose."""
+
+    @property
+    def passes(self) -> bool:
+        return self.loss is None or _passes(self.loss, self.how.max_loss)
 
 
 def quantised_model(
@@ -74,6 +93,9 @@ class Quantiser:
         self.dataset = dataset
         self.seed = seed
         self.progress = progress
+        # A choice of widths looks at one network several times over.
+        self._calibrated = lru_cache(1)(self._calibrated_anew)
+        self._loss_of = lru_cache(1)(lambda network, score_step: self.meter.of_network(network, score_step))
 
     @cached_property
     def meter(self) -> LossMeter:
@@ -83,42 +105,54 @@ class Quantiser:
     def _pooled_meter(self) -> LossMeter:
         return LossMeter.pooled(self.floats, self.dataset)
 
+    @cached_property
+    def harm(self) -> Harm:
+        return measured_harm(self.calibrated(WIDEST, Method()), self.dataset, self.progress)
+
     def model(self, how: Quantisation) -> Model:
+        attempt = self.attempt(how)
+        if not attempt.passes:
+            raise self.failure(attempt)
+        return attempt.model
+
+    def attempt(self, how: Quantisation) -> Attempt:
         start, genome = self._untrained(how)
         network = start.network
         score_step = start.score_step
         self.progress("Validating")
-        untuned_loss = self.meter.of_network(network, score_step) if how.widths.is_default else None
+        untuned_loss = self._loss_of(network, score_step) if how.widths.is_default else None
         if untuned_loss and not how.fine_tunes and not how.is_baseline:
-            network, untuned_loss = self._recovered(network, score_step, untuned_loss)
+            network, untuned_loss = self._recovered(network, score_step, untuned_loss, how)
         is_trained = network is not start.network
         loss = untuned_loss
         if how.fine_tunes:
             untuned = network
             network, loss = self._fine_tuned(network, score_step, how)
             is_trained = network is not untuned
+        limited = None
         if how.max_loss is None and untuned_loss:
-            least = min(untuned_loss, loss or untuned_loss, key=lambda each: each.proven)
-            if all(mac.is_exact for mac in how.macs.values()):
-                self._require_passing(least, start, how)
-            elif not _passes(least, None):
+            limited = min(untuned_loss, loss or untuned_loss, key=lambda each: each.proven)
+            if not _passes(limited, None) and not all(mac.is_exact for mac in how.macs.values()):
                 # What an approximate multiplier loses is the user's choice, so the exact network may pass in its place.
-                self.model(Quantisation(how.widths, how.method))
+                how = Quantisation(how.widths, how.method)
+                limited = self.attempt(how).loss
         elif how.max_loss is not None and math.isfinite(how.max_loss):
-            loss = loss or self.meter.of_network(network, score_step)
-            self._require_passing(loss, start, how)
+            limited = loss = loss or self._loss_of(network, score_step)
         model = self._finished(network, score_step, loss)
         bins = {key: tuple(genes.tolist()) for key, genes in genome.items()}
-        return replace(model, origin=replace(model.origin, fine_tuned=is_trained), bins=bins)
+        model = replace(model, origin=replace(model.origin, fine_tuned=is_trained), bins=bins)
+        return Attempt(how, model, limited)
 
     def calibrated(self, widths: Widths, method: Method, macs: Mapping[str, Mac] | None = None) -> Calibrated:
         """Chooses the input's width and every range, and rounds the weights."""
+        return self._calibrated(widths, method, tuple((macs or {}).items()))
+
+    def _calibrated_anew(self, widths: Widths, method: Method, mac_entries: tuple[tuple[str, Mac], ...]) -> Calibrated:
+        macs = dict(mac_entries)
         inputs = self.dataset.train.inputs
         if self.seed:
             inputs = inputs[np.random.default_rng(self.seed).permutation(len(inputs))]
-        encoding: Encoding = self.dataset.encoding
-        if isinstance(encoding, Numbers):
-            encoding = input_encoding(self.floats, encoding, widths, self._pooled_meter)
+        encoding = self._encoding(widths)
         use = use_of_scores(self.dataset.task)
 
         def on(floats: FloatNetwork, samples: Scaled) -> Calibrated:
@@ -130,15 +164,34 @@ class Quantiser:
             return start
         return with_best_ranges(start, inputs, self.dataset.task, self._pooled_meter, on)
 
-    def _untrained(self, how: Quantisation) -> tuple[Calibrated, Genome]:
+    def rough(self, how: Quantisation) -> Network:
+        return rough_network(self.floats, how, self.dataset, self._usual_encoding)
+
+    @cached_property
+    def _usual_encoding(self) -> Encoding:
+        """An input that is narrow enough for the widest weights suits any."""
+        return self._encoding(WIDEST)
+
+    def _encoding(self, widths: Widths) -> Encoding:
+        encoding = self.dataset.encoding
+        if isinstance(encoding, Numbers):
+            return input_encoding(self.floats, encoding, widths, self._pooled_meter)
+        return encoding
+
+    def _start(self, how: Quantisation) -> Calibrated:
         if isinstance(how.method, Method):
-            return self.calibrated(how.widths, how.method, how.macs), {}
-        start = self.calibrated(replace(how.widths, biases_as_weights=not how.widths.bias), LINEAR)
+            return self.calibrated(how.widths, how.method, how.macs)
+        return self.calibrated(replace(how.widths, biases_as_weights=not how.widths.bias), LINEAR)
+
+    def _untrained(self, how: Quantisation) -> tuple[Calibrated, Genome]:
+        start = self._start(how)
+        if isinstance(how.method, Method):
+            return start, {}
         rng = np.random.default_rng(self.seed)
         network, genome = thesis_bins(self.floats, start, self.dataset, how.method, rng, self.progress)
         return replace(start, network=network.with_macs(how.macs)), genome
 
-    def _recovered(self, network: Network, score_step: float, loss: Loss) -> tuple[Network, Loss]:
+    def _recovered(self, network: Network, score_step: float, loss: Loss, how: Quantisation) -> tuple[Network, Loss]:
         """A short distillation from the float network, where rounding alone has lost much."""
         is_cheap = costs(network.graph).mults <= _CHEAP_MULTS
         if loss.proven <= (_CHEAP_MAX_LOSS if is_cheap else DEFAULT_MAX_LOSS):
@@ -148,7 +201,7 @@ class Quantiser:
         distilled_loss = self.meter.of_network(distilled, score_step)
         # On a small split, a worse network can measure better by luck.
         is_better = distilled_loss.worst < loss.worst and distilled_loss.divergence < loss.divergence
-        return (distilled, distilled_loss) if is_better else (network, loss)
+        return (distilled, distilled_loss) if is_better and how.admits(distilled) else (network, loss)
 
     def _fine_tuned(self, network: Network, score_step: float, how: Quantisation) -> tuple[Network, Loss]:
         """The fine-tuned network if it validates better and has not given up another output for that."""
@@ -171,7 +224,7 @@ class Quantiser:
         holds_others = all(
             new.worst <= max(old.worst, NOTABLE_LOSS) for old, new in zip(others_before, others_after, strict=True)
         )
-        return (tuned, after) if is_better and holds_others else (network, before)
+        return (tuned, after) if is_better and holds_others and how.admits(tuned) else (network, before)
 
     def _finished(self, network: Network, score_step: float, loss: Loss | None) -> Model:
         """Lets the task complete the networks, and measures the result on the validation split."""
@@ -195,11 +248,17 @@ class Quantiser:
         )
         return Model(floats, finished, task, score_step, origin)
 
-    def _require_passing(self, loss: Loss, start: Calibrated, how: Quantisation) -> None:
-        if _passes(loss, how.max_loss):
-            return
+    def place_of_loss(self, how: Quantisation) -> tuple[str, str]:
+        """The input or the layer that loses most, and words for it that follow "most of it in"."""
         self.progress("Finding where the accuracy is lost")
+        start = self._start(how)
         name = culprit(start, self.meter)
+        return name, place_text(name, start, self.meter)
+
+    def failure(self, attempt: Attempt) -> LosesTooMuch:
+        how, loss = attempt.how, attempt.loss
+        assert loss
+        name, place = self.place_of_loss(how)
         passing = None if how.is_baseline else self._passing_widths(name, how)
         if how.is_baseline:
             way_out = f"leave out --method, or accept that with --bits {how.widths}"
@@ -209,10 +268,9 @@ class Quantiser:
             remedy = "take offsets and outliers out of the data" if name == INPUT else "normalise that layer's values"
             accepting = f"--bits {WIDEST}" if how.max_loss is None else "a higher --max-loss"
             way_out = f"wider weights do not mend that, so {remedy} and train again, or accept it with {accepting}"
-        place = place_text(name, start, self.meter)
         error = LosesTooMuch(f"at {how.widths} the model loses {loss.text()}, most of it in {place}; {way_out}")
         error.details = {"lost": loss.worst, "lost_in": name, "bits": passing and str(passing)}
-        raise error
+        return error
 
     def _passing_widths(self, culprit_name: str, how: Quantisation) -> Widths | None:
         """Tries the widest weights in that layer alone, and then everywhere."""
@@ -226,6 +284,13 @@ class Quantiser:
             if _passes(self.meter.of_network(found.network, found.score_step), how.max_loss):
                 return widths
         return None
+
+
+def rough_network(floats: FloatNetwork, how: Quantisation, dataset: Dataset, encoding: Encoding) -> Network:
+    """A quick quantisation with the real widths and multipliers, which takes about as much room as a careful one."""
+    inputs = dataset.train.inputs[:FEWEST_SAMPLES]
+    calibrated = calibrate(floats, inputs, how.widths, _ROUGH, encoding=encoding, scores=use_of_scores(dataset.task))
+    return calibrated.network.with_macs(how.macs)
 
 
 def _passes(loss: Loss, max_loss: float | None) -> bool:

@@ -1,11 +1,13 @@
 """Widths as the thesis writes them: C8F4 for convolutions and dense layers, W8B4 for weights and biases."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import mode
 from typing import NamedTuple, assert_never
 
 from ..core.errors import BadInput
-from ..core.graph import Graph
+from ..core.graph import INPUT, Graph
 from ..core.layers import Conv, Dense, Weighted
 from ..core.network import Network
 
@@ -55,16 +57,32 @@ class Widths:
     @classmethod
     def of_network(cls, network: Network) -> Widths:
         """The widths that would make this network again."""
-        exceptions = []
-        bias_widths = set()
-        for layer in network.graph.weighted():
-            numbers = network.parameters[layer.name]
-            own = LayerWidths(layer.name, numbers.weight_bits, min(MAX_BITS, network.operands(layer).bits))
-            bias_widths.add(numbers.bias_bits)
-            if own != C8F4._of_layer(layer):
-                exceptions.append(own)
-        widths = cls(bias=bias_widths.pop() if len(bias_widths) == 1 else None, layers=tuple(exceptions))
+        layers = list(network.graph.weighted())
+        entries = [
+            LayerWidths(
+                each.name, network.parameters[each.name].weight_bits, min(MAX_BITS, network.operands(each).bits)
+            )
+            for each in layers
+        ]
+        bias_widths = {network.parameters[each.name].bias_bits for each in layers}
+        widths = cls.of_layers(network.graph, entries, bias_widths.pop() if len(bias_widths) == 1 else None)
         return C8F4 if widths == C8F4 else widths
+
+    @classmethod
+    def of_layers(cls, graph: Graph, entries: Sequence[LayerWidths], bias: int | None = None) -> Widths:
+        """The commonest widths become the rule, which keeps the text short. Each layer with weights has an entry."""
+        pairs = list(zip(graph.weighted(), entries, strict=True))
+        inner = [entry for layer, entry in pairs if layer.inputs != (INPUT,)]
+
+        def commonest(kind: type[Weighted], otherwise: int) -> int:
+            # WxBy has one width for both kinds of layer.
+            return mode([entry.weights for layer, entry in pairs if bias or isinstance(layer, kind)] or [otherwise])
+
+        activations = mode([entry.operands for entry in inner] or [MAX_BITS])
+        rule = cls(commonest(Conv, C8F4.conv), commonest(Dense, C8F4.dense), bias, activations)
+        # No width narrows the input, so its readers need no exception for it.
+        pairs = [(layer, each if each in inner else each._replace(operands=activations)) for layer, each in pairs]
+        return replace(rule, layers=tuple(entry for layer, entry in pairs if entry != rule._of_layer(layer)))
 
     def __str__(self) -> str:
         def suffix(bits: int, usual: int) -> str:

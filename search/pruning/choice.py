@@ -13,17 +13,17 @@ import numpy as np
 from ...core.errors import BadInput, CheckFailed, DoesNotFit
 from ...core.graph import Graph
 from ...core.model import Model
-from ...core.network import FloatNetwork, Network
+from ...core.network import FloatNetwork
 from ...core.system.progress import Progress, silent
 from ...core.tasks import Metric
 from ...data.dataset import Dataset
 from ...quant import Method, Quantisation, quantised_model
-from ...quant.calibration import FEWEST_SAMPLES, calibrate, use_of_scores
 from ...quant.losses import Loss, LossMeter
-from ...quant.models import DEFAULT_MAX_LOSS
-from ...rtl.plan import fits, plan
+from ...quant.models import DEFAULT_MAX_LOSS, rough_network
+from ...rtl.plan import Rate, fits
 from ...targets.boards import Board
 from ...train.held_out import Verdict
+from ..placing import has_plan
 from .groups import Group, groups_named, narrowed
 from .judge import PruningJudge
 from .ladders import Ladders, Sizes
@@ -35,7 +35,6 @@ _PRUNING_SHARE = 0.8  # of the loss allowed; the rest is the quantiser's
 _STEPS_BACK = (0, 1, 2, 4, 7, 11, 16)
 _ROUND_OFF = 1e-9
 _LEAST_DENSE_SHARE = 1 / 8  # to fit a board, the dense layers alone are not pruned below this share of their units
-_ROUGH = Method(correct_bias=False, compensate=False)
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,10 @@ class Goal:
     board: Board | None = None
     is_default: bool = False
     """A limit that the user did not name may come on top of what the whole network loses as integers."""
+    rate: Rate = None
+    """What the network must compute on `board`. Only a number binds it."""
+    crowded: bool = True
+    """Whether that rate may take more of the chip than routes easily."""
 
     def units(self, whole: Sizes) -> int | None:
         """The number of units that `keep` asks for."""
@@ -117,7 +120,7 @@ def pruned_model(
     progress: Progress = silent,
 ) -> Pruned:
     if goal.board and not layers:
-        layers = _layers_to_fit(floats.graph, how, goal.board)
+        layers = _layers_to_fit(floats.graph, how, goal.board, goal.rate)
     front = pruned_front(floats, dataset, method, layers, goal, seed, progress)
     has_limit = math.isfinite(goal.max_loss)
     # The goal's limit is on pruning and quantising together, so the quantiser needs none of its own.
@@ -136,7 +139,7 @@ def pruned_model(
         if meter and is_free_choice and not meter.of_floats(network).is_safely_within(goal.max_loss):
             continue
         model = quantised_model(network, dataset, seed, how, progress)
-        if goal.board and not _has_plan(model.network, goal.board):
+        if goal.board and not has_plan(model.network, goal.board, goal.rate, goal.crowded):
             continue
         loss = meter and meter.of_network(model.network, model.score_step)
         if not loss or loss.is_within(goal.max_loss):
@@ -190,26 +193,14 @@ def _candidates(front: list[PrunedNetwork], goal: Goal, how: Quantisation, datas
             )
         return [next(each for each in front if sum(each.sizes) <= keep)]
     if board := goal.board:
-        first = bisect_left(front, True, key=lambda each: _has_plan(_rough(each.network(), how, dataset), board))
-        return front[first:]
+
+        def is_placed(each: PrunedNetwork) -> bool:
+            rough = rough_network(each.network(), how, dataset, dataset.encoding)
+            return has_plan(rough, board, goal.rate, goal.crowded)
+
+        return front[bisect_left(front, True, key=is_placed) :]
     index = within(front, goal.max_loss, dataset.metric)
     return [front[each] for each in dict.fromkeys([*(max(0, index - back) for back in _STEPS_BACK), 0])]
-
-
-def _rough(floats: FloatNetwork, how: Quantisation, dataset: Dataset) -> Network:
-    """A quick quantisation with the real widths and multipliers, which takes as much room as a careful one."""
-    inputs = dataset.train.inputs[:FEWEST_SAMPLES]
-    use = use_of_scores(dataset.task)
-    calibrated = calibrate(floats, inputs, how.widths, _ROUGH, encoding=dataset.encoding, scores=use)
-    return calibrated.network.with_macs(how.macs)
-
-
-def _has_plan(network: Network, board: Board) -> bool:
-    try:
-        plan(network, board)
-    except DoesNotFit:
-        return False
-    return True
 
 
 def _failure(goal: Goal, losses: list[Loss]) -> CheckFailed | DoesNotFit:
@@ -224,7 +215,7 @@ def _failure(goal: Goal, losses: list[Loss]) -> CheckFailed | DoesNotFit:
     return CheckFailed(f"as integers, the pruned model {outcome}, or use wider --bits or --fine-tune")
 
 
-def _layers_to_fit(graph: Graph, how: Quantisation, board: Board) -> str | None:
+def _layers_to_fit(graph: Graph, how: Quantisation, board: Board, rate: Rate) -> str | None:
     """The dense layers alone, if that can be enough."""
     groups = groups_named(graph, None)
     kept = {
@@ -232,7 +223,7 @@ def _layers_to_fit(graph: Graph, how: Quantisation, board: Board) -> str | None:
         for group in groups
         for layer in group.members
     }
-    return None if fits(narrowed(graph, kept), how.widths.of, board) else "all"
+    return None if fits(narrowed(graph, kept), how.widths.of, board, rate) else "all"
 
 
 def _sizes(graph: Graph, groups: Sequence[Group]) -> Sizes:
