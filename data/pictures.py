@@ -50,7 +50,7 @@ def _formats() -> dict[str, str]:
 
 def is_image(path: Path) -> bool:
     """Goes by the suffix, and by the contents where there is none."""
-    if path.suffix:
+    if path.suffix not in ("", "."):
         return path.suffix.lower() in _formats()
     try:
         with _opened(path):
