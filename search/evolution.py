@@ -60,14 +60,14 @@ def evolve(
     space.require_room()
     baseline = _baseline(dataset, settings)
     search_id = journal.as_at_start("identity", secrets.randbits(62))
-    is_taught = not settings.method and not settings.ancestor and pays_to_teach(dataset, settings.budget.seconds)
-    if is_taught:
-        dataset = with_transfer_set(dataset, settings.seed, progress)
+    may_teach = not settings.method and not settings.ancestor and pays_to_teach(dataset, settings.budget.seconds)
+    taught = with_transfer_set(dataset, settings.seed, progress) if may_teach else None
+    dataset = taught or dataset
     progress("Starting the workers")
     pool = cluster_workers(dataset, scheduler, search_id) if scheduler else local_workers(dataset)
     # Threads in this process would take the workers' cores.
     with pool as workers, one_thread():
-        schedule = replace(_schedule(dataset, settings, journal, workers.count()), has_transfer_set=is_taught)
+        schedule = replace(_schedule(dataset, settings, journal, workers.count()), has_transfer_set=bool(taught))
         dispatcher = Dispatcher(space, schedule, workers, journal, dataset.metric, settings.seed, progress)
         _run_method(dispatcher, dataset, settings, baseline.graph)
     if schedule.timed and not settings.ancestor:

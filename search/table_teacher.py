@@ -1,9 +1,10 @@
 """Distillation for regression on a small table, where a net on its own would learn the noise.
 
 A Gaussian process and boosted trees learn more from a few hundred rows than a net does. Their blend labels a transfer
-set of made-up rows, and every net of the search trains on that. The teacher sees only the training split.
+set of made-up rows, and every net trains on that. The teacher learns from the training split alone.
 """
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,6 +12,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from ..core.system.progress import Progress
 from ..core.system.tuning import one_thread, train_on_one_thread
@@ -33,6 +38,11 @@ _MIXED_PER_REAL_ROW = 80
 _MOST_MIXED_ROWS = 60_000
 _FOLDS = 3
 _PROCESS_OPTIMISM = 1.05  # its kernel was tuned on the held-out rows too, so its errors there are too small
+_SEEDS = 1 << 32
+
+_PLAIN_UNITS = (64, 32)
+_PLAIN_STEPS = 300
+_CLEARLY_LOWER_LOSS = 0.8
 
 
 def pays_to_teach(dataset: Dataset, budget_seconds: float) -> bool:
@@ -45,18 +55,40 @@ def pays_to_teach(dataset: Dataset, budget_seconds: float) -> bool:
     return seconds <= min(_MOST_SECONDS, _MOST_SHARE_OF_BUDGET * budget_seconds)
 
 
-def with_transfer_set(dataset: Dataset, seed: int, progress: Progress) -> Dataset:
-    """The training split becomes its own rows and many made-up ones, all with the teacher's answers as targets."""
+def with_transfer_set(dataset: Dataset, seed: int, progress: Progress) -> Dataset | None:
+    """The training split becomes its own rows and many made-up ones, all with the teacher's answers as targets.
+
+    Gives None if a plain net validates clearly better than the teacher, as it can on a table with little noise.
+    """
     rng = np.random.default_rng(seed)
     rows = dataset.train.inputs[:, 0, 0]
-    count = min(_MOST_MIXED_ROWS, _MIXED_PER_REAL_ROW * len(rows))
-    transfer = np.concatenate([rows, mixed_rows(rows, count, dataset.encoding.columns, rng)])
-    scores = []
+    teachers: list[Teacher] = []
+
+    def scores(inputs: Rows) -> Rows:
+        return np.column_stack([teacher.predict(inputs) for teacher in teachers])
+
     with _repeatable_sums():
         for values in dataset.task.training_targets(dataset.train.targets).T:
-            progress("Fitting the teacher", len(scores) / dataset.task.width)
-            scores.append(Teacher(rows, values, int(rng.integers(1 << 32))).predict(transfer))
-    return replace(dataset, train=Samples(transfer[:, None, None], dataset.task.answers(np.column_stack(scores))))
+            progress("Fitting the teacher", len(teachers) / dataset.task.width)
+            teachers.append(Teacher(rows, values, int(rng.integers(_SEEDS))))
+        held_out, targets = dataset.validation
+        loss = dataset.task.validation_loss(scores(held_out[:, 0, 0]), targets)
+        if _plain_net_loss(dataset, int(rng.integers(_SEEDS))) < _CLEARLY_LOWER_LOSS * loss:
+            return None
+        count = min(_MOST_MIXED_ROWS, _MIXED_PER_REAL_ROW * len(rows))
+        transfer = np.concatenate([rows, mixed_rows(rows, count, dataset.encoding.columns, rng)])
+        return replace(dataset, train=Samples(transfer[:, None, None], dataset.task.answers(scores(transfer))))
+
+
+def _plain_net_loss(dataset: Dataset, seed: int) -> float:
+    """The validation loss of a small net that has learnt from the real rows alone."""
+    net = MLPRegressor(hidden_layer_sizes=_PLAIN_UNITS, solver="lbfgs", max_iter=_PLAIN_STEPS, random_state=seed)
+    model = make_pipeline(StandardScaler(), net)
+    values = dataset.task.training_targets(dataset.train.targets)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(dataset.train.inputs[:, 0, 0], values.squeeze())
+    inputs, targets = dataset.validation
+    return dataset.task.validation_loss(np.reshape(model.predict(inputs[:, 0, 0]), targets.shape), targets)
 
 
 class Teacher:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 Rows = NDArray[np.floating]
 
@@ -22,6 +23,9 @@ _LEAST_NOISE = 1e-4  # a variance, which keeps the kernel matrix invertible when
 _PRIOR_PRECISION = 0.2  # of the Gaussian prior on the logarithm of each feature's relevance
 _STEPS = 30
 _LEARNING_RATE = 0.2
+_MEAN_DECAY = 0.8
+_SQUARE_DECAY = 0.9
+_EPSILON = 1e-8
 MOST_TUNING_ROWS = 800  # a step takes time in the cube of their number
 _ROWS_AT_ONCE = 512
 
@@ -89,20 +93,30 @@ class _Kernel(nn.Module):
         return self(known, known) + (self.noise.exp() + _LEAST_NOISE) * torch.eye(len(known))
 
 
-@torch.enable_grad()
 def _tuned_kernel(known: Tensor, targets: Tensor) -> _Kernel:
+    """Adam is written out, since torch's optimisers import its compiler, which takes 160 MB and over a second."""
     kernel = _Kernel(known.shape[1]).double()
-    adam = torch.optim.Adam(kernel.parameters(), _LEARNING_RATE, betas=(0.8, 0.9))
-    for _ in range(_STEPS):
-        covariance = kernel.with_noise(known)
-        precision = _inverse(covariance.detach())
-        weights = precision @ targets
-        # This has the gradient of the negative log likelihood, and needs no backward pass through the inverse.
-        misfit = (covariance * (precision - weights.outer(weights))).sum()
-        adam.zero_grad()
-        ((misfit + _PRIOR_PRECISION * kernel.relevances.square().sum()) / 2).backward()
-        adam.step()
+    logarithms = parameters_to_vector(kernel.parameters()).detach()
+    mean, square = torch.zeros(2, len(logarithms))
+    for step in range(1, _STEPS + 1):
+        gradient = _gradient(kernel, known, targets)
+        mean = _MEAN_DECAY * mean + (1 - _MEAN_DECAY) * gradient
+        square = _SQUARE_DECAY * square + (1 - _SQUARE_DECAY) * gradient.square()
+        size = (square / (1 - _SQUARE_DECAY**step)).sqrt() + _EPSILON
+        logarithms = logarithms - _LEARNING_RATE * mean / (1 - _MEAN_DECAY**step) / size
+        vector_to_parameters(logarithms, kernel.parameters())
     return kernel.requires_grad_(False)
+
+
+def _gradient(kernel: _Kernel, known: Tensor, targets: Tensor) -> Tensor:
+    """The gradient of the negative log posterior by the kernel's parameters."""
+    covariance = kernel.with_noise(known)
+    precision = _inverse(covariance.detach())
+    weights = precision @ targets
+    # This has the gradient of the likelihood's term, and needs no backward pass through the inverse.
+    misfit = (covariance * (precision - weights.outer(weights))).sum()
+    loss = (misfit + _PRIOR_PRECISION * kernel.relevances.square().sum()) / 2
+    return parameters_to_vector(torch.autograd.grad(loss, list(kernel.parameters())))
 
 
 def _inverse(covariance: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -77,6 +78,11 @@ def test_the_transfer_set_has_less_noise_than_the_labels_and_owes_nothing_to_hel
     other = Samples(255 - dataset.validation.inputs, -dataset.validation.targets)
     again = with_transfer_set(replace(dataset, validation=other, test=other), 0, silent)
     assert all(map(np.array_equal, again.train, taught.train, strict=True))
+
+
+def test_a_teacher_that_a_plain_net_beats_is_dropped(tmp_path):
+    with patch.object(Teacher, "predict", lambda self, rows: np.zeros(len(rows))):
+        assert with_transfer_set(table(tmp_path, targets=1), 0, silent) is None
 
 
 def test_there_is_no_teacher_for_classes_large_tables_or_too_little_time(tmp_path, digits):
