@@ -1,41 +1,44 @@
-"""Accuracy, LUTs and clock with the exact multiplier, the ILM, and narrower exact weights."""
+"""What each multiplier costs in test accuracy, with rounding that knows its error."""
 
 import argparse
-import tempfile
-from dataclasses import replace
+import time
 from pathlib import Path
 
-from evo_export import flow
-from evo_export.core import load_model
-from evo_export.fpga import Project, build
-from evo_export.rtl import core_verilog
-from evo_export.rtl.plan import plan
-from evo_export.targets import BOARDS
-
-VARIANTS = {"exact": "C8F4", "ilm:1": "C8F4", "ilm:2": "C8F4", "ilm:3": "C8F4", "exact, C4F4": "C4F4"}
+import torch
+from evo_export.core.mac import parse_macs
+from evo_export.flow.inputs import Inputs
+from evo_export.flow.shared_options import Reading
+from evo_export.quant import Quantisation, Widths
+from evo_export.train import float_scores
+from measuring import accuracy
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
+    parser.add_argument("model", help="a model file, or an ONNX file")
     parser.add_argument("--data", required=True)
-    parser.add_argument("--epochs", type=float, default=2)
-    parser.add_argument("--rate", type=float, default=10_000)
+    parser.add_argument("--bits", default="C8F8")
+    parser.add_argument("--mac", nargs="+", default=["exact", "mitchell,conv1=exact", "mitchell", "ilm:1", "ilm:2"])
+    parser.add_argument("--fine-tune", type=float, default=0, help="epochs")
+    parser.add_argument("--out", type=Path, help="a folder that keeps the models")
     arguments = parser.parse_args()
-    # No DSPs, so that every multiplier is compared in logic; and a clock that none misses, so that each builds once.
-    board = BOARDS["ulx3s-85f"]
-    board = replace(board, capacity=replace(board.capacity, dsps=0))
-    print("| multiplier | accuracy | fine-tuned | multipliers | LUTs | MHz |\n|---|---|---|---|---|---|")
-    for name, bits in VARIANTS.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            path, accuracies = Path(scratch, "model.pt"), []
-            for epochs in (0, arguments.epochs):
-                flow.quant(arguments.model, arguments.data, path, bits=bits, mac=name.split(",")[0], fine_tune=epochs)
-                accuracies.append(f"{flow.evaluate(path, arguments.data)['accuracy']:.2%}")
-            planned = plan(load_model(path).network, board, arguments.rate)
-            built = build(Project(planned, core_verilog(planned), 50), Path(scratch), meanwhile=lambda project: None)
-        hardware = f"{planned.multipliers} | {built.used.luts:,} (planned {planned.resources.luts:,} for the core)"
-        print(f"| {name} | {' | '.join(accuracies)} | {hardware} | {built.fmax_mhz:.0f} |", flush=True)
+    given = Inputs(arguments.model, arguments.data, Reading())
+    inputs, labels = given.dataset.test
+    teacher = float_scores(given.floats, inputs)
+    print(f"float: {accuracy(teacher, labels):.2%}")
+    print("| `--mac` | accuracy | divergence from float | CPU s to quantise |\n|---|---|---|---|", flush=True)
+    for mac in arguments.mac:
+        how = Quantisation(
+            Widths.parse(arguments.bits), macs=parse_macs(mac, given.floats.graph), epochs=arguments.fine_tune
+        )
+        began = time.process_time()
+        model = given.quantised(given.floats, how)
+        took = time.process_time() - began
+        if arguments.out:
+            (arguments.out / f"{Path(arguments.model).stem}-{mac}.pt").write_bytes(model.to_bytes())
+        scores = model.scores(model.network.encoding.rounded(inputs))
+        divergence = model.task.divergence(torch.tensor(scores).float(), torch.tensor(teacher))
+        print(f"| `{mac}` | {accuracy(scores, labels):.2%} | {divergence:.4f} | {took:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def choose_format(
     widest = min(float(reach.max()) or 1.0, max(map(_saturation, readers)))
     tables = [each for each in readers if isinstance(each, Lookup)]
     if per_channel and not tables:
-        reach = np.where(reach > _DEAD_CHANNEL * widest, reach, widest)
+        reach = _with_dead_channels(network, readers, reach, widest)
         reach *= _coarsening(network, readers, reach, widths)
     else:
         reach = np.full_like(reach, widest)
@@ -84,9 +84,27 @@ def _saturation(reader: Layer) -> float:
     return math.inf
 
 
+def _with_dead_channels(network: FloatNetwork, readers: list[Layer], reach: Floats, widest: float) -> Floats:
+    """A channel that was never active gets a range in which its readers' weights are no larger than the others'.
+
+    Batch norm divides such a channel by next to nothing. Its weights would take all the levels, and leave the rest 0.
+    """
+    is_live = reach > _DEAD_CHANNEL * widest
+    squares = np.full_like(reach, _TINY)
+    for reader in _mixing(network.graph, readers):
+        squares += np.square(network.parameters[reader.name].weights, dtype=np.float64).sum(axis=(0, 1, 2))
+    gains = np.sqrt(squares)
+    usual = np.median((reach * gains)[is_live]) if is_live.any() else math.inf
+    return np.where(is_live, reach, (usual / gains).clip(_DEAD_CHANNEL * widest, widest))
+
+
+def _mixing(graph: Graph, readers: list[Layer]) -> list[Weighted]:
+    return [each for each in readers if isinstance(each, Weighted) and graph.groups(each) == 1]
+
+
 def _coarsening(network: FloatNetwork, readers: list[Layer], reach: Floats, widths: Widths) -> Floats:
     """A channel that matters little to its readers gives up resolution, so that its weights there gain some."""
-    mixing = [each for each in readers if isinstance(each, Weighted) and network.graph.groups(each) == 1]
+    mixing = _mixing(network.graph, readers)
     if len(mixing) < len(readers) or any(widths.read_by(each) < widths.of(each) for each in mixing):
         return np.ones_like(reach)
     importance = np.zeros_like(reach)
