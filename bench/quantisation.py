@@ -10,8 +10,10 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from evo_export.core import FloatNetwork, load_model
-from evo_export.data import Dataset, load_dataset
+from evo_export.core import FloatNetwork
+from evo_export.data import Dataset
+from evo_export.flow.inputs import Inputs
+from evo_export.flow.shared_options import Reading
 from evo_export.quant import LINEAR, Method, Quantisation, Strategy, Widths, quantised_model
 from evo_export.train import float_scores
 from measuring import accuracy
@@ -91,10 +93,14 @@ def onnxruntime_static(floats: FloatNetwork, dataset: Dataset) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="such as the one from `evo-export train --data cifar10 --net lenet --epochs 15`")
+    parser.add_argument(
+        "model",
+        help="an ONNX file, or a model such as that of `evo-export train --data cifar10 --net lenet --epochs 15`",
+    )
     parser.add_argument("--data", required=True)
     parser.add_argument("--bits", nargs="+", default=["C8F4", "C4F4", "C8F2", "C8F1"])
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--fine-tune", type=float, default=0, help="epochs")
     parser.add_argument("--parts", action="store_true", help="the default's parts, one after the other")
     parser.add_argument("--thesis", type=float, default=0, help="seconds of the published method")
@@ -102,8 +108,9 @@ def main() -> None:
     parser.add_argument("--onnxruntime", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    floats = load_model(arguments.model).float_network
-    dataset = load_dataset(arguments.data)
+    given = Inputs(arguments.model, arguments.data, Reading())
+    floats = given.floats
+    dataset = given.dataset
     start = accuracy(float_scores(floats, dataset.test.inputs), dataset.test.targets)
     print(f"float: {start:.2%}", flush=True)
 
@@ -121,7 +128,8 @@ def main() -> None:
     for widths in map(Widths.parse, arguments.bits):
         if arguments.seeds:
             how = Quantisation(widths, epochs=arguments.fine_tune)
-            report(f"{widths} default", *(partial(ours, how, seed) for seed in range(arguments.seeds)))
+            seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+            report(f"{widths} default", *(partial(ours, how, seed) for seed in seeds))
         for name, method in PARTS.items() if arguments.parts else ():
             report(f"{widths} {name}", partial(ours, Quantisation(widths, method)))
         if arguments.thesis:

@@ -32,11 +32,13 @@ from .activations import ActivationFormat, choose_format, lookup_table, output_b
 from .integer_steps import SummingStep, TableStep
 from .layer import LARGEST_BIAS, LayerQuantiser, Method, OutputUse, Rounded
 from .moments import WIDEST_SPAN
+from .sensitivity import output_hessians
 from .widths import C8F4, MAX_BITS, Widths
 
 FEWEST_SAMPLES = 16
 _USUAL_SAMPLES = 2000
 _MOST_ZEROS = 0.3  # a larger share of a layer's weights is structure, and no accident
+_COUPLED_BITS = 3  # wider weights lose too little to be worth the gradients
 _ROWS_PER_OPERAND = 4
 _STORED_VALUES = 1 << 27
 _RANGE_VALUES = 1 << 24
@@ -87,7 +89,8 @@ def calibrate(
     macs = macs or {}
     require_narrow_input(graph, encoding, macs)
     samples = inputs[: sample_count(graph)]
-    calibration = _Calibration(floats, samples, encoding, widths, method, scores or OutputUse(), macs)
+    uses = _output_uses(floats, samples, widths, method, scores or OutputUse())
+    calibration = _Calibration(floats, samples, encoding, widths, method, uses, macs)
     program = float_program(floats)
     for index, (step, in_float) in enumerate(program.items()):
         progress("Quantising", index / len(program))
@@ -122,6 +125,18 @@ def sample_count(graph: Graph) -> int:
     return max(FEWEST_SAMPLES, min(wanted, _STORED_VALUES // largest_map))
 
 
+def _output_uses(
+    floats: FloatNetwork, samples: Scaled, widths: Widths, method: Method, scores: OutputUse
+) -> dict[str, OutputUse]:
+    """Only dense layers gain from a Hessian of their outputs; in convolutions it measures as no better."""
+    graph = floats.graph
+    narrow = [each for each in graph.layers[:-1] if isinstance(each, Dense) and widths.of(each) <= _COUPLED_BITS]
+    hessians = output_hessians(floats, samples, narrow, scores.only_differences) if narrow and method.compensate else {}
+    # A network that has diverged is refused later, in the layer where it does so.
+    uses = {name: OutputUse(hessian=hessian) for name, hessian in hessians.items() if hessian.isfinite().all()}
+    return uses | {graph.output: scores}
+
+
 class _Calibration:
     """The layers that are done, and the calibration data's maps that later layers will read."""
 
@@ -132,14 +147,14 @@ class _Calibration:
         encoding: Encoding,
         widths: Widths,
         method: Method,
-        use: OutputUse,
+        uses: Mapping[str, OutputUse],
         macs: Mapping[str, Mac],
     ) -> None:
         self.floats = floats
         self.graph = floats.graph
         self.widths = widths
         self.method = method
-        self.use_of_scores = use
+        self.uses = uses
         self.macs = macs
         code_scales = np.full(self.graph.input_shape.channels, 1 / encoding.codes_per_unit)
         self.formats = {INPUT: ActivationFormat(code_scales, Interval.of_width(encoding.bits, signed=False))}
@@ -181,7 +196,7 @@ class _Calibration:
         self.maps = {name: maps for name, maps in self.maps.items() if name in read}
 
     def _round(self, layer: Summing, sources: list[ActivationFormat], output: ActivationFormat) -> Rounded:
-        use = self.use_of_scores if layer.name == self.graph.output else OutputUse()
+        use = self.uses.get(layer.name, OutputUse())
         numbers = self.floats.parameters[layer.name]
         mac = self.macs.get(layer.name, EXACT)
         quantiser = LayerQuantiser(self.graph, layer, numbers, sources, output, self.method, use, mac)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from .rescales import (
     least_error_scales,
     on_grid,
 )
-from .rounding import coordinate_descent, gptq, shifted_for_softmax
+from .rounding import Solution, across_outputs, coordinate_descent, gptq, shifted_for_softmax, upper_factor
 from .widths import MAX_BITS
 
 LARGEST_BIAS = 2.0**29
@@ -61,6 +62,8 @@ class OutputUse(NamedTuple):
     """They are a classifier's scores, which may all move together."""
     as_values: bool = False
     """Some are a regressor's values."""
+    hessian: Tensor | None = None
+    """For a hidden dense layer, how the errors of its sums count together in the scores."""
 
 
 class Rounded(NamedTuple):
@@ -231,15 +234,25 @@ class LayerQuantiser:
         """Fractional weights whose nearest levels make up for each other's errors."""
         result = np.zeros_like(self.rows)
         levels = self._levels(bits)
-        for outputs, operands, weights, hessian, factor, powers in self._problems(levels, lacking):
+        for problem in self._problems(levels, lacking):
+            weights = problem.weights
             if self._shifts(bits):
-                weights, _ = shifted_for_softmax(weights, factor, scales, bits)
-            weights = weights / self._batched(scales[outputs, None])
-            found, _ = gptq(weights, factor, powers, levels)
-            if bits < FINE_WEIGHT_BITS or not self.mac.is_exact:
-                found = coordinate_descent(weights, found, hessian, powers, levels, _SWEEPS)
-            result[np.ix_(outputs, operands)] = self._unbatched(found)
+                weights, _ = shifted_for_softmax(weights, problem.factor, scales, bits)
+            weights = weights / self._batched(scales[problem.outputs, None])
+            solve = partial(self._solved, problem, levels)
+            if self.use.hessian is None:
+                solution = solve(weights)
+            else:
+                units = torch.tensor(scales * self.output.scales).float()
+                solution = across_outputs(weights, self.use.hessian * units * units[:, None], solve)
+            result[np.ix_(problem.outputs, problem.operands)] = levels.weights(*map(self._unbatched, solution))
         return result
+
+    def _solved(self, problem: _Problem, levels: Levels, weights: Tensor) -> Solution:
+        found, _ = gptq(weights, problem.factor, problem.powers, levels)
+        if levels.bits >= FINE_WEIGHT_BITS and self.mac.is_exact:
+            return Solution(found, found)
+        return coordinate_descent(weights, found, problem.hessian, problem.powers, levels, _SWEEPS)
 
     def _problems(self, levels: Levels, lacking: Floats | None = None) -> Iterator[_Problem]:
         """`lacking` is what each bias falls short by, which the weights then supply from the operands' means."""
@@ -268,13 +281,12 @@ class LayerQuantiser:
                 hessian.diagonal(dim1=1, dim2=2).add_(ridge[..., 0])
                 if lacking is not None:
                     hessian += len(moments.spans) * mean.mT @ mean
-                # Flipping both axes turns the library's lower factor into the upper one that GPTQ needs.
-                lower = torch.linalg.cholesky(hessian.flip(1, 2))
+                factor = upper_factor(hessian)
                 place = np.ix_(outputs, operands)
                 weights = self._batched(self.rows[place])
                 pull = self._batched(drift[place]) / len(moments.spans) - ridge * weights
-                weights += torch.cholesky_solve(pull.flip(1), lower).flip(1)
-                yield _Problem(outputs, operands, weights, hessian, lower.flip(1, 2), powers)
+                weights += torch.cholesky_solve(pull.flip(1), factor.flip(1, 2)).flip(1)
+                yield _Problem(outputs, operands, weights, hessian, factor, powers)
 
     def _alike_outputs(self, group_size: int) -> list[Integers]:
         """Those of one kernel shape and one group. A depthwise layer's groups are solved together, as batches."""

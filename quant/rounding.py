@@ -4,6 +4,9 @@ The error is `(weights - found).T @ hessian @ (weights - found)`, plus the noise
 Arrays are batches, operands, outputs.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,6 +15,15 @@ from .levels import Floats, Levels, nearest
 
 _BLOCK = 64  # operands that are rounded one by one between two matrix products
 _SHIFTS = np.linspace(-1, 1, 17, dtype=np.float32)  # in weight levels
+_OUTPUT_BLOCKS = 4  # each is a whole pass over the operands, and twice as many gain only a tenth
+_OUTPUT_DAMPING = 0.2
+_LEAST_CURVATURE = 1e-3  # of the mean, for a unit that was never active
+
+
+class Solution(NamedTuple):
+    fractional: Tensor
+    """What each weight would best be, given the levels of the others."""
+    levels: Tensor
 
 
 def gptq(weights: Tensor, factor: Tensor, powers: Tensor, levels: Levels) -> tuple[Tensor, Tensor]:
@@ -68,8 +80,8 @@ def shifted_for_softmax(weights: Tensor, factor: Tensor, scales: Floats, bits: i
 
 def coordinate_descent(
     weights: Tensor, start_levels: Tensor, hessian: Tensor, powers: Tensor, levels: Levels, sweeps: int
-) -> Tensor:
-    """Moves one weight at a time to its best level. Gives fractional weights that round to the result."""
+) -> Solution:
+    """Moves one weight at a time to its best level."""
     found = start_levels.clone()
     optima = weights.clone()
     diagonal = hessian.diagonal(dim1=1, dim2=2)[..., None]
@@ -89,4 +101,30 @@ def coordinate_descent(
                 moves[:, index] = levels.best(wanted[:, index], noise_prices[:, start + index]) - current[:, index]
             current += moves
             errors[:, block] -= torch.from_numpy(moves)
-    return torch.from_numpy(levels.weights(optima.numpy(), found.numpy()))
+    return Solution(optima, found)
+
+
+def across_outputs(weights: Tensor, output_hessian: Tensor, solve: Callable[[Tensor], Solution]) -> Solution:
+    """GPTQ's idea along the other axis: later outputs make up for the errors of earlier ones, as the scores see them.
+
+    Many hidden units feed few scores, so most of their errors can be made to cancel.
+    """
+    diagonal = output_hessian.diagonal()
+    order = diagonal.argsort(descending=True, stable=True)
+    damped = output_hessian / diagonal.mean().clamp(min=torch.finfo().tiny)
+    damped.diagonal().mul_(1 + _OUTPUT_DAMPING).add_(_LEAST_CURVATURE)
+    factor = upper_factor(damped[order][:, order])
+    result = Solution(torch.zeros_like(weights), torch.zeros_like(weights))
+    start = 0
+    for outputs in order.chunk(_OUTPUT_BLOCKS):
+        block = slice(start, start + len(outputs))
+        feedback = torch.linalg.solve_triangular(factor[block, block], factor[:start, block], upper=True, left=False)
+        errors = (weights - result.levels)[..., order[:start]]
+        result.fractional[..., outputs], result.levels[..., outputs] = solve(weights[..., outputs] + errors @ feedback)
+        start = block.stop
+    return result
+
+
+def upper_factor(hessian: Tensor) -> Tensor:
+    """Flipping both axes turns the library's lower Cholesky factor into the upper one that GPTQ needs."""
+    return torch.linalg.cholesky(hessian.flip(-2, -1)).flip(-2, -1)

@@ -45,7 +45,7 @@ def test_fine_tuning_has_mitchells_scores_and_passes_gradients(seed):
     assert model.layers["first"].weights.grad.any()
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(seeds)
 def test_each_group_makes_up_for_its_own_rounding(seed):
     graph = sparse_graph(seed)

@@ -6,9 +6,10 @@ from evo_export.core import BadInput, CheckFailed, FloatNetwork, golden, load_mo
 from evo_export.core.mac import parse_macs
 from evo_export.core.network import FloatParameters
 from evo_export.core.vectors import synthetic_images
-from evo_export.quant import LINEAR, Method, Quantisation, Widths, quantise, quantised_model
+from evo_export.quant import LINEAR, Method, Quantisation, Widths, calibration, quantise, quantised_model
 from evo_export.quant.calibration import calibrate
 from evo_export.quant.fine_tuning import TrainableIntegers
+from evo_export.quant.losses import LossMeter
 from evo_export.rtl.plan import plan
 from evo_export.targets import BOARDS
 from evo_export.train import float_scores
@@ -42,6 +43,34 @@ def test_a_channel_with_no_weights_to_speak_of_keeps_its_bias(trained, digits, s
 
     floats = changed(trained, "conv3", change)
     assert correlation(floats, quantise(floats, digits.train.inputs, Widths(8, 8)), digits.validation.inputs) > 0.999
+
+
+def test_the_large_weights_behind_a_dead_channel_leave_the_others_their_levels(trained, digits):
+    def silence(weights, bias):
+        weights[0] = 0
+        bias[0] = -1
+
+    def enlarge(weights, bias):
+        weights[..., 0] *= 300
+
+    dead = changed(trained, "conv3", silence)
+    plain, enlarged = (
+        correlation(floats, quantise(floats, digits.train.inputs, Widths(8, 2)), digits.validation.inputs)
+        for floats in (dead, changed(dead, "dense5", enlarge))
+    )
+    assert enlarged > plain - 0.01 > 0.9
+
+
+def test_a_hidden_layers_units_make_up_for_each_others_rounding(trained, digits, monkeypatch):
+    meter = LossMeter(trained, digits)
+
+    def divergence():
+        model = quantised_model(trained, digits, 0, Quantisation(Widths.parse("C8F8,dense5=2")))
+        return meter.of_network(model.network, model.score_step).divergence
+
+    together = divergence()
+    monkeypatch.setattr(calibration, "output_hessians", lambda *arguments: {})
+    assert together < 0.9 * divergence()
 
 
 def test_a_diverged_network_is_refused(trained, digits):
