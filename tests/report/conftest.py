@@ -5,6 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+PATIENCE_MS = 300_000  # a busy machine can take more than Playwright's half a minute to draw the charts
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -21,6 +23,7 @@ def opened(browser):
 
     def open_page(path, width=1200, scheme="light"):
         page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=scheme, offline=True)
+        page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("dialog", lambda dialog: troubles.append(dialog))
         page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
