@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 import torch
 from evo_export.core.errors import ToolFailed
+from evo_export.data import TaskChoice, load_dataset
+from evo_export.quant import LINEAR, Quantisation, Widths, quantised_model
 from evo_export.search import Budget, Limits, SearchSettings, evolve
-from evo_export.train import Recipe, fit, float_scores, loop
+from evo_export.train import TEMPLATES, Recipe, fit, float_scores, loop
 from evo_export.train.inference import as_teacher
+from evo_export.train.templates import chained
 from networks import accuracy, chain
 
 pytestmark = pytest.mark.cuda
@@ -32,6 +35,30 @@ def test_a_recorded_step_trains_as_a_launched_one(digits, trained, teacher, monk
     assert accuracy(recorded, digits.validation.targets) > 0.95
     np.testing.assert_array_equal(recorded, again)
     np.testing.assert_allclose(recorded, scores(), atol=1e-3)
+
+
+def table(tmp_path, task):
+    """Three columns that follow one cause. The target follows it too, and in an anomaly one column does not."""
+    rng = np.random.default_rng(0)
+    cause, is_worn = rng.normal(0, 1, 3000), rng.random(3000) < 0.1
+    x = (cause[:, None] + rng.normal(0, 0.1, (3000, 3))) * [1, 50, 0.01]
+    if task == "anomaly":
+        x[is_worn, 1] += 80
+    y = np.where(is_worn, "worn", "fine") if task == "anomaly" else 1000 + 10 * np.sin(2 * cause)
+    np.savez(tmp_path / "table.npz", x_train=x, y_train=y)
+    return load_dataset(tmp_path / "table.npz", task=TaskChoice(task))
+
+
+@pytest.mark.parametrize(("task", "harsh_bits"), [("regress", 3), ("anomaly", 2)])
+def test_each_task_is_learnt_and_then_fine_tuned(task, harsh_bits, tmp_path):
+    dataset = table(tmp_path, task)
+    binned = TEMPLATES["table-mlp"].original(dataset.shape, 1)
+    floats = fit(binned if task == "regress" else chained(dataset.shape, [], [48, 24], 2), dataset, Recipe(8), seed=0)
+    usual = quantised_model(floats.network, dataset, 0).origin.validated
+    assert usual < 2 if task == "regress" else usual > 0.93
+    harsh = (Quantisation(Widths(8, harsh_bits), LINEAR, epochs=epochs) for epochs in (0, 4))
+    before, after = (quantised_model(floats.network, dataset, 0, how).origin for how in harsh)
+    assert after.fine_tuned and (after.validated < before.validated) == (task == "regress")
 
 
 def test_trainings_leave_no_memory_behind(digits):
