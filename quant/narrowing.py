@@ -1,5 +1,6 @@
 """Orders widths from the most accurate to the smallest on a chip, so that few must be put to the planner."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from .widths import MAX_BITS, Widths
 _ADDER_BITS = 4  # What an adder costs beyond its operand's bits: the bits that a sum grows by, and its carry's ends.
 MEMORY_WEIGHTS = (0.05, 0.5, 0.95)
 """How much memory counts beside logic. Only the planner knows which of them runs out, so each is tried."""
+_MOST_ROUNDS = 6
 _MOST_WIDENINGS = 12
 _NOTABLE_GAIN = 0.02  # of the harm; no smaller gain is worth a question to the planner
 
@@ -32,18 +34,18 @@ class Narrowing:
     """About the cycles for one sample, which decide what share of the products the DSPs can take."""
     memory_weight: float
 
-    @cached_property
-    def path(self) -> list[Integers]:
-        """From 8 bits to the fewest. Each step narrows the gene that does the least harm for what it saves."""
+    def path(self, most_harm: float = math.inf) -> list[Integers]:
+        """From 8 bits on, each step narrows the gene that does the least harm for what it saves."""
         path = [self._widest]
         while True:
             genes = path[-1]
             moves = _changed(genes, self.harm.lowest, genes)
             saved = self.cost(genes) - self.cost(moves)
-            if not (saved > 0).any():
+            harm = self.harm.of(moves)
+            is_open = (saved > 0) & (harm <= most_harm)
+            if not is_open.any():
                 return path
-            added = self.harm.of(moves) - self.harm.of(genes)
-            path.append(moves[saved > 0][np.argmin(added[saved > 0] / saved[saved > 0])])
+            path.append(moves[is_open][np.argmin((harm[is_open] - self.harm.of(genes)) / saved[is_open])])
 
     def cost(self, genes: Integers) -> Floats:
         """This is 1 at 8 bits. The last axis runs over the genes."""
@@ -103,19 +105,18 @@ def least_harmful(narrowings: list[Narrowing], is_placed: Callable[[Widths], boo
     def places(genes: Integers) -> bool:
         return is_placed(harm.widths(genes))
 
-    best: tuple[Narrowing, int] | None = None
-    limit = np.inf
+    found: list[Integers] = []
     for narrowing in narrowings:
-        # One question rules out a path that cannot beat the best so far.
-        better = [genes for genes in narrowing.path if harm.of(genes) < (1 - _NOTABLE_GAIN) * limit]
-        if better and places(better[-1]):
-            best = narrowing, bisect_left(better, True, hi=len(better) - 1, key=places)
-            limit = harm.of(better[best[1]])
-    if best is None:
-        return
-    narrowing, index = best
-    yield from reversed([narrowing.path[index], *_widened(narrowing, narrowing.path[index], places)])
-    yield from filter(places, narrowing.path[index + 1 :])
+        # A path may have ended in a far larger step than was needed. One that must do less harm takes smaller ones.
+        for _ in range(_MOST_ROUNDS):
+            path = narrowing.path((1 - _NOTABLE_GAIN) * harm.of(found[-1]) if found else math.inf)
+            if len(path) == 1 or not places(path[-1]):
+                break
+            index = bisect_left(path, True, hi=len(path) - 1, key=places)
+            if not found:
+                found += reversed(path[index + 1 :])
+            found += [path[index], *_widened(narrowing, path[index], places)]
+    yield from filter(places, reversed(found))
 
 
 def _widened(narrowing: Narrowing, genes: Integers, places: Callable[[Integers], bool]) -> Iterator[Integers]:

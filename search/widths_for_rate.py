@@ -89,7 +89,8 @@ class WidthPicker:
             return fastest.attempt
         least = rate if isinstance(rate, int | float) else fastest.images_per_s / _NOTABLY_FASTER
         widths = replace(fastest.attempt.how.widths, is_default=True)
-        tuned = self._quantiser.attempt(replace(self._how, widths=widths, admits=self._admits(least)))
+        is_crowded = not self._admits(least)(fastest.attempt.model.network)
+        tuned = self._quantiser.attempt(replace(self._how, widths=widths, admits=self._admits(least, is_crowded)))
         return tuned if tuned.passes else fastest.attempt
 
     def nearest_miss(self) -> Miss | None:
@@ -106,7 +107,7 @@ class WidthPicker:
         if genes is None:
             return self._how.widths
         harm = self._quantiser.harm
-        path = self._narrowing_for_speed.path
+        path = self._narrowing_for_speed.path()
         allowed = max(harm.of(path[0]), (1 - _PRUNING_SHARE) * harm.of(genes))
         return harm.widths(next(each for each in reversed(path) if harm.of(each) <= allowed))
 
@@ -143,7 +144,7 @@ class WidthPicker:
                 return
             self._quantiser.progress(f"Trying {widths}")
             if self._places(widths, admits):
-                yield self._trained(replace(how, widths=replace(widths, is_default=True)))
+                yield self._trained(replace(how, widths=replace(widths, is_default=True), distils_early=True))
                 return
 
     def _trained(self, how: Quantisation) -> Attempt:
@@ -186,8 +187,9 @@ class WidthPicker:
     def _narrowest_within(self, limit: float) -> Integers | None:
         """Along the path the loss rises as the cost falls, so a bisection finds the last that passes."""
         narrowing = self._narrowing_for_speed
-        candidates = narrowing.path[:1]
-        for genes in narrowing.path:
+        widest, *narrower = narrowing.path()
+        candidates = [widest]
+        for genes in narrower:
             if narrowing.cost(genes) < _NOTABLY_CHEAPER * narrowing.cost(candidates[-1]):
                 candidates.append(genes)
 
