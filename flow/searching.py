@@ -95,6 +95,10 @@ def finished_search(options: SearchOptions) -> FinishedSearch:
     started = time.monotonic()
     board, rate = _hardware(options)
     seconds = parse_budget(options.budget)
+    if options.evaluations is not None:
+        options.refuse(
+            "budget", because="cannot go with --evaluations, which ends the search by a count and not by time"
+        )
     if options.model is not None and (options.net or options.method != "default"):
         raise BadInput("--model is searched as it is, by the default method; leave out --net and --method")
     from ..search import Budget, Limits, SearchSettings, evolve, front_csv, history, trials_csv

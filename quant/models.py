@@ -53,8 +53,6 @@ class Quantisation:
     """A limit that the user named, in place of `DEFAULT_MAX_LOSS`."""
     admits: Callable[[Network], bool] = lambda network: True
     """What a trained network must satisfy to replace the untrained one, such as still fitting a chip."""
-    distils_early: bool = False
-    """Whether a small loss is worth a distillation in a network of any size, as it is in a small one."""
 
     @property
     def fine_tunes(self) -> bool:
@@ -196,7 +194,7 @@ class Quantiser:
     def _recovered(self, network: Network, score_step: float, loss: Loss, how: Quantisation) -> tuple[Network, Loss]:
         """A short distillation from the float network, where rounding alone has lost much."""
         is_cheap = costs(network.graph).mults <= _CHEAP_MULTS
-        if loss.proven <= (_CHEAP_MAX_LOSS if is_cheap or how.distils_early else DEFAULT_MAX_LOSS):
+        if loss.proven <= (_CHEAP_MAX_LOSS if is_cheap else DEFAULT_MAX_LOSS):
             return network, loss
         student = TrainableIntegers(network, score_step, self.dataset)
         distilled = distil(student, self.floats, self.dataset, self.seed, self.progress)

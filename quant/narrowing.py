@@ -19,6 +19,7 @@ from .widths import MAX_BITS, Widths
 _ADDER_BITS = 4  # What an adder costs beyond its operand's bits: the bits that a sum grows by, and its carry's ends.
 MEMORY_WEIGHTS = (0.05, 0.5, 0.95)
 """How much memory counts beside logic. Only the planner knows which of them runs out, so each is tried."""
+_FIRST_PROBES = 12
 _MOST_ROUNDS = 6
 _MOST_WIDENINGS = 12
 _NOTABLE_GAIN = 0.02  # of the harm; no smaller gain is worth a question to the planner
@@ -110,9 +111,12 @@ def least_harmful(narrowings: list[Narrowing], is_placed: Callable[[Widths], boo
         # A path may have ended in a far larger step than was needed. One that must do less harm takes smaller ones.
         for _ in range(_MOST_ROUNDS):
             path = narrowing.path((1 - _NOTABLE_GAIN) * harm.of(found[-1]) if found else math.inf)
-            if len(path) == 1 or not places(path[-1]):
+            # The planner can fail on widths that are narrower than some that it places, so a first look goes further.
+            probes = range(len(path) - 1, 0, -math.ceil(len(path) / _FIRST_PROBES))[: 1 if found else None]
+            placed = next((index for index in probes if places(path[index])), None)
+            if placed is None:
                 break
-            index = bisect_left(path, True, hi=len(path) - 1, key=places)
+            index = bisect_left(path, True, hi=placed, key=places)
             if not found:
                 found += reversed(path[index + 1 :])
             found += [path[index], *_widened(narrowing, path[index], places)]

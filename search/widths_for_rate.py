@@ -27,6 +27,7 @@ from .placing import can_be_crowded
 _MOST_QUANTISATIONS = 5  # of widths that the planner placed in a rough form, until it places the careful one too
 _NOTABLY_FASTER = 1.03  # No smaller gain in rate is worth any accuracy.
 _NOTABLY_CHEAPER = 0.96  # The bisection for the fastest widths tells no closer costs apart.
+_RATES_COMPARED = 6
 _NOTABLY_LESS_HARM = 0.8  # No smaller gain is worth another careful quantisation.
 _PRUNING_SHARE = 0.75  # of the harm that the loss allows; the rest is the widths'
 
@@ -59,6 +60,8 @@ class WidthPicker:
 
     def for_rate(self, rate: float) -> Attempt | None:
         """Crowds the chip only if all that routes easily loses too much, since a crowded chip can take hours."""
+        if rate > self._board.clocks[-1] * 1e6:
+            return None
         for crowded in (False, True) if can_be_crowded(self._board) else (True,):
             for attempt in self._attempts(rate, self._admits(rate, crowded)):
                 if attempt.passes:
@@ -144,7 +147,7 @@ class WidthPicker:
                 return
             self._quantiser.progress(f"Trying {widths}")
             if self._places(widths, admits):
-                yield self._trained(replace(how, widths=replace(widths, is_default=True), distils_early=True))
+                yield self._trained(replace(how, widths=replace(widths, is_default=True)))
                 return
 
     def _trained(self, how: Quantisation) -> Attempt:
@@ -198,7 +201,16 @@ class WidthPicker:
             return bool(loss and not loss.is_safely_within(limit))
 
         passing = bisect_left(candidates, True, key=fails)
-        return candidates[passing - 1] if passing else None
+        if not passing:
+            return None
+
+        def rough_rate(genes: Integers) -> float:
+            found = self._fastest_plan(self._quantiser.rough(replace(self._how, widths=narrowing.harm.widths(genes))))
+            return found.images_per_s if found else 0
+
+        # The planner does not always make more of narrower widths. Of equals, the narrowest has been tried already.
+        fastest = max(candidates[passing - 1 :: -1][:_RATES_COMPARED], key=rough_rate)
+        return candidates[passing - 1] if fails(fastest) else fastest
 
     def _with_rate(self, attempt: Attempt) -> Fastest | None:
         found = self._fastest_plan(attempt.model.network) if attempt.passes else None

@@ -83,6 +83,7 @@ def test_a_documented_command_works(line, users_files, tmp_path, monkeypatch, ca
     if "--rtl" in line:
         flow.rtl("ref2.pt")
     if line.startswith("search") or (line.startswith("run") and "--model" not in line):
+        line = re.sub(r" --budget \S+", "", line)
         line += " --evaluations 2" + " --max-mults 4000" * ("published" not in line)
     app(shlex.split(line), standalone_mode=False)
     assert capsys.readouterr().out

@@ -135,6 +135,7 @@ def test_a_design_that_does_not_fit_exits_with_1(cli):
         ("run --data digits --budget 20", "with its unit"),
         ("run --data digits --board zx81", "no board"),
         ("run --data digits --mac fast", "no multiplier"),
+        ("search --data digits --evaluations 2 --budget 1m", "cannot go with --evaluations"),
         ("search --data digits --seed -1", "--seed"),
         ("search --data digits --max-mults many", "--max-mults"),
         ("search --data digits --out mine.bin", "cannot write"),

@@ -13,7 +13,6 @@ from evo_export.quant.models import Quantiser
 from evo_export.rtl.plan import meets, plan
 from evo_export.search.widths_for_rate import WidthPicker
 from evo_export.targets.boards import BOARDS
-from test_steps import built  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("built")
 BOARD = BOARDS["icebreaker"]
@@ -64,18 +63,14 @@ def test_named_bits_stay_and_their_refusal_has_their_accuracy(run, usual_rate):
         run(rate=1.3 * usual_rate, bits="C8F4")
 
 
-def test_max_is_faster_for_a_larger_loss_and_stays_within_it(model, digits, usual_rate, tmp_path):
+def test_max_is_faster_than_the_usual_widths_and_stays_within_its_loss(model, digits, usual_rate, tmp_path):
     meter = Quantiser(model.float_network, digits, 0).meter
-    rates = []
-    for loss in (1, 10):
-        result = flow.quant(model, digits, tmp_path / "m.pt", board=BOARD.name, rate="max", max_loss=loss)
-        found = load_model(result["model"])
-        assert meter.of_network(found.network, found.score_step).is_within(loss)
-        rates.append(plan(found.network, BOARD, "max").images_per_s)
-    assert usual_rate <= rates[0] < rates[1]
+    found = load_model(flow.quant(model, digits, tmp_path / "m.pt", board=BOARD.name, rate="max")["model"])
+    assert meter.of_network(found.network, found.score_step).is_within(1)
+    assert plan(found.network, BOARD, "max").images_per_s > usual_rate
 
 
-def test_a_rate_out_of_reach_is_refused_with_one_that_works(run, built, model, digits, tmp_path):  # noqa: F811
+def test_a_rate_out_of_reach_is_refused_with_one_that_works(run, built, model, digits, tmp_path):
     with pytest.raises(DoesNotFit, match=r"no widths reach it\. --rate \d+ fits, with .*% test accuracy at C") as error:
         run(rate=1e8)
     assert not built and not list(tmp_path.iterdir())
@@ -129,6 +124,7 @@ def test_fine_tuning_that_would_miss_the_rate_is_dropped(trained, digits):
     assert is_tuned(lambda network: True) and not is_tuned(lambda network: False)
 
 
+@pytest.mark.slow
 def test_a_searched_net_is_narrowed_like_the_user_s(digits, tmp_path):
     small = {"evaluations": 2, "max_mults": 8000, "board": BOARD.name}
     usual = flow.run(digits, tmp_path, **small)

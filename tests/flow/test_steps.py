@@ -12,12 +12,10 @@ from evo_export.core import BadInput, Classify, load_model
 from evo_export.core.mac import parse_macs
 from evo_export.core.system.files import staged_folder
 from evo_export.data import load_dataset
-from evo_export.flow import pipeline, steps
+from evo_export.flow import steps
 from evo_export.flow.reading import data_digest
-from evo_export.flow.results import BitstreamResult, CoreResult, HlsResult, Passed
 from evo_export.flow.steps import Step, Steps
 from evo_export.quant import quantised_model
-from evo_export.targets.boards import Resources
 
 
 @dataclass(frozen=True)
@@ -159,41 +157,6 @@ def test_no_figure_outlives_a_change_of_mac(model, digits, tmp_path):
     assert flow.info(model, mac="ilm:1", data="digits")["validation_accuracy"] == expected != stored
     np.savez(tmp_path / "other.npz", x_train=digits.train.inputs, y_train=digits.train.targets)
     assert "validation_accuracy" not in flow.info(model, mac="ilm:1", data=tmp_path / "other.npz")
-
-
-@pytest.fixture
-def built(monkeypatch):
-    """Stands in for the three steps that need outside tools, which other tests run, and lists those that were done."""
-    done = []
-    passed = Passed(images=1)
-    figures = dict.fromkeys(["clock_mhz", "fmax_mhz", "images_per_s", "link_images_per_s", "latency_us"], 1.0)
-    results = {
-        "hls": lambda out: HlsResult(
-            project=out,
-            backend="",
-            part="",
-            clock_mhz=1,
-            target_images_per_s=1,
-            multipliers=1,
-            hls_model=0,
-            check=passed,
-        ),
-        "rtl": lambda out: CoreResult(multipliers=1, plan=None, cycles_per_image=1, latency_cycles=1, check=passed),
-        "bitstream": lambda out: BitstreamResult(
-            project=out, bitstream=None, cycles_per_image=1, multipliers=1, used=Resources(), check=passed, **figures
-        ),
-    }
-    for name, result in results.items():
-
-        def step(options, name=name, result=result, meanwhile=lambda: None):
-            meanwhile()
-            done.append(name)
-            with staged_folder(options.out, name) as staging:
-                (staging / "file").touch()
-            return result(options.out)
-
-        monkeypatch.setattr(pipeline, name, step)
-    return done
 
 
 def test_a_run_does_each_thing_once_and_again_only_what_a_change_touches(tmp_path, built):

@@ -61,6 +61,16 @@ def test_every_offer_is_placed_and_the_first_beats_all_uniform_widths(seed, shar
         assert not is_placed(harm.widths(uniform)) or harm.of(offers[0]) <= 1.03 * harm.of(uniform)
 
 
+def test_widths_are_found_even_where_the_narrowest_are_not_placed():
+    harm = made_up_harm(0)
+
+    def is_placed(widths):
+        return 0.25 < size(widths) / size(Widths(8, 8)) < 0.5
+
+    assert not is_placed(harm.widths(LOWEST))
+    assert is_placed(harm.widths(next(least_harmful(narrowings(harm), is_placed))))
+
+
 def test_nothing_is_offered_where_nothing_is_placed():
     assert not list(least_harmful(narrowings(made_up_harm(0)), lambda widths: False))
 
