@@ -110,7 +110,7 @@ def least_harmful(narrowings: list[Narrowing], is_placed: Callable[[Widths], boo
     for narrowing in narrowings:
         # A path may have ended in a far larger step than was needed. One that must do less harm takes smaller ones.
         for _ in range(_MOST_ROUNDS):
-            path = narrowing.path((1 - _NOTABLE_GAIN) * harm.of(found[-1]) if found else math.inf)
+            path = narrowing.path((1 - _NOTABLE_GAIN) * float(harm.of(found[-1])) if found else math.inf)
             # The planner can fail on widths that are narrower than some that it places, so a first look goes further.
             probes = range(len(path) - 1, 0, -math.ceil(len(path) / _FIRST_PROBES))[: 1 if found else None]
             placed = next((index for index in probes if places(path[index])), None)

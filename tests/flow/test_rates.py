@@ -116,6 +116,15 @@ def test_the_chip_is_crowded_only_where_all_else_loses_too_much(model, digits, u
     assert picked(0.3) == (model.network, False)
 
 
+@pytest.mark.parametrize("speed_up", [1.3, None])
+def test_fine_tuning_keeps_the_rate(model, digits, usual_rate, tmp_path, speed_up):
+    said = []
+    rate = speed_up * usual_rate if speed_up else "max"
+    options = {"board": BOARD.name, "rate": rate, "budget": "10m", "fine_tune": 0.5}
+    result = flow.quant(model, digits, tmp_path / "m.pt", **options, progress=lambda step, done=None: said.append(step))
+    assert "Fine-tuning" in said and meets(network_of(result), BOARD, (speed_up or 1.03) * usual_rate)
+
+
 def test_fine_tuning_that_would_miss_the_rate_is_dropped(trained, digits):
     def is_tuned(admits):
         how = Quantisation(Widths(2, 2), epochs=1, admits=admits)
