@@ -138,7 +138,10 @@ def test_onnx_is_checked_and_names_its_task(typed, problem):
 
 @pytest.mark.parametrize(
     "problem",
-    ["one target", "two targets", pytest.param("anomalies", marks=pytest.mark.slow), "a rare class"],
+    [
+        "one target",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("two targets", "anomalies", "a rare class")),
+    ],
     indirect=True,
 )
 def test_search(typed, problem):

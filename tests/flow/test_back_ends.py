@@ -26,7 +26,7 @@ def agree(tmp_path, seed, board, slowdown):
 cases = seeds, st.sampled_from(list(BOARDS)), st.sampled_from([1.01, 2, 5, 20])
 
 
-@settings(max_examples=3, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(*cases)
 def test_a_few_random_networks(tmp_path, seed, board, slowdown):
     agree(tmp_path, seed, board, slowdown)

@@ -65,6 +65,7 @@ def test_after_a_kill_the_same_command_carries_on_to_the_same_files(finished, tm
     assert not [step for step in steps if "Trying" in step]
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_files(finished, tmp_path):
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**options, scheduler_kwargs={"dashboard": False}) as cluster, Client(cluster) as client:
@@ -82,6 +83,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(finished, tmp_path):
     assert "evo-export" not in str(plugins)
 
 
+@pytest.mark.slow
 def test_the_user_s_own_net_gets_cheaper_from_its_weights(trained, digits, tmp_path):
     own = quantised_model(trained, digits, 0)
     found = flow.search("digits", tmp_path, model=own, evaluations=4)

@@ -25,7 +25,7 @@ def multiplying(model):
     return [node for node in model.get_layers() if "weight" in node.weights]
 
 
-@pytest.mark.parametrize("backend", ["Vitis", "Vivado"])
+@pytest.mark.parametrize("backend", ["Vitis", pytest.param("Vivado", marks=pytest.mark.slow)])
 def test_all_nine_shapes_and_the_ilm_are_bit_exact(tmp_path, backend):
     network = random_network(mixed_graph(), seed=1, wild=True).with_macs({"conv1": Mac(2), "conv3": Mac()})
     write_project(network, tmp_path, Target(backend))
