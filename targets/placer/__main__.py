@@ -1,0 +1,38 @@
+"""python -m placer PACKED.json PLACED.json SEED"""
+
+import gc
+import sys
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from .annealing import anneal
+from .cells import drop_unread_carry_outputs, keep_open_ports, localise_constants
+from .chip import read_chip
+from .netlist import Netlist
+from .spreading import spread
+from .timing import Wires
+
+
+def place(packed: Path, placed: Path, seed: int) -> None:
+    """Gives every cell a `BEL` attribute. nextpnr then checks that each is legal."""
+    design = msgspec.json.decode(packed.read_bytes())
+    (top,) = design["modules"].values()
+    chip = read_chip(top["settings"]["arch.type"])
+    cells = top["cells"]
+    drop_unread_carry_outputs(cells)
+    localise_constants(cells)
+    netlist = Netlist(cells)
+    wires = Wires(netlist)
+    rng = np.random.default_rng(seed)
+    positions = spread(netlist, wires, chip, rng)
+    positions = anneal(netlist, wires, chip, positions, rng)
+    netlist.pin_cells(chip, positions)
+    keep_open_ports(cells)
+    placed.write_bytes(msgspec.json.encode(design))
+
+
+if __name__ == "__main__":
+    gc.disable()  # The netlist is millions of small objects that all live to the end.
+    place(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
