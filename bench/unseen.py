@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from evo_export.core import Graph, Model, Shape
 from evo_export.core.model import Origin
+from evo_export.core.tasks import Classify
 from evo_export.core.vectors import synthetic_images
 from evo_export.quant import quantise
 from evo_export.search.genome import SHAPES, ConvBlock, Genome
@@ -47,4 +48,7 @@ def untrained_model(graph: Graph) -> Model:
         for _ in range(30):  # settles batch norm, which gives the layers the scales of trained ones
             classifier(torch.tensor(images))
     floats, classes = classifier.fold(), tuple(map(str, range(graph.score_count)))
-    return Model(floats, quantise(floats, images), classes, Origin("none", "", 0, 0, 0))
+    origin = Origin(
+        data_name="none", data_sha256="0" * 64, split_seed=0, seed=0, metric="accuracy", validation={"accuracy": 0.0}
+    )
+    return Model(floats, quantise(floats, images), Classify(classes), 1.0, origin)

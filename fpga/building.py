@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from .project import Project
 _ATTEMPTS = 4
 _CLOCK_MARGIN = 0.96  # The next placement will not come out quite the same.
 _TIMEOUT_S = 6 * 3600
-_INTERMEDIATES = ("top.json", "top.config", "top.asc", "make.log")
+_INTERMEDIATES = ("core.il", "top.json", "packed.json", "placed.json", "top.config", "top.asc", "make.log")
 _REPORT = "report.json"
 _ROUTER_LOG = "nextpnr.log"
 # These are nextpnr's own words.
@@ -78,7 +79,9 @@ def _make(project: Project, folder: Path, meanwhile: Callable[[Project], object]
     # With this option nextpnr reports the clock that a slow design reaches. It also turns hold violations into
     # warnings, so `build` looks for those itself.
     environment = tools | {"NEXTPNR_OPTIONS": "--timing-allow-fail", "MAKEFLAGS": ""}
-    command = [tool_path("make"), "--always-make", _REPORT if toolchain.vendor_tool else toolchain.bitstream]
+    # The installed placer is the project's own, but is compiled already.
+    environment |= {"PYTHON": sys.executable, "PLACER": toolchain.placer or ""}
+    command = [tool_path("make"), _REPORT if toolchain.vendor_tool else toolchain.bitstream]
     job = Job("The build", command, folder, folder / "make.log", environment)
     (folder / _ROUTER_LOG).unlink(missing_ok=True)
     with ExitStack() as cleanup:

@@ -7,10 +7,12 @@ link <- ReplyWriter   <- Session <- core
 from typing import Any
 
 from amaranth.hdl import Cat, ClockDomain, Instance, Module, ResetInserter, Signal, Value
-from amaranth.lib import cdc, wiring
+from amaranth.lib import cdc, data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..core.network import SCORE_BITS
 from ..rtl.blocks.logic import Component, wire
+from ..rtl.blocks.streams import SkidBuffer, chain
 from ..rtl.buses.axis import axis_ports
 from ..rtl.plan import Plan
 from ..rtl.plan.spram import LOAD_SPRAMS
@@ -75,7 +77,7 @@ class Gateware(Component):
 
         # The session and the core start afresh at each hello, and not before the weights are loaded.
         in_reset = reader.hello
-        core_ports = self._stream_ports(m, session)
+        core_ports = self._stream_ports(m, session, restart)
         if self.plan.load_words:
             loader = self._loader(m)
             core_ports |= {"load_write": loader.write, "load_address": loader.address, "load_data": loader.word}
@@ -92,16 +94,30 @@ class Gateware(Component):
         )
         return m
 
-    def _stream_ports(self, m: Module, session: Session) -> dict[str, Value]:
+    def _stream_ports(self, m: Module, session: Session, restart: Value) -> dict[str, Value]:
         value_bits = 8 * session.format.value_bytes
+        scores = stream.Signature(data.StructLayout({"score": SCORE_BITS, "last": 1}))
+        from_core: Any = scores.create(path=("from_core",))
+        to_session: Any = scores.flip().create(path=("to_session",))
+        # The way from the core's queue to the link's state and back is long. Where registers are free, they cut it.
+        has_free_registers = self.plan.board.family.luts_per_flip_flop == 0
+        chain(
+            m, from_core, {"skid": ResetInserter(restart)(SkidBuffer(scores))} if has_free_registers else {}, to_session
+        )
+        m.d.comb += [
+            session.from_core.payload.eq(to_session.payload.score),
+            session.last_score.eq(to_session.payload.last),
+            session.from_core.valid.eq(to_session.valid),
+            to_session.ready.eq(session.from_core.ready),
+        ]
         return {
             "s_axis_tdata": Cat(wire(m, value, value_bits) for value in session.to_core.payload),
             "s_axis_tvalid": session.to_core.valid,
             "s_axis_tready": session.to_core.ready,
-            "m_axis_tdata": session.from_core.payload,
-            "m_axis_tvalid": session.from_core.valid,
-            "m_axis_tready": session.from_core.ready,
-            "m_axis_tlast": session.last_score,
+            "m_axis_tdata": from_core.payload.score,
+            "m_axis_tvalid": from_core.valid,
+            "m_axis_tready": from_core.ready,
+            "m_axis_tlast": from_core.payload.last,
         }
 
     def _loader(self, m: Module) -> FlashLoader:

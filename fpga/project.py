@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from .programming import FAILURE, TO_FLASH
 from .protocol import WireFormat
 
 SOURCES = ("top.v", "pll.v", "evo_link.v", f"{DEFAULT_NAME}.v")
+_PLACER_NEEDS = ("msgspec", "numba", "scipy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +78,14 @@ class Project:
         return {
             "board": self.plan.board,
             "toolchain": self.toolchain,
-            "wheels": dict.fromkeys(WHEELS[tool] for tool in self.toolchain.tools),
+            "wheels": dict.fromkeys(
+                [*map(WHEELS.get, self.toolchain.tools), *(_PLACER_NEEDS if self.toolchain.placer else ())]
+            ),
             "link": self.link,
             "pins": self.pinout.pins,
             "pll": self.pll,
             "sources": SOURCES,
+            "core": DEFAULT_NAME,
             "bitstream": self.bitstream,
             "with_flash": bool(self.weights),
             "weights_offset": WEIGHTS_OFFSET,
@@ -92,16 +97,27 @@ class Project:
         return to_verilog(Gateware(self.plan, self.link, DEFAULT_NAME, round(self.pll.mhz * 1e6)), "evo_link")
 
     def write(self, folder: Path) -> None:
-        readme = self.render("README.md", ends=describe_ends(self.plan.network, self.outputs))
-        makefile = self.render(
-            "Makefile", rules=self.render_for_family("rules.mk"), to_flash=TO_FLASH, loader_failure=FAILURE
-        )
-        (folder / "README.md").write_text(readme, encoding="utf-8")
-        (folder / "Makefile").write_text(makefile)
-        (folder / "top.v").write_text(self.render("top.v"))
-        for name in ("pll.v", *self.toolchain.project_files):
-            (folder / name).write_text(self.render_for_family(name))
-        (folder / "evo_link.v").write_text(self.gateware_verilog)
-        (folder / f"{DEFAULT_NAME}.v").write_text(self.core_verilog)
+        """A file that is there already stays untouched, so that `make` repeats only the steps that must change."""
+        for name, contents in self._files().items():
+            path = folder / name
+            if not path.exists() or path.read_bytes() != contents:
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(contents)
+
+    def _files(self) -> dict[str, bytes]:
+        rules = self.render_for_family("rules.mk")
+        texts = {
+            "README.md": self.render("README.md", ends=describe_ends(self.plan.network, self.outputs)),
+            "Makefile": self.render("Makefile", rules=rules, to_flash=TO_FLASH, loader_failure=FAILURE),
+            "top.v": self.render("top.v"),
+            **{name: self.render_for_family(name) for name in ("pll.v", *self.toolchain.project_files)},
+            "evo_link.v": self.gateware_verilog,
+            f"{DEFAULT_NAME}.v": self.core_verilog,
+        }
+        contents = {name: text.encode() for name, text in texts.items()}
         if self.weights:
-            (folder / "weights.bin").write_bytes(self.weights)
+            contents["weights.bin"] = self.weights
+        if placer := self.toolchain.placer:
+            sources = (source for source in files(placer).iterdir() if source.name.endswith(".py"))
+            contents |= {f"placer/{source.name}": source.read_bytes() for source in sources}
+        return contents

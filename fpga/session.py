@@ -1,5 +1,6 @@
 """What happens between two hellos: the self-test, its report, and then the host's images."""
 
+from dataclasses import replace
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
@@ -21,7 +22,7 @@ from .protocol import IDENTITY, TAGS, TIMED_IMAGES, VERSION, WireFormat
 
 _BYTE = Interval(0, 255)
 _LUTS_PER_BRAM = 60  # The planner leaves block RAM for the test image and the queue, and few LUTs.
-_SHORT_QUEUE = 8  # These beats cover the test image's ROM latency, and a core's brief stalls.
+_SHORT_QUEUE = 8  # These beats cover the test image's ROM latency, which a registered ROM doubles, and brief stalls.
 _CYCLE_COUNT_BYTES = 4
 
 
@@ -67,7 +68,9 @@ class Session(Component):
         plan = self.plan
         # A core that is slower than the link falls behind within each image, and catches up before the next.
         link_cycles = self.format.image_bytes * self.clock_hz / self.format.link.bytes_per_s
-        depth = _SHORT_QUEUE + (plan.beats(INPUT) if 2 * plan.cycles_per_image > link_cycles else 0)
+        depth = _SHORT_QUEUE * (1 + plan.memories.registered) + (
+            plan.beats(INPUT) if 2 * plan.cycles_per_image > link_cycles else 0
+        )
         m.submodules.queue = queue = Queue(self.to_core.signature, depth, self.memories)
         wiring.connect(m, queue.o, wiring.flipped(self.to_core))
 
@@ -82,8 +85,9 @@ class Session(Component):
         test_beat = Counter(m, len(contents), reads_test_beat, "test_beat")
         with m.If(Counter(m, TIMED_IMAGES + 1, test_beat.wraps, "test_image").wraps):
             m.d.sync += feeding_test.eq(0)
-        stored_beat = build_rom(m, self.memories, contents, test_beat.value)
-        stored_beat_arrives = delay(m, reads_test_beat, self.memories.rom_latency(*contents.shape), reset=True)
+        rom_memories = replace(self.memories, registered=plan.memories.registered)
+        stored_beat = build_rom(m, rom_memories, contents, test_beat.value)
+        stored_beat_arrives = delay(m, reads_test_beat, rom_memories.rom_latency(*contents.shape), reset=True)
 
         m.d.comb += [
             queue.room.take.eq(reads_test_beat | takes_host_beat),

@@ -1,6 +1,7 @@
 """Amaranth to Verilog, through Yosys."""
 
 import re
+from collections import Counter
 
 from amaranth.back import rtlil
 from amaranth.lib import wiring
@@ -11,11 +12,14 @@ from ..core.system.files import scratch_folder
 from ..core.system.programs import Job, run_programs
 from ..core.system.tools import tool_path
 from ..targets.boards import FAMILIES
+from .blocks.mac_array import ROW_NAME
 from .buses.axis import AxisCore
 from .plan import Plan
 
 _TAKEN_NAMES = {"harness"}.union(*(family.cells for family in FAMILIES.values()))
 _MEMORY_CONTENTS = re.compile(r"  initial begin\n((?:    \S+ +\[\d+\] = .*\n)+)  end\n")
+_MODULE = re.compile(r"^(?:attribute .*\n)*module (\S+)\n((?s:.*?))^end\n", re.MULTILINE)
+_INSTANCE = re.compile(r"(?<=^  cell )\\\S+", re.MULTILINE)
 # Yosys leaves it to Verilog's own rules to extend and cut operands.
 _LINT_WAIVERS = ("WIDTH",)
 
@@ -45,7 +49,7 @@ def primitive_models(plan: Plan) -> dict[str, str]:
 
 def to_verilog(component: wiring.Component, name: str) -> str:
     with scratch_folder() as folder:
-        (folder / "design.il").write_text(rtlil.convert(component, name=name, emit_src=False))
+        (folder / "design.il").write_text(_without_copies(rtlil.convert(component, name=name, emit_src=False)))
         script = "read_rtlil design.il; proc -norom; memory_collect; write_verilog -noparallelcase design.v"
         run_programs(Job("Yosys", [tool_path("yosys"), "-q", "-p", script], folder, folder / "log"), timeout=1800)
         text = (folder / "design.v").read_text()
@@ -53,3 +57,20 @@ def to_verilog(component: wiring.Component, name: str) -> str:
     text = _MEMORY_CONTENTS.sub(lambda block: block[1].replace("    ", "  initial "), text)
     waivers = "".join(f"/* verilator lint_off {rule} */\n" for rule in _LINT_WAIVERS)
     return f"/* verilator lint_save */\n{waivers}{text}/* verilator lint_restore */\n"
+
+
+def _without_copies(design: str) -> str:
+    """Amaranth writes a module for each instance. Like rows of multipliers become one, which synthesis makes once."""
+    first_with: dict[str, str] = {}
+    rows = ((name, body) for name, body in _MODULE.findall(design) if f".{ROW_NAME}" in name)
+    original = {name: first_with.setdefault(body, name) for name, body in rows}
+    copies = Counter(original.values())
+
+    def rewritten(module: re.Match[str]) -> str:
+        name = module[1]
+        if original.get(name, name) != name:
+            return ""
+        kept = 'attribute \\keep_hierarchy "yes"\n' if copies[name] > 1 else ""
+        return kept + _INSTANCE.sub(lambda cell: original.get(cell[0], cell[0]), module[0])
+
+    return _MODULE.sub(rewritten, design)

@@ -25,11 +25,12 @@ class Pairing(Enum):
 
     NONE = auto()
     SAME_ACTIVATION = auto()
+    """The block gives the two products as the one number `low + (high << pair_gap)`."""
     ANY = auto()
 
 
 class Products(NamedTuple):
-    """What a DSP block gives: one value for each of its products, `latency` cycles after the operands."""
+    """What a DSP block gives: its products, `latency` cycles after the operands."""
 
     values: list[Value]
     latency: int
@@ -52,6 +53,10 @@ class Dsp(ABC):
     def pairing(self, activations: Interval, weights: Interval) -> Pairing:
         return Pairing.NONE
 
+    def pair_gap(self, weights: Interval) -> int:
+        """For `Pairing.SAME_ACTIVATION`, the bits from the low weight to the high one in their common operand."""
+        raise NotImplementedError
+
     def encode_weights(self, weights: Sequence[Value]) -> Value:
         """Joins the weights of a block's one or two products into its second operand."""
         return weights[0]
@@ -67,8 +72,8 @@ class RegisteredRam(ABC):
     cell: ClassVar[str]
 
     @abstractmethod
-    def read(self, m: Module, depth: int, address: Value, source: Write | Bits) -> Value:
-        """The word at `address` two cycles later, from a RAM's write port or from a ROM's contents."""
+    def read(self, m: Module, depth: int, address: Value, source: Write | Bits, enable: Value) -> Value:
+        """The word at `address` two enabled cycles later, from a RAM's write port or from a ROM's contents."""
 
 
 class Spram(ABC):
@@ -79,6 +84,11 @@ class Spram(ABC):
     @abstractmethod
     def access(self, m: Module, port: Write) -> Value:
         """The word at `port.address` a cycle later, unless that cycle wrote."""
+
+
+def product_range(activations: Interval, weights: Interval) -> Interval:
+    ends = [activation * weight for activation in activations for weight in weights]
+    return Interval(min(ends), max(ends))
 
 
 def resized(value: Value, width: int) -> Value:

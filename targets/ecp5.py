@@ -7,14 +7,12 @@ import numpy as np
 from amaranth.hdl import Cat, ClockSignal, Const, Instance, Module, Signal, Value
 
 from ..core.network import Interval
-from .cells import Bits, Dsp, Pairing, Products, RegisteredRam, Write, pins, registered, resized
+from .cells import Bits, Dsp, Pairing, Products, RegisteredRam, Write, pins, product_range, resized
 from .family import BRAM_18_KBIT, Family, Toolchain
 from .pll import Band, Pll
 from .resources import Resources
 
 _OPERAND_BITS = 18
-_PAIRED_WEIGHT_BITS = 4
-_PAIRED_PRODUCT_BITS = 12  # An 8-bit activation times a 4-bit weight needs this many.
 
 _ADDRESS_BITS = 14
 _PORT_BITS = 18
@@ -30,15 +28,19 @@ class Mult18x18(Dsp):
     cell = "MULT18X18D"
 
     def pairing(self, activations: Interval, weights: Interval) -> Pairing:
-        fits = weights.bits <= _PAIRED_WEIGHT_BITS and activations.bits + _PAIRED_WEIGHT_BITS <= _PAIRED_PRODUCT_BITS
+        fits = product_range(activations, weights).bits <= self.pair_gap(weights)
         return Pairing.SAME_ACTIVATION if fits else Pairing.NONE
 
+    def pair_gap(self, weights: Interval) -> int:
+        """A negative low weight borrows from the high one, which then needs one more bit."""
+        return _OPERAND_BITS - weights.bits - 1
+
     def encode_weights(self, weights: Sequence[Value]) -> Value:
-        """Two weights become the one number `low + (high << 12)`."""
         if len(weights) == 1:
             return weights[0]
         low, high = weights
-        return Cat(resized(low, _PAIRED_PRODUCT_BITS), high - low[-1]).as_signed()
+        gap = self.pair_gap(Interval.of_width(len(low), signed=True))
+        return Cat(resized(low, gap), high - low[-1]).as_signed()
 
     def multiply(self, m: Module, activations: Sequence[Value], code: Value) -> Products:
         product = Signal(2 * _OPERAND_BITS, name="product")
@@ -50,13 +52,7 @@ class Mult18x18(Dsp):
         ports |= {f"i_{name}": Const(1) for name in ("CE0", "SIGNEDA", "SIGNEDB")}
         ports |= {f"i_{name}": Const(0) for name in ("RST0", "SOURCEA", "SOURCEB")}
         m.submodules += Instance(self.cell, i_CLK0=ClockSignal(), **ports)
-        if len(activations) == 1:
-            return Products([product], latency=2)
-        both = registered(m, product[: 2 * _PAIRED_PRODUCT_BITS])
-        low = both[:_PAIRED_PRODUCT_BITS].as_signed()
-        high = both[_PAIRED_PRODUCT_BITS:].as_signed()
-        # A negative low product has borrowed one from the high one.
-        return Products([low, high + low[-1]], latency=3)
+        return Products([product], latency=2)
 
 
 class Dp16kd(RegisteredRam):
@@ -64,7 +60,7 @@ class Dp16kd(RegisteredRam):
 
     cell = "DP16KD"
 
-    def read(self, m: Module, depth: int, address: Value, source: Write | Bits) -> Value:
+    def read(self, m: Module, depth: int, address: Value, source: Write | Bits, enable: Value) -> Value:
         block_width = ECP5.bram_width(depth)
         width = len(source.word) if isinstance(source, Write) else source.shape[1]
         parts = []
@@ -76,10 +72,12 @@ class Dp16kd(RegisteredRam):
             else:
                 write = Write(Const(0), Const(0), Const(0))
                 contents = initial_values(source[:, columns], block_width)
-            parts.append(self._block(m, block_width, address, write, contents))
+            parts.append(self._block(m, block_width, address, enable, write, contents))
         return Cat(parts)[:width]
 
-    def _block(self, m: Module, width: int, address: Value, write: Write, contents: dict[str, Const]) -> Value:
+    def _block(
+        self, m: Module, width: int, address: Value, enable: Value, write: Write, contents: dict[str, Const]
+    ) -> Value:
         depth = next(depth for depth, each_width in BRAM_18_KBIT if each_width == width)
         # A word's address is in the upper pins. From 18 bits up, the lower ones are port A's byte enables.
         lower_pins = _ADDRESS_BITS - (depth - 1).bit_length()
@@ -97,7 +95,9 @@ class Dp16kd(RegisteredRam):
             ports |= pins(f"o_DO{side}", output.word_select(index, _PORT_BITS))
             ports |= pins(f"i_CS{side}", Const(0, 3))
             ports |= {f"p_DATA_WIDTH_{side}": width, f"p_REGMODE_{side}": "OUTREG", f"i_CLK{side}": ClockSignal()}
-            ports |= {f"i_CE{side}": Const(1), f"i_OCE{side}": Const(1), f"i_RST{side}": Const(0)}
+            ports[f"i_RST{side}"] = Const(0)
+        # At 36 bits, half of the word leaves through port A's output register.
+        ports |= {"i_CEA": Const(1), "i_OCEA": enable, "i_CEB": enable, "i_OCEB": enable}
         m.submodules += Instance(self.cell, **ports, **contents)
         return output if joined else output[_PORT_BITS:][:width]
 
@@ -126,7 +126,7 @@ ECP5 = Family(
     registered_ram=Dp16kd(),
     has_lut_ram=True,
     luts_per_flip_flop=0,
-    lut_scale=1.07,
+    lut_scale=0.98,
     routable_share=0.75,
     plls=(
         Pll(
@@ -142,6 +142,7 @@ ECP5 = Family(
         tools=("yosys", "nextpnr-ecp5", "ecppack"),
         project_files=("top.lpf",),
         bitstream="top.bit",
+        placer=f"{__package__}.placer",
         cell_costs={"TRELLIS_COMB": Resources(luts=1), "MULT18X18D": Resources(dsps=1), "DP16KD": Resources(brams=1)},
     ),
 )

@@ -27,6 +27,8 @@ class Toolchain:
     """What one of each cell in the tools' report takes of the chip."""
     vendor_tool: str | None = None
     """The program that must place and route, where no open one can. We then only synthesise."""
+    placer: str | None = None
+    """The package of ours that places the cells, if nextpnr does not. A project gets a copy, as `placer`."""
     netlist_models: str | None = None
     """Yosys's models of the cells, if they can simulate a whole netlist. That needs a template `pll_bypass.v`."""
     synthesis_advice: str = ""

@@ -104,8 +104,11 @@ class Drain(Component):
         contents = rom.contents
         # Whichever of the sums and their numbers would come first is held back.
         rom_latency = fold.memories.rom_latency(*contents.shape)
-        latency = max(sums_latency, rom_latency)
-        word = build_rom(m, fold.memories, contents, delay(m, in_pixel.value, latency - rom_latency))
+        # At a fast clock, no memory's word can go into a multiplier in the cycle that it leaves the memory.
+        settling = 1 if fold.memories.registered else 0
+        latency = max(sums_latency, rom_latency) + settling
+        address = delay(m, in_pixel.value, latency - settling - rom_latency)
+        word = delay(m, build_rom(m, fold.memories, contents, address), settling)
         numbers = data.ArrayLayout(channel_layout(rom), fold.output_lanes)(word)
         accumulators = lanes_of(fold.work.accumulator, fold.output_lanes)(delay(m, sums, latency - sums_latency))
         results = [requantise(m, rom, accumulators[lane], numbers[lane]) for lane in range(fold.output_lanes)]

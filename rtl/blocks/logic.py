@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from amaranth.hdl import Const, Module, Mux, Signal, Value
+from amaranth.hdl import Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -25,12 +25,13 @@ class Component(wiring.Component):
         def __getattr__(self, port: str) -> Any: ...
 
 
-def shape_of(values: Interval) -> range:
-    """Amaranth sizes a signal from a range. Verilog has no zero-width wire, so this holds at least 0 and 1."""
-    return range(min(values.low, 0), max(values.high, 1) + 1)
+def shape_of(values: Interval) -> Shape:
+    """Verilog has no zero-width wire, so this holds at least 0 and 1."""
+    held = Interval(min(values.low, 0), max(values.high, 1))
+    return Shape(held.bits, held.signed)
 
 
-def index_shape(count: int) -> range:
+def index_shape(count: int) -> Shape:
     return shape_of(Interval(0, count - 1))
 
 
@@ -55,6 +56,10 @@ def wire(m: Module, value: Value, shape: Any = None) -> Signal:
     return signal
 
 
+def larger(one: Value, other: Value) -> Value:
+    return Mux(other > one, other, one)
+
+
 def delay(m: Module, value: Any, cycles: int = 1, *, reset: bool = False) -> Any:
     """`value`, some cycles later. Only control signals need `reset`; data without it places and routes more easily."""
     for _ in range(cycles):
@@ -72,9 +77,15 @@ def delay_control(m: Module, value: Any, cycles: int) -> Any:
 def lookup(table: Sequence[int], index: Value) -> Value:
     """`table[index]` in the same cycle, for a small constant table."""
     shape = shape_of(Interval(min(table), max(table)))
-    if len(set(table)) == 1:
-        return Const(table[0], shape)
-    return pick([Const(entry, shape) for entry in table], index)
+
+    def part(entries: Sequence[int]) -> Value:
+        if len(set(entries)) == 1:
+            return Const(entries[0], shape)
+        top_bit = (len(entries) - 1).bit_length() - 1
+        half = 1 << top_bit
+        return Mux(index[top_bit], part(entries[half:]), part(entries[:half]))
+
+    return part(table)
 
 
 def pick(values: Sequence[Value], index: Value) -> Value:
@@ -129,7 +140,8 @@ class Credits:
         self.take = Signal(name=f"{name}_take")
         self.available = Signal(init=start > 0, name=f"{name}_available")
         count = Signal(index_shape(most + 1), init=start, name=name)
-        m.d.sync += count.eq(count + self.give - self.take)
+        # `take` comes late in the cycle, so it passes through one adder and not two.
+        m.d.sync += count.eq(count + Mux(self.take, self.give - 1, self.give))
         m.d.sync += self.available.eq(self.give.any() | count[1:].any() | (count[0] & ~self.take))
 
     def offer(self, m: Module, port: Any) -> None:

@@ -10,11 +10,15 @@ from amaranth.lib.wiring import In, Out
 
 from ...targets.cells import Write
 from ..plan.folding import PES_PER_CELL, AssignedMultiplier, Fold
-from .logic import Component, Counter, delay, index_shape, lanes_of, shape_of, wire
+from ..plan.multipliers import Multiplier
+from .logic import Component, Counter, delay, index_shape, lanes_of, larger, shape_of, wire
 from .memories import build_buffer
-from .multipliers import circuit_of
+from .multipliers import Operands, circuit_of
 from .sequencer import step_layout
 from .sums import Term, add_up
+
+ROW_NAME = "dot_product"
+"""The name of each row of multipliers begins with this."""
 
 
 def slot_port(fold: Fold) -> wiring.Signature:
@@ -37,7 +41,7 @@ class MacArray(Component):
 
     Ports:
         step: The sequencer's step, as `step_layout`.
-        weights: That step's weights in the same cycle: by PE, then by SIMD lane.
+        weights: That step's stored weights in the same cycle: by PE, then by SIMD lane.
         activations: A word for each pixel lane. Lane `n` takes its word `n` cycles after `step`.
         results: A `slot_port`.
     """
@@ -48,7 +52,7 @@ class MacArray(Component):
         super().__init__(
             {
                 "step": In(step_layout(fold)),
-                "weights": In(data.ArrayLayout(lanes_of(work.weight_range, fold.simd), fold.pe)),
+                "weights": In(data.ArrayLayout(lanes_of(work.logic.stored_range, fold.simd), fold.pe)),
                 "activations": In(data.ArrayLayout(lanes_of(work.input_range, fold.word_lanes), fold.pixel_lanes)),
                 "results": In(slot_port(fold)),
             }
@@ -100,16 +104,39 @@ class MacArray(Component):
             word = [delay(m, value) for value in word]
             word_at_cell.append(word)
 
-        terms: dict[int, list[Term]] = defaultdict(list)
+        # Multipliers of one kind that serve the same PEs make a row.
+        rows: dict[tuple[Multiplier, tuple[int, ...]], list[Operands]] = defaultdict(list)
         for assigned, code in zip(fold.assigned_multipliers, codes, strict=True):
             word = word_at_cell[_cell_of(assigned)]
-            operands = [word[product.pe if fold.work.depthwise else product.simd] for product in assigned.products]
-            made = circuit_of(assigned.multiplier).terms(m, operands, code)
-            for product, product_terms in zip(assigned.products, made, strict=True):
-                terms[product.pe] += product_terms
+            activations = [word[product.pe if fold.work.depthwise else product.simd] for product in assigned.products]
+            pes = tuple(product.pe for product in assigned.products)
+            rows[assigned.multiplier, pes].append(Operands(activations, code))
+
+        terms: dict[int, list[Term]] = defaultdict(list)
+        for (multiplier, pes), row in rows.items():
+            name = f"{ROW_NAME}_lane{lane}_{type(multiplier).__name__.lower()}_pe{'_'.join(map(str, pes))}"
+            for pe, term in zip(pes, self._dot_products(m, name, multiplier, row), strict=True):
+                terms[pe].append(term)
         for pe, term in self._offset_terms(m, word_at_cell[0]).items():
             terms[pe].append(term)
         return terms
+
+    def _dot_products(self, m: Module, name: str, multiplier: Multiplier, row: list[Operands]) -> list[Term]:
+        """A row is a module of its own, with the same names in each, so that synthesis makes like rows only once."""
+        if not self.fold.work.mults:
+            return circuit_of(multiplier).dot_products(m, row)
+        m.submodules[name] = module = Module()
+
+        def port(value: Any, name: str) -> Any:
+            signal = Signal(value.shape(), name=name)
+            m.d.comb += signal.eq(value)
+            return signal
+
+        ports = [
+            Operands([port(value, f"activation{index}") for value in activations], port(code, f"weights{index}"))
+            for index, (activations, code) in enumerate(row)
+        ]
+        return circuit_of(multiplier).dot_products(module, ports)
 
     def _offset_terms(self, m: Module, activations: list[Value]) -> dict[int, Term]:
         """What the offset multipliers leave out: the offset times the activations' sum, the same in each PE."""
@@ -130,7 +157,7 @@ class MacArray(Component):
         """The sum with this step's addend, in the same cycle. It is the pass's result when `step.ends_pass`."""
         work = self.fold.work
         accumulator = Signal(shape_of(work.accumulator), reset_less=True)
-        combined = _larger(accumulator, addend) if work.takes_maximum else accumulator + addend
+        combined = larger(accumulator, addend) if work.takes_maximum else accumulator + addend
         total = wire(m, combined, accumulator.shape())
         with m.If(step.ends_pass):
             m.d.sync += accumulator.eq(work.input_range.low if work.takes_maximum else 0)
@@ -141,7 +168,7 @@ class MacArray(Component):
     def _keep_largest(self, m: Module, total: Value, step: Any) -> Value:
         """The fused pool. Requantising never reorders two sums, so the largest sum gives the largest activation."""
         best = Signal(total.shape(), reset_less=True)
-        largest = wire(m, _larger(best, total))
+        largest = wire(m, larger(best, total))
         with m.If(step.ends_pass):
             m.d.sync += best.eq(Mux(step.replays, largest, self.fold.work.accumulator.low))
         return largest
@@ -162,7 +189,3 @@ class MacArray(Component):
 
 def _cell_of(assigned: AssignedMultiplier) -> int:
     return assigned.products[0].pe // PES_PER_CELL
-
-
-def _larger(one: Value, other: Value) -> Value:
-    return Mux(other > one, other, one)

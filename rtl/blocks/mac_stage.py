@@ -1,16 +1,18 @@
 """A layer on a MAC array, as one pipeline stage. `docs/architecture.md` has its block diagram."""
 
+from operator import add
 from typing import Any
 
 from amaranth.hdl import Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..plan.stages import ArrayStage
+from ..plan.stages import ArrayStage, running_sum
 from .drain import Drain
 from .line_buffer import LineBuffer
 from .logic import Component, Credits, beats, delay, delay_control
 from .mac_array import MacArray
+from .pooling import Reduction
 from .sequencer import READ_LATENCY, Sequencer
 from .streams import SkidBuffer, WidthConverter, chain
 from .weights import LOAD, read_weights, weight_latency
@@ -30,7 +32,7 @@ class MacStage(Component):
         work = stage.fold.work
         super().__init__(
             {
-                "i": In(beats(work.input_range, stage.lanes_in)),
+                "i": In(beats(work.stream_range, stage.lanes_in)),
                 "o": Out(beats(work.output_range, stage.fold.output_lanes)),
                 "load": In(LOAD),
             }
@@ -47,8 +49,11 @@ class MacStage(Component):
         # The values go from the input through the line buffer, the array and the drain.
         intake: dict[str, Component] = {}
         if fold.memories.registered:
-            intake["skid"] = SkidBuffer(beats(fold.work.input_range, self.stage.lanes_in))
-        intake["converter"] = WidthConverter(fold.work.input_range, self.stage.conversion)
+            intake["skid"] = SkidBuffer(beats(fold.work.stream_range, self.stage.lanes_in))
+        intake["converter"] = WidthConverter(fold.work.stream_range, self.stage.conversion)
+        if sweep := running_sum(fold):
+            words, sums = (beats(each, fold.word_lanes) for each in (fold.work.stream_range, fold.work.input_range))
+            intake["running_sum"] = Reduction(add, sweep, words, sums, fold.memories)
         chain(m, wiring.flipped(self.i), intake, lines.i)
         m.d.comb += array.activations.eq(lines.words)
         wiring.connect(m, drain.results, array.results)

@@ -12,27 +12,27 @@ from ...targets.family import Family
 from ..plan.memories import Memories, Style, varying_bits
 from .logic import delay, select, wire
 
+_ALWAYS = Const(1)
 
-def build_ram(m: Module, memories: Memories, depth: int, width: int) -> tuple[Any, Any]:
-    """A write port, and a read port with one cycle of latency. Never read the word that is being written."""
+
+def build_buffer(
+    m: Module, memories: Memories, depth: int, write: Write, address: Value, enable: Value = _ALWAYS
+) -> Value:
+    """The word at `address`, `memories.buffer_latency` enabled cycles later. Never read the word being written."""
+    style = memories.buffer(depth, len(write.word)).style
+    if style is Style.REGISTERED_BRAM:
+        return _registered_ram(memories.family).read(m, depth, address, write, enable)
     styles: dict[Style, Mapping[str, str]] = {
         Style.BRAM: {"ram_style": "block"},
         Style.DISTRIBUTED: {"ram_style": "distributed"},
         Style.LOGIC: memories.family.logic_ram_attributes,
     }
-    attributes = {**styles[memories.ram(depth, width).style], "no_rw_check": 1}
-    memory = Memory(shape=width, depth=max(depth, 2), init=[], attrs=attributes)
+    memory = Memory(shape=len(write.word), depth=max(depth, 2), init=[], attrs={**styles[style], "no_rw_check": 1})
     m.submodules += memory
-    return memory.write_port(), memory.read_port()
-
-
-def build_buffer(m: Module, memories: Memories, depth: int, write: Write, address: Value) -> Value:
-    """The word at `address`, `memories.buffer_latency` cycles later."""
-    if memories.buffer(depth, len(write.word)).style is Style.REGISTERED_BRAM:
-        return _registered_ram(memories.family).read(m, depth, address, write)
-    writer, reader = build_ram(m, memories, depth, len(write.word))
+    writer: Any = memory.write_port()
+    reader: Any = memory.read_port()
     m.d.comb += [writer.en.eq(write.enable), writer.addr.eq(write.address), writer.data.eq(write.word)]
-    m.d.comb += reader.addr.eq(address)
+    m.d.comb += [reader.en.eq(enable), reader.addr.eq(address)]
     return reader.data
 
 
@@ -68,7 +68,7 @@ def _read(m: Module, family: Family, style: Style, contents: Bits, address: Valu
 
 def _read_stored(m: Module, family: Family, style: Style, contents: Bits, address: Value) -> Value:
     if style is Style.REGISTERED_BRAM:
-        return _registered_ram(family).read(m, len(contents), address[: _address_bits(contents)], contents)
+        return _registered_ram(family).read(m, len(contents), address[: _address_bits(contents)], contents, _ALWAYS)
     words = [int.from_bytes(row, "little") for row in np.packbits(contents, axis=1, bitorder="little")]
     attributes = {Style.BRAM: {"rom_style": "block"}, Style.LOGIC: family.logic_rom_attributes}[style]
     memory = Memory(shape=contents.shape[1], depth=len(words), init=words, attrs=attributes)

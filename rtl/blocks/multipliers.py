@@ -3,17 +3,36 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, assert_never
+from itertools import batched, chain
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-from ...core.mac import Mac
+from ...core.mac import LOG_FRACTION_BITS, Mac
 from ...core.network import Interval
-from ..plan.multipliers import DspMultiplier, Logarithmic, Multiplier, Radix4
-from .logic import shape_of, wire
-from .sums import Term
+from ..plan.multipliers import (
+    DspMultiplier,
+    Logarithmic,
+    Mitchell,
+    Multiplier,
+    Radix4,
+    logarithm_codes,
+    logarithm_range,
+)
+from .logic import delay, lookup, pick, shape_of, wire
+from .sums import Term, add_up
+
+_MANTISSA_BITS = LOG_FRACTION_BITS + 1
+_LOGARITHM_BITS = LOG_FRACTION_BITS + 4  # A product of two 8-bit numbers has an exponent below 16.
+
+
+class Operands(NamedTuple):
+    """What one multiplier takes: an encoded activation for each of its products, and one code for their weights."""
+
+    activations: Sequence[Any]
+    code: Any
 
 
 class MultiplierCircuit(ABC):
@@ -30,6 +49,11 @@ class MultiplierCircuit(ABC):
     def terms(self, m: Module, activations: Sequence[Any], code: Any) -> list[list[Term]]:
         """For each product, terms that add up to it, less the multiplier's `shortfall`."""
 
+    def dot_products(self, m: Module, row: Sequence[Operands]) -> list[Term]:
+        """A row of these multipliers gives the sum of their first products and, if they make two, of their second."""
+        by_multiplier = [self.terms(m, *operands) for operands in row]
+        return [add_up(m, list(chain(*terms))) for terms in zip(*by_multiplier, strict=True)]
+
 
 def circuit_of(multiplier: Multiplier) -> MultiplierCircuit:
     match multiplier:
@@ -37,6 +61,8 @@ def circuit_of(multiplier: Multiplier) -> MultiplierCircuit:
             return Radix4Circuit(multiplier)
         case Logarithmic():
             return LogarithmicCircuit(multiplier)
+        case Mitchell():
+            return MitchellCircuit(multiplier)
         case DspMultiplier():
             return DspCircuit(multiplier)
         case _:
@@ -51,11 +77,35 @@ class DspCircuit(MultiplierCircuit):
         return self.multiplier.dsp.encode_weights(weights)
 
     def terms(self, m: Module, activations: Sequence[Value], code: Value) -> list[list[Term]]:
-        ends = [activation * weight for activation in self.multiplier.activations for weight in self.multiplier.weights]
-        bounds = Interval(min(ends), max(ends))
-        values, latency = self.multiplier.dsp.multiply(m, activations, code)
+        return [[term] for term in self._outputs(m, Operands(activations, code), self.multiplier.products)]
+
+    def dot_products(self, m: Module, row: Sequence[Operands]) -> list[Term]:
+        """Packed pairs stay packed through the first adders, so that few must be taken apart."""
+        multiplier = self.multiplier
+        if len(row[0].activations) == 1 or not multiplier.packs_pairs:
+            return super().dot_products(m, row)
+        pairs = []
+        for batch in batched(row, multiplier.packed_addends, strict=False):
+            packed_range = Interval(*(end + (end << self._gap) for end in multiplier.products))
+            packed = add_up(m, [self._outputs(m, operands, packed_range)[0] for operands in batch])
+            pairs.append(self._unpack(m, packed, Interval(*(len(batch) * end for end in multiplier.products))))
+        return [add_up(m, terms) for terms in zip(*pairs, strict=True)]
+
+    @property
+    def _gap(self) -> int:
+        return self.multiplier.dsp.pair_gap(self.multiplier.weights)
+
+    def _outputs(self, m: Module, operands: Operands, bounds: Interval) -> list[Term]:
+        values, latency = self.multiplier.dsp.multiply(m, *operands)
         # DSPs lie far from the logic, so a register of ours follows the trip back.
-        return [[Term(wire(m, value, shape_of(bounds)), bounds, latency=latency).delayed(m)] for value in values]
+        return [Term(wire(m, value, shape_of(bounds)), bounds, latency=latency).delayed(m) for value in values]
+
+    def _unpack(self, m: Module, packed: Term, bounds: Interval) -> list[Term]:
+        low = packed.value[: self._gap].as_signed()
+        # A negative low number has borrowed one from the high one.
+        high = packed.value.shift_right(self._gap) + low[-1]
+        halves = (wire(m, half, shape_of(bounds)) for half in (low, high))
+        return [Term(half, bounds, latency=packed.latency).delayed(m) for half in halves]
 
 
 @dataclass(frozen=True)
@@ -85,6 +135,50 @@ class Radix4Circuit(MultiplierCircuit):
                     multiple = operand.shift_left(abs(digit) - 1)
                     m.d.comb += partial.eq(~multiple if digit < 0 else multiple)
         return Term(partial, bounds, shift=2 * place)
+
+
+@dataclass(frozen=True)
+class MitchellCircuit(MultiplierCircuit):
+    """Both operands are `logarithm_codes`. The sum of their logarithms is an exponent and a fraction.
+
+    A barrel shifter would be larger than an exact multiplier. But the mantissa has only four bits, so each bit of the
+    product can be just one of them, once they are rotated by the exponent's low bits. That takes one LUT for each.
+    """
+
+    multiplier: Mitchell
+
+    def encode_activation(self, m: Module, activation: Value) -> Value:
+        values = self.multiplier.activations
+        by_bits = np.roll(np.arange(values.low, values.high + 1), values.low)
+        return wire(m, lookup(logarithm_codes(by_bits).tolist(), activation), shape_of(logarithm_range(values)))
+
+    def encode_weights(self, m: Module, weights: Sequence[Value]) -> Value:
+        return weights[0]
+
+    def terms(self, m: Module, activations: Sequence[Value], code: Value) -> list[list[Term]]:
+        activation = activations[0]
+        is_signed = self.multiplier.activations.signed
+        logarithm = delay(m, wire(m, activation[2:] + code[2:], _LOGARITHM_BITS))
+        nonzero = delay(m, activation[0] & code[0])
+        negative = delay(m, activation[1] ^ code[1] if is_signed else code[1], 2)
+        bounds = self.multiplier.products
+        magnitude = self._antilogarithm(m, logarithm, nonzero, bounds.bits - 1)
+        product = wire(m, Cat(magnitude ^ negative.replicate(len(magnitude)), negative), shape_of(bounds))
+        terms = [Term(product, bounds, latency=2)]
+        return [[*terms, Term(negative, Interval(0, 1), latency=2)] if is_signed else terms]
+
+    def _antilogarithm(self, m: Module, logarithm: Value, nonzero: Value, bits: int) -> Value:
+        """It comes a cycle later. The product is seen as rows of four bits, with at most one set in each column."""
+        mantissa = Cat(logarithm[:LOG_FRACTION_BITS], 1) & nonzero.replicate(_MANTISSA_BITS)
+        exponent = logarithm[LOG_FRACTION_BITS:]
+        rotated = delay(m, pick([mantissa.rotate_left(by) for by in range(_MANTISSA_BITS)], exponent))
+        # Two bits tell the row, because the fifth row's bits are those that are always 0 in the first.
+        rows = [
+            delay(m, wire(m, lookup([(shift + 3 - column) // 4 % 4 for shift in range(16)], exponent), 2))
+            for column in range(_MANTISSA_BITS)
+        ]
+        places = (divmod(bit + LOG_FRACTION_BITS, _MANTISSA_BITS) for bit in range(bits))
+        return Cat(rotated[column] & (rows[column] == row % 4) for row, column in places)
 
 
 @dataclass(frozen=True)

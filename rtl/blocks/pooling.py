@@ -1,14 +1,17 @@
-"""Max pooling on a stream: along each row, then down the columns."""
+"""Pooling on a stream: maxima along each row and then down the columns, or a sum over the whole map."""
 
+from collections.abc import Callable
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
-from amaranth.lib import wiring
+from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ...targets.cells import Write
+from ..plan.memories import Memories
 from ..plan.stages import LONGEST_SHIFT_REGISTER, PoolStage, Sweep
-from .logic import Component, Counter, beats, fires
-from .memories import build_ram
+from .logic import Component, Counter, beats, fires, larger
+from .memories import build_buffer
 from .streams import chain
 
 
@@ -22,19 +25,30 @@ class StreamingPool(Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        sweeps = {f"sweep{index}": _RunningMax(self.stage, sweep) for index, sweep in enumerate(self.stage.sweeps)}
+        signature = beats(self.stage.values, self.stage.lanes)
+        sweeps = {
+            f"sweep{index}": Reduction(larger, sweep, signature, signature, self.stage.memories)
+            for index, sweep in enumerate(self.stage.sweeps)
+        }
         chain(m, wiring.flipped(self.i), sweeps, wiring.flipped(self.o))
         return m
 
 
-class _RunningMax(Component):
-    """Compares each beat with the best so far at its place in the run. Only a window's last run is passed on."""
+class Reduction(Component):
+    """Combines each beat with the result so far at its place in the run. Only a window's last run is passed on."""
 
-    def __init__(self, stage: PoolStage, sweep: Sweep) -> None:
-        self.memories = stage.memories
+    def __init__(
+        self,
+        combine: Callable[[Value, Value], Value],
+        sweep: Sweep,
+        values: stream.Signature,
+        results: stream.Signature,
+        memories: Memories,
+    ) -> None:
+        self.combine = combine
         self.sweep = sweep
-        signature = beats(stage.values, stage.lanes)
-        super().__init__({"i": In(signature), "o": Out(signature)})
+        self.memories = memories
+        super().__init__({"i": In(values), "o": Out(results)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -44,14 +58,16 @@ class _RunningMax(Component):
         # The restart drops runs at the end of the axis that do not fill a window.
         in_window = Counter(m, self.sweep.window, beat.wraps, "place", restart=run.last)
 
-        best: Any = Signal(self.i.payload.shape(), reset_less=True)
-        earlier: Any = Signal(self.i.payload.shape())
-        m.d.comb += earlier.eq(self._delayed(m, best.as_value(), moves))
-        starts_window = in_window.value == 0
+        result: Any = Signal(self.o.payload.shape(), reset_less=True)
+        earlier: Any = Signal(self.o.payload.shape())
+        m.d.comb += earlier.eq(self._delayed(m, result.as_value(), moves))
+        starts_window = Signal(init=1)
+        with m.If(beat.wraps):
+            m.d.sync += starts_window.eq(in_window.last | run.last)
         with m.If(moves):
-            pairs = zip(self.i.payload, earlier, strict=True)
-            m.d.sync += best.eq(Cat(Mux(starts_window | (new > old), new, old) for new, old in pairs))
-        m.d.comb += [self.o.payload.eq(best), self.i.ready.eq(~self.o.valid | self.o.ready)]
+            for lane, new, old in zip(result, self.i.payload, earlier, strict=True):
+                m.d.sync += lane.eq(Mux(starts_window, new, self.combine(old, new)))
+        m.d.comb += [self.o.payload.eq(result), self.i.ready.eq(~self.o.valid | self.o.ready)]
         with m.If(self.i.ready):
             m.d.sync += self.o.valid.eq(self.i.valid & in_window.last)
         return m
@@ -60,8 +76,8 @@ class _RunningMax(Component):
         """What `value` was `run - 1` beats ago. It is a register itself, so that is its place in the last run."""
         registers = self.sweep.run - 1
         if registers > LONGEST_SHIFT_REGISTER:
-            value = self._through_ram(m, value, moves, depth=registers - 1)
-            registers = 1
+            value = self._through_ram(m, value, moves, self.sweep.ram_depth)
+            registers = 3 - self.memories.buffer_latency(self.sweep.ram_depth, len(value))
         for _ in range(registers):
             register = Signal(len(value), reset_less=True, name="earlier")
             with m.If(moves):
@@ -70,12 +86,9 @@ class _RunningMax(Component):
         return value
 
     def _through_ram(self, m: Module, value: Value, moves: Value, depth: int) -> Value:
-        """What `value` was `depth` beats ago. Each beat overwrites the word that the beat before it has read."""
-        writer, reader = build_ram(m, self.memories, depth, len(value))
+        """The RAM delays by `depth` beats, or one more if it has a register. A write follows each read."""
         address = Counter(m, depth, moves, "address")
-        previous_address = Signal.like(writer.addr, init=depth - 1)
+        previous_address = Signal(range(depth), init=depth - 1)
         with m.If(moves):
             m.d.sync += previous_address.eq(address.value)
-        m.d.comb += [writer.en.eq(moves), writer.addr.eq(previous_address), writer.data.eq(value)]
-        m.d.comb += [reader.en.eq(moves), reader.addr.eq(address.value)]
-        return reader.data
+        return build_buffer(m, self.memories, depth, Write(moves, previous_address, value), address.value, moves)

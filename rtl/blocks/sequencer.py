@@ -120,6 +120,9 @@ class Sequencer(Component):
             # Pass `n` of a block reads word `n` of each pixel, which holds its own channels.
             passes_before_table = _times(loops.repeat, self.fold.passes_in_table)
             word = loops.issued(passes_before_table, loops.of_tap(loops.taps.pass_number))
+        elif work.groups > 1:
+            group = loops.taps.pass_number * self.fold.pe * work.groups // work.result.channels
+            word = loops.issued(loops.word.value, loops.of_tap(group * self.fold.words_per_tap))
         else:
             word = loops.issued(loops.word.value)
         m.d.comb += self.read.address.eq(delay(m, pixel + word, READ_LATENCY))

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...core.network import Interval
+from ...targets.cells import Write
 from ..plan.memories import Memories
 from ..plan.stages import WidthConversion
 from .logic import CREDIT, Component, Counter, Credits, beats, delay, fires
-from .memories import build_ram
+from .memories import build_buffer
 
 
 def chain(m: Module, source: Any, components: dict[str, Any], sink: Any) -> None:
@@ -48,19 +49,20 @@ class Queue(Component):
             m.d.comb += room.give.eq(fires(self.o))
             return m
 
-        writer, reader = build_ram(m, self.memories, self.depth, len(self.payload.as_value()))
         stored = Credits(m, most=self.depth, start=0, name="stored")
         tail = Counter(m, self.depth, self.write, "tail")
-        m.d.comb += [writer.en.eq(self.write), writer.addr.eq(tail.value), writer.data.eq(self.payload)]
+        write = Write(self.write, tail.value, Value.cast(self.payload))
         m.d.comb += stored.give.eq(self.write)
 
-        # The RAM's read register is the output register.
+        # The RAM's read registers are the output's, and move on together.
         output_free = ~self.o.valid | self.o.ready
         head = Counter(m, self.depth, stored.take, "head")
         m.d.comb += stored.take.eq(output_free & stored.available)
-        m.d.comb += [reader.en.eq(output_free), reader.addr.eq(head.value), self.o.payload.eq(reader.data)]
+        m.d.comb += self.o.payload.eq(build_buffer(m, self.memories, self.depth, write, head.value, output_free))
+        holds_a_beat = Signal(self.memories.buffer_latency(self.depth, len(write.word)))
         with m.If(output_free):
-            m.d.sync += self.o.valid.eq(stored.available)
+            m.d.sync += holds_a_beat.eq(Cat(stored.available, holds_a_beat))
+        m.d.comb += self.o.valid.eq(holds_a_beat[-1])
         m.d.comb += room.give.eq(delay(m, stored.take, reset=True))
         return m
 

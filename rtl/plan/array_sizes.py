@@ -12,7 +12,7 @@ from .workload import Workload
 _MOST_CANDIDATES = 16
 _MOST_STARVED = 4
 _SPARE_MULTIPLIERS = 1.25  # An array with this many times the fewest multipliers may still be cheaper in all.
-_MOST_PASSES_PER_SLOT = 4
+_MOST_PASSES_PER_SLOT = 16
 
 
 class ArraySize(NamedTuple):
@@ -58,12 +58,16 @@ def _fast_enough(work: Workload, cycles: int) -> Iterator[list[int]]:
     pixel_lanes, pe = np.ix_(_divisors(work.result.width), work.pe_choices)
     # A tap may take as many words as both the array and the line buffer, which takes one a cycle, have time for.
     words_computed = cycles * pixel_lanes // (work.result.pixels * work.block_taps)
-    words_taken_in = cycles // work.arrivals
+    words_taken_in = cycles // (work.arrivals * work.groups)
     words_per_tap = np.minimum(words_computed, min(words_taken_in, work.depth))
     possible = words_per_tap > 0
     if work.depthwise:
         possible &= words_taken_in * pe >= work.result.channels
     simd = _divide_up(work.depth, words_per_tap.clip(min=1))
+    if work.groups > 1:
+        # No word may hold the channels of two groups.
+        whole = np.array(_divisors(work.depth))
+        simd = whole[np.searchsorted(whole, simd)]
     block_cycles = work.block_taps * _divide_up(work.depth, simd)
     multipliers = pixel_lanes * pe * simd
     grids = np.broadcast_arrays(multipliers, pixel_lanes, pe, simd, block_cycles)

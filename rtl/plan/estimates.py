@@ -14,9 +14,20 @@ from ...targets.family import Family
 from ...targets.resources import Resources
 from .folding import PES_PER_CELL, Fold
 from .memories import Memories, mux_luts
-from .multipliers import Logarithmic, Radix4
+from .multipliers import Logarithmic, Mitchell, Radix4
 from .roms import RequantiserRom, weight_rom
-from .stages import LONGEST_SHIFT_REGISTER, ArrayStage, Branch, FusedPool, PoolStage, Stage, TableStage, WidthConversion
+from .stages import (
+    LONGEST_SHIFT_REGISTER,
+    ArrayStage,
+    Branch,
+    FusedPool,
+    PoolStage,
+    Stage,
+    Sweep,
+    TableStage,
+    WidthConversion,
+    running_sum,
+)
 
 per_fold = lru_cache(maxsize=4096)
 """The planner asks about the same few thousand folds many times."""
@@ -36,6 +47,8 @@ _COUNTERS_PER_QUEUE = 5
 _LUTS_PER_COUNTER_BIT = 1.5
 _LUTS_PER_POOLED_BIT = 2.6  # A comparison and a multiplexer.
 _LUTS_PER_ILM_BIT = 7.0  # For each stage, and each bit of either operand.
+_MITCHELL_CELL_LUTS = 25  # Adding the logarithms and rotating the mantissa. Each bit of the product is one more.
+_MITCHELL_ENCODER_LUTS = 30
 _USUAL_MULTIPLIER_BITS = 4  # The requantiser's multiplier, where the numbers are not looked at.
 _USUAL_WEIGHT_BITS = 8  # A DSP's product is registered at the width of its activation and this.
 
@@ -69,6 +82,8 @@ def logic_product_luts(fold: Fold) -> float:
     match logic := fold.work.logic:
         case Logarithmic():
             return logic.stages * (logic.activations.bits + logic.weights.bits) * _LUTS_PER_ILM_BIT
+        case Mitchell():
+            return _MITCHELL_CELL_LUTS + 2 * logic.products.bits + _CARRY_ENDS
         case Radix4():
             return _radix4_luts(logic)
         case _:
@@ -86,25 +101,25 @@ def _array_stage(fold: Fold, conversion: WidthConversion) -> Resources:
     weights = _weight_store(fold)
     if weights.brams:
         weights = _exact_rom(weight_rom(fold), memories)
-    intake_luts = _converter_luts(conversion, fold.work.input_range.bits, memories.family)
+    intake_luts = _converter_luts(conversion, fold.work.stream_range.bits, memories.family)
     if memories.registered:
-        intake_luts += conversion.lanes_in * fold.work.input_range.bits + _SKID_CONTROL_LUTS
+        intake_luts += conversion.lanes_in * fold.work.stream_range.bits + _SKID_CONTROL_LUTS
     roms = weights + _exact_rom(RequantiserRom(fold).contents, memories)
     return _scaled(_without_roms(fold) + roms + Resources(intake_luts), memories.family)
 
 
 def _pool_stage(stage: PoolStage) -> Resources:
-    family = stage.memories.family
-    width = stage.lanes * stage.values.bits
-    total = Resources()
-    for sweep in stage.sweeps:
-        registers = sweep.run - 1
-        if registers > LONGEST_SHIFT_REGISTER:
-            total += stage.memories.ram(sweep.run - 2, width).cost + _counter(sweep.run)
-            registers = 1
-        total += _counter(sweep.run) + _counter(sweep.extent) + _counter(sweep.window)
-        total += Resources(round(width * (_LUTS_PER_POOLED_BIT + registers * family.luts_per_flip_flop)))
-    return _scaled(total, family)
+    sweeps = (_sweep(sweep, stage.lanes * stage.values.bits, stage.memories) for sweep in stage.sweeps)
+    return _scaled(sum(sweeps, Resources()), stage.memories.family)
+
+
+def _sweep(sweep: Sweep, width: int, memories: Memories) -> Resources:
+    total = _counter(sweep.run) + _counter(sweep.extent) + _counter(sweep.window)
+    registers = sweep.run - 1
+    if registers > LONGEST_SHIFT_REGISTER:
+        total += memories.buffer(sweep.ram_depth, width).cost + _counter(sweep.run)
+        registers = 2
+    return total + Resources(round(width * (_LUTS_PER_POOLED_BIT + registers * memories.family.luts_per_flip_flop)))
 
 
 def _table_stage(stage: TableStage) -> Resources:
@@ -134,8 +149,10 @@ def _without_roms(fold: Fold) -> Resources:
     lane = line_buffer + slots + Resources(dsps=fold.dsps_per_pixel_lane)
     # The last layer's 32-bit scores are mostly copies of their sign, which synthesis does not store.
     queued_bits = fold.output_lanes * min(fold.work.output_range.bits, sum_bits + _USUAL_MULTIPLIER_BITS)
-    queue = memories.ram(fold.queue_depth, queued_bits).cost
-    return lane * fold.pixel_lanes + queue + Resources(round(luts) + _stage_counter_luts(fold))
+    queue = memories.buffer(fold.queue_depth, queued_bits).cost
+    sweep = running_sum(fold)
+    summing = _sweep(sweep, fold.word_bits, memories) if sweep else Resources()
+    return lane * fold.pixel_lanes + queue + summing + Resources(round(luts) + _stage_counter_luts(fold))
 
 
 def _pixel_lane_logic(fold: Fold, on_dsps: int) -> tuple[float, int]:
@@ -149,6 +166,8 @@ def _pixel_lane_logic(fold: Fold, on_dsps: int) -> tuple[float, int]:
     # Each product has paid for an adder of its own width, so an accumulator costs only its further bits.
     luts += fold.pe * (sum_bits - work.input_range.bits - work.weight_range.bits + 2)
     luts += address_bits + _CARRY_ENDS
+    if isinstance(work.logic, Mitchell):
+        luts += fold.word_lanes * _MITCHELL_ENCODER_LUTS
     if work.pool:
         luts += fold.pe * (2 * sum_bits + _CARRY_ENDS)
 
@@ -163,8 +182,9 @@ def _shared_logic(fold: Fold, on_dsps: int) -> tuple[float, int]:
     work = fold.work
     sum_bits = work.accumulator.bits
     address_bits = fold.line_buffer_depth.bit_length()
-    # A weight of one radix-4 digit is its own code, as is any weight of an offset multiplier.
-    encoders = (fold.pe - len(fold.offset_pes)) * fold.simd - on_dsps if work.weight_range.bits > 2 else 0
+    # A weight of one radix-4 digit is its own code, as is any weight of an offset or Mitchell multiplier.
+    is_encoded = work.weight_range.bits > 2 and not isinstance(work.logic, Mitchell)
+    encoders = (fold.pe - len(fold.offset_pes)) * fold.simd - on_dsps if is_encoded else 0
 
     luts = encoders * (work.weight_range.bits + _CARRY_ENDS) + _taps_in_table(fold) * _LUTS_PER_TAP_IN_TABLE
     luts += _SEQUENCER_ADDERS * address_bits + _STAGE_CONTROL_LUTS + (_REPLAY_CONTROL_LUTS if work.pool else 0)
@@ -218,7 +238,7 @@ def _exact_rom(contents: Bits, memories: Memories) -> Resources:
 
 
 def _queue(depth: int, width: int, memories: Memories) -> Resources:
-    return memories.ram(depth, width).cost + _counter(depth) * _COUNTERS_PER_QUEUE
+    return memories.buffer(depth, width).cost + _counter(depth) * _COUNTERS_PER_QUEUE
 
 
 @cache

@@ -39,9 +39,10 @@ Choices = Mapping[Workload, list[ArraySize]]
 class FoldSearch:
     """In all methods `room` is what the core may use of the chip, and `cycles` is the budget for one image."""
 
-    def __init__(self, network: Network, board: Board) -> None:
+    def __init__(self, network: Network, board: Board, for_faster_clocks: bool = False) -> None:
         self.network = network
         self.board = board
+        self.for_faster_clocks = for_faster_clocks
         layers = array_layers(network.graph)
         self._unfused = [Workload(network, layer) for layer in layers]
         self._fused = [Workload(network, layer, fuses_pools=True) for layer in layers]
@@ -110,13 +111,15 @@ class FoldSearch:
     def _candidates(self, room: Resources, cycles: int) -> Iterator[Plan]:
         """Plans that meet the budget but may not fit: from generous with block RAM to sparing, then with SPRAM."""
         input_shape = self.network.graph.input_shape
+        if input_shape.size // input_lanes(input_shape) > cycles:
+            return
         multipliers = self._mults / cycles
         is_large = multipliers > _LARGE_DESIGN
         choices = {work: leanest_arrays(work, cycles) for work in (self._fused if is_large else self._unfused)}
-        if input_shape.size // input_lanes(input_shape) > cycles or not all(choices.values()):
+        if not all(choices.values()):
             return
         dsp_shares = _dsp_shares_to_try(multipliers, room.dsps)
-        registered = is_large and self.board.family.registered_ram is not None
+        registered = (is_large or self.for_faster_clocks) and self.board.family.registered_ram is not None
         heaviest_first = sorted(choices, key=lambda work: -work.numbers.weights.size * work.numbers.weight_bits)
         for layers_in_spram in range(min(room.sprams, len(choices)) + 1):
             for luts_per_bram in _LUTS_PER_BRAM:

@@ -75,7 +75,7 @@ class Fold:
     pixel_lanes: int
     """The neighbouring output pixels that are computed at once. It divides the output's width."""
     pe: int
-    """The output channels that are computed at once."""
+    """The output channels that are computed at once. With groups it divides a group's, as `simd` does its inputs."""
     simd: int
     """The input channels that a PE multiplies at once. In a depthwise layer it is 1, and each PE has its own."""
     output_lanes: int
@@ -101,10 +101,11 @@ class Fold:
     def passes_in_table(self) -> int:
         """How many of a block's passes the sequencer's table of taps spells out.
 
-        That is all of them, unless they have the same taps and fill whole slots. Then one slot's passes are repeated.
+        That is all of them, unless they read the same words and fill whole slots. Then one slot's passes are repeated.
         """
         passes = len(self.pass_cycles)
-        return self.passes_per_slot if self.work.uniform and passes % self.passes_per_slot == 0 else passes
+        alike = self.work.uniform and self.work.groups == 1
+        return self.passes_per_slot if alike and passes % self.passes_per_slot == 0 else passes
 
     @property
     def table_repeats(self) -> int:
@@ -142,8 +143,8 @@ class Fold:
 
     @property
     def words_per_tap(self) -> int:
-        """A depthwise pass reads only the word that holds its own channels."""
-        return 1 if self.work.depthwise else self.words_per_pixel
+        """A pass reads only the words that hold its own group's channels. In a depthwise layer that is one."""
+        return 1 if self.work.depthwise else self.words_per_pixel // self.work.groups
 
     @property
     def ring(self) -> Ring:
@@ -169,7 +170,7 @@ class Fold:
     @cached_property
     def dsp_groups(self) -> list[tuple[Product, ...]]:
         """The products that each DSP could take, fullest DSPs first. No DSP spans two cells."""
-        if self.work.numbers.mac.stages or not self.work.mults:
+        if not self.work.numbers.mac.is_exact or not self.work.mults:
             return []
         cells = [range(self.pe)[first : first + PES_PER_CELL] for first in range(0, self.pe, PES_PER_CELL)]
         groups = [group for cell in cells for group in self.dsp.groups(cell, self.simd, self.work.depthwise)]
@@ -222,7 +223,7 @@ class Fold:
     @property
     def binary(self) -> bool:
         """Whether each weight is -1 or 1, and so is stored as its sign."""
-        return self.work.weight_range == (-1, 1)
+        return self.work.logic.stored_range == (-1, 1)
 
     @property
     def idle_lanes(self) -> IdleLanes:
@@ -232,7 +233,7 @@ class Fold:
     def weight_rom_shape(self) -> tuple[int, int]:
         """The depth and width of `roms.weight_rom`."""
         weights = self.pe * self.simd
-        width = weights + sum(self.idle_lanes) if self.binary else weights * self.work.weight_range.bits
+        width = weights + sum(self.idle_lanes) if self.binary else weights * self.work.logic.stored_range.bits
         return self.block_cycles // self.work.runs_per_pass, width
 
     @property
@@ -299,7 +300,7 @@ class Fold:
     @cached_property
     def drain_latency(self) -> int:
         """The most cycles from starting to read a slot to having its values in the queue."""
-        read = 3 if self.memories.registered else 2
+        read = 4 if self.memories.registered else 2
         choose_beat = select_latency(self.beats_per_slot) + select_latency(self.pixel_lanes)
         rescale = len(self.work.rescaler.digits).bit_length()
         shift_clip_and_write = 3

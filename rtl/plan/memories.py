@@ -45,11 +45,10 @@ class Memories:
     family: Family
     luts_per_bram: int
     registered: bool = False
-    """A large design needs more registers: the block RAMs' own, and one on each stream between stages."""
+    """A large or fast design needs more registers: the block RAMs' own, and one on each stream between stages."""
 
     @cache  # noqa: B019 (there are only a few of these objects)
-    def ram(self, depth: int, width: int) -> Storage:
-        """A RAM whose reader needs its word after one cycle."""
+    def buffer(self, depth: int, width: int) -> Storage:
         if depth > 1 and self.family.has_lut_ram:
             banks = math.ceil(depth / _LUT_DEPTH)
             luts = banks * _LUTS_PER_LUT_RAM * math.ceil(width / _LUT_RAM_WIDTH) + round(width * mux_luts(banks))
@@ -58,11 +57,7 @@ class Memories:
             luts = round(width * (depth * self.family.luts_per_flip_flop + mux_luts(depth)))
             fabric = Storage(Style.LOGIC, Resources(luts))
         brams = min(math.ceil(depth / deep) * math.ceil(width / wide) for deep, wide in self.family.bram_shapes)
-        return self._cheaper(fabric, Resources(brams=brams))
-
-    def buffer(self, depth: int, width: int) -> Storage:
-        """A RAM whose reader takes any latency."""
-        storage = self.ram(depth, width)
+        storage = self._cheaper(fabric, Resources(brams=brams))
         if self.registered and storage.style is Style.BRAM and depth <= self.family.deepest_bram:
             return Storage(Style.REGISTERED_BRAM, Resources(brams=self._brams(depth, width)))
         return storage

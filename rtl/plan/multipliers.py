@@ -6,9 +6,9 @@ from typing import NamedTuple, assert_never
 
 import numpy as np
 
-from ...core.mac import Mac
+from ...core.mac import MITCHELL, Mac, mitchell_log
 from ...core.network import Integers, Interval
-from ...targets.cells import MAX_DSP_LATENCY, Dsp, Pairing
+from ...targets.cells import MAX_DSP_LATENCY, Dsp, Pairing, product_range
 
 MAX_PRODUCT_LATENCY = MAX_DSP_LATENCY + 1
 """The slowest multiplier is a DSP, with a register of ours behind it."""
@@ -33,6 +33,14 @@ class _Multiplier:
         so the requantiser's constant makes up for it at no cost.
         """
         return np.zeros_like(weights)
+
+    @property
+    def stored_range(self) -> Interval:
+        return self.weights
+
+    def stored(self, weights: Integers) -> Integers:
+        """What the ROM holds for each of these weights."""
+        return weights
 
 
 @dataclass(frozen=True)
@@ -90,10 +98,55 @@ class Logarithmic(_Multiplier):
 
 
 @dataclass(frozen=True)
+class Mitchell(_Multiplier):
+    """Adds two logarithms and shifts. The ROM holds the weights' logarithms, and all PEs share an activation's."""
+
+    @property
+    def products(self) -> Interval:
+        largest = int(abs(MITCHELL.product(np.c_[list(self.activations)], list(self.weights))).max())
+        return Interval(~largest, largest)
+
+    @property
+    def stored_range(self) -> Interval:
+        return logarithm_range(self.weights)
+
+    def stored(self, weights: Integers) -> Integers:
+        return logarithm_codes(weights)
+
+    def shortfall(self, weights: Integers) -> Integers:
+        """With signed activations the weight does not tell a product's sign, so the circuit adds the 1 itself."""
+        return (weights < 0) * int(not self.activations.signed)
+
+
+def logarithm_codes(values: Integers) -> Integers:
+    """Bit 0 is set unless the value is zero, bit 1 if it is negative, and the logarithm lies above them."""
+    return (values != 0) + 2 * (values < 0) + 4 * mitchell_log(values)
+
+
+def logarithm_range(values: Interval) -> Interval:
+    return Interval(0, 4 * max(1, int(mitchell_log(list(values)).max())) + 3)
+
+
+@dataclass(frozen=True)
 class DspMultiplier(_Multiplier):
     """One of the chip's DSPs, which makes one product or two."""
 
     dsp: Dsp
+
+    @property
+    def products(self) -> Interval:
+        return product_range(self.activations, self.weights)
+
+    @property
+    def packs_pairs(self) -> bool:
+        return self.dsp.pairing(self.activations, self.weights) is Pairing.SAME_ACTIVATION
+
+    @property
+    def packed_addends(self) -> int:
+        """How many packed pairs can be added as they are, before the low products' sum would reach the high ones."""
+        room = Interval.of_width(self.dsp.pair_gap(self.weights), signed=True)
+        most = min(room.low // self.products.low, room.high // self.products.high)
+        return 1 << most.bit_length() - 1
 
     def groups(self, pes: range, simd: int, depthwise: bool) -> list[tuple[Product, ...]]:
         """Deals the products of these PEs out to DSPs."""
@@ -110,5 +163,5 @@ class DspMultiplier(_Multiplier):
                 assert_never(pairing)
 
 
-LogicMultiplier = Radix4 | Logarithmic
+LogicMultiplier = Radix4 | Logarithmic | Mitchell
 Multiplier = LogicMultiplier | DspMultiplier

@@ -1,7 +1,7 @@
 """Turns `--rate` into a budget of cycles, a share of the chip and a clock. `fold_search` does the rest."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Literal
@@ -40,28 +40,31 @@ def require_rate(rate: Rate) -> None:
 def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     """Raises `DoesNotFit`, with the cause and a way out, if the chip cannot hold the network at this rate."""
     require_rate(rate)
-    search = FoldSearch(network, board)
-    room = _room(network, board)
     if rate is None:
-        return _closest_or_refuse(search, _default_room(search, room), _cycles(board.clock_mhz, DEFAULT_RATE))
+        search = FoldSearch(network, board)
+        room = _default_room(search, _room(network, board))
+        return _closest_or_refuse(search, room, _cycles(board.clock_mhz, DEFAULT_RATE))
     if rate == "max":
-        return _most_images(search, room)
-    return _at_rate(search, room, rate)
+        return _most_images(network, board)
+    if found := _at_rate(network, board, rate, board.faster_clocks):
+        return found
+    offered = int(_most_images(network, board).images_per_s)
+    search = FoldSearch(network, board, for_faster_clocks=True)
+    obstacle = search.obstacle(_room(network, board), _cycles(board.clocks[-1], rate))
+    raise DoesNotFit(f"{rate:,.0f} images a second is too many for {board.name}: {obstacle}. --rate {offered} fits")
 
 
 def meets(network: Network, board: Board, rate: float, crowded: bool = True) -> bool:
     """Whether `plan` will find this rate; unless `crowded`, in the LUTs that route easily. It is quick to say no."""
-    room = _room(network, board)
-    part = room if crowded else _easily_routed(room, board)
-    return FoldSearch(network, board).within(part, _cycles(board.clocks[-1], rate)) is not None
+    return _at_rate(network, board, rate, board.faster_clocks[-1:], crowded) is not None
 
 
 def fits(graph: Graph, weight_bits: Callable[[Weighted], int], board: Board, rate: Rate = None) -> bool:
     """Whether an untrained graph will fit the chip, at `rate` if that is a number."""
     network = _with_random_numbers(graph, weight_bits)
-    search = FoldSearch(network, board)
-    cycles = search.ample_cycles if rate is None or rate == "max" else _cycles(board.clocks[-1], rate)
-    return search.within(_room(network, board), cycles) is not None
+    if rate is None or rate == "max":
+        return FoldSearch(network, board).at_any_rate(_room(network, board)) is not None
+    return meets(network, board, rate)
 
 
 def weight_room(board: Board) -> float:
@@ -71,26 +74,36 @@ def weight_room(board: Board) -> float:
     return _BRAM_SHARE_FOR_WEIGHTS * max(in_brams, in_sprams)
 
 
-def _at_rate(search: FoldSearch, room: Resources, rate: float) -> Plan:
-    """Tries every clock in the part of the chip that routes easily, and only then crowds the chip."""
-    board = search.board
-    for part in (_easily_routed(room, board), room):
-        for clock_mhz in board.clocks:
-            if found := search.within(part, _cycles(clock_mhz, rate)):
-                return found if clock_mhz == found.clock_mhz else replace(found, clock_mhz=clock_mhz)
-    offered = int(_most_images(search, room).images_per_s)
-    obstacle = search.obstacle(room, _cycles(board.clock_mhz, rate))
-    raise DoesNotFit(f"{rate:,.0f} images a second is too many for {board.name}: {obstacle}. --rate {offered} fits")
+def _at_rate(
+    network: Network, board: Board, rate: float, faster_clocks: Sequence[float], crowded: bool = True
+) -> Plan | None:
+    """A small design keeps the usual clock. A larger one takes the slowest faster clock at which it routes easily."""
+    usual = FoldSearch(network, board)
+    fast = FoldSearch(network, board, for_faster_clocks=True)
+    room = _room(network, board)
+    ways = [(usual, _at_most(room, luts=int(board.capacity.luts * _default_share(board))), board.clock_mhz)]
+    for part in [_easily_routed(room, board), room] if crowded else [_easily_routed(room, board)]:
+        ways += [(fast, part, clock_mhz) for clock_mhz in faster_clocks]
+        ways += [(usual, part, board.clock_mhz)]
+    for search, part, clock_mhz in dict.fromkeys(ways):
+        if found := search.within(part, _cycles(clock_mhz, rate)):
+            return replace(found, clock_mhz=clock_mhz)
+    return None
 
 
-def _most_images(search: FoldSearch, room: Resources) -> Plan:
+def _most_images(network: Network, board: Board) -> Plan:
     """`--rate max` keeps to the LUTs that route easily, unless the network does not fit them at any rate.
 
     A named rate may crowd the chip, and so can be faster.
     """
-    board = search.board
+    room = _room(network, board)
+    search = FoldSearch(network, board, for_faster_clocks=True)
+    clock_mhz = board.clocks[-1]
     if search.at_any_rate(_easily_routed(room, board)):
         room = _easily_routed(room, board)
+    elif not search.at_any_rate(room):
+        search = FoldSearch(network, board)
+        clock_mhz = board.clock_mhz
     fastest = _closest_or_refuse(search, room, wanted_cycles=1)
     # The last few percent of cycles can take a great deal of logic, which costs more clock than it saves.
     slower = (search.within(room, int(factor * fastest.cycles_per_image)) for factor in _SLOWDOWNS)
@@ -98,7 +111,7 @@ def _most_images(search: FoldSearch, room: Resources) -> Plan:
     def likely_rate(candidate: Plan) -> float:
         return candidate.images_per_s * (1 - _CLOCK_LOST_WHEN_FULL * candidate.resources.luts / board.capacity.luts)
 
-    return replace(max([fastest, *filter(None, slower)], key=likely_rate), clock_mhz=board.clocks[-1])
+    return replace(max([fastest, *filter(None, slower)], key=likely_rate), clock_mhz=clock_mhz)
 
 
 def _closest_or_refuse(search: FoldSearch, room: Resources, wanted_cycles: int) -> Plan:
@@ -124,14 +137,17 @@ def _easily_routed(room: Resources, board: Board) -> Resources:
     return _at_most(room, luts=int(board.capacity.luts * board.easily_routed_share))
 
 
+def _default_share(board: Board) -> float:
+    return min(1, max(_DEFAULT_SHARE, _QUICK_LUTS / board.capacity.luts))
+
+
 def _default_room(search: FoldSearch, room: Resources) -> Resources:
     """A share of the LUTs and DSPs, with all of the memory.
 
     A network that does not fit that at any rate gets every DSP, and only a few more LUTs than it needs.
     """
-    chip_luts = search.board.capacity.luts
-    share = min(1, max(_DEFAULT_SHARE, _QUICK_LUTS / chip_luts))
-    luts = int(chip_luts * share)
+    share = _default_share(search.board)
+    luts = int(search.board.capacity.luts * share)
     part = replace(_at_most(room, luts=luts), dsps=int(room.dsps * share))
     if search.at_any_rate(part):
         return part

@@ -17,7 +17,7 @@ def weight_rom(fold: Fold) -> Bits:
     """
     weights = fold.ordered_weights
     if not fold.binary:
-        return to_bits(weights.astype(np.int8), fold.work.weight_range.bits)
+        return to_bits(fold.work.logic.stored(weights).astype(np.int16), fold.work.logic.stored_range.bits)
     signs = (weights < 0).reshape(len(weights), -1)
     busy_pes = np.logical_or.reduce(weights, axis=2)[:, : fold.idle_lanes.pes]
     busy_lanes = np.logical_or.reduce(weights, axis=1)[:, fold.simd - fold.idle_lanes.simd :]

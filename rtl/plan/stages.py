@@ -71,11 +71,22 @@ class ArrayStage:
 
 @dataclass(frozen=True)
 class Sweep:
-    """A maximum along one axis. The axis has `extent` runs of `run` beats, and every `window` runs give one."""
+    """A maximum or a sum along an axis that has `extent` runs of `run` beats. Every `window` runs give one."""
 
     run: int
     window: int
     extent: int
+
+    @property
+    def ram_depth(self) -> int:
+        """A long run waits in a RAM. Its other beats are in the result's register, and in two behind the RAM."""
+        return self.run - 3
+
+
+def running_sum(fold: Fold) -> Sweep | None:
+    """What a global average does to its words ahead of the line buffer."""
+    work = fold.work
+    return Sweep(fold.words_per_pixel, work.summed_pixels, work.source.pixels) if work.summed_pixels > 1 else None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ...core.costs import layer_mults
 from ...core.graph import Graph
 from ...core.layers import Add, AveragePool, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Shape, Summing, Window
 from ...core.network import Integers, Interval, Network, Parameters
-from .multipliers import Logarithmic, LogicMultiplier, Radix4
+from .multipliers import Logarithmic, LogicMultiplier, Mitchell, Radix4
 
 ArrayLayer = Summing | MaxPool
 _MOST_PES = 128
@@ -56,10 +56,13 @@ class Workload:
         self.layer = layer
         self.name = layer.name
         self.depthwise = layer.depthwise
+        self.groups = layer.groups if isinstance(layer, Conv) else 1
         self.is_last = layer.name == graph.output
         self.source = graph.source_shape(layer)
         self.result = graph.shapes[layer.name]
-        self.input_range = network.operands(layer)
+        self.stream_range = network.operands(layer)
+        self.input_range = self.stream_range
+        """The values in the line buffer. They are those of the input stream, or their running sums."""
         self.output_range = network.ranges[layer.name]
         self.window = graph.window(layer)
         self.map = self.source
@@ -98,6 +101,15 @@ class Workload:
             self.map = Shape(1, 1, self.source.channels)
             self.window = Window((1, 1))
             self.taps = self.taps[:, :1, :1]
+        self.summed_pixels = 1
+        """A global average adds this many pixels as they pass, so that the array has only to requantise their sum."""
+        if isinstance(layer, AveragePool) and _is_global(self.window, self.source):
+            self.summed_pixels = math.prod(self.window.size)
+            self.input_range = Interval(*(self.summed_pixels * end for end in self.stream_range))
+            self.map = self.result
+            self.window = Window((1, 1))
+            self.taps = self.taps[:, :1, :1]
+            self.numbers = replace(self.numbers, weights=self.numbers.weights[:, :1, :1])
         self.uniform = bool((self.taps == self.taps[0]).all())
         """Whether all kernels have the same shape."""
 
@@ -132,6 +144,8 @@ class Workload:
         """The numbers of PEs worth trying. With uniform kernels, that is the fewest for each number of passes."""
         channels = len(self.taps)
         choices = range(1, min(channels, _MOST_PES) + 1)
+        if self.groups > 1:
+            return [pe for pe in choices if channels // self.groups % pe == 0]
         return [pe for pe in choices if not self.uniform or pe == math.ceil(channels / math.ceil(channels / pe))]
 
     @cached_property
@@ -156,6 +170,8 @@ class Workload:
     @cached_property
     def logic(self) -> LogicMultiplier:
         """The multiplier for every product that gets no DSP."""
+        if self.numbers.mac.is_mitchell:
+            return Mitchell(self.input_range, self.weight_range)
         if self.numbers.mac.stages:
             return Logarithmic(self.input_range, self.weight_range, self.numbers.mac)
         return Radix4(self.input_range, self.weight_range)
@@ -179,6 +195,11 @@ class Workload:
     def rescaler(self) -> Radix4:
         """The requantiser's multiplier."""
         return Radix4(self.accumulator, Interval(0, max(1, int(self.numbers.multiplier.max()))))
+
+
+def _is_global(window: Window, source: Shape) -> bool:
+    """Whether there is just one window, of whole rows."""
+    return not any(window.padding) and window.size[1] == source.width and window.slide(source, 1).pixels == 1
 
 
 def _identity(taps: NDArray[np.bool_], values: Interval) -> Parameters:

@@ -1,30 +1,34 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 from amaranth.hdl import Fragment, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.sim import Simulator
-from evo_export.core import Mac, Shape, golden
+from evo_export.core import AveragePool, Dense, Graph, Mac, Shape, golden
+from evo_export.core.mac import MITCHELL
 from evo_export.core.network import Interval
 from evo_export.core.vectors import synthetic_codes
-from evo_export.rtl.blocks.logic import shape_of
+from evo_export.rtl.blocks.logic import delay, lookup, shape_of
 from evo_export.rtl.blocks.mac_stage import MacStage
-from evo_export.rtl.blocks.multipliers import circuit_of
+from evo_export.rtl.blocks.multipliers import Operands, circuit_of
 from evo_export.rtl.blocks.pooling import StreamingPool
 from evo_export.rtl.blocks.streams import WidthConverter
 from evo_export.rtl.blocks.streams import chain as chain_streams
 from evo_export.rtl.blocks.sums import add_up
+from evo_export.rtl.plan.array_sizes import leanest_arrays
 from evo_export.rtl.plan.folding import Fold
 from evo_export.rtl.plan.memories import Memories
-from evo_export.rtl.plan.multipliers import Logarithmic, Radix4
+from evo_export.rtl.plan.multipliers import DspMultiplier, Logarithmic, Mitchell, Radix4
 from evo_export.rtl.plan.stages import ArrayStage, PoolStage, WidthConversion
 from evo_export.rtl.plan.workload import Workload, array_layers
-from evo_export.targets.ecp5 import ECP5
+from evo_export.targets.cells import Products
+from evo_export.targets.ecp5 import ECP5, Mult18x18
 from evo_export.targets.xc7 import XC7
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from networks import chain, random_network, seeds, wild_network
+from networks import chain, random_network, seeds, sparse_graph, wild_network, with_mac
 from streams import run_block
 from typed_models import taking_numbers
 
@@ -35,7 +39,7 @@ small = st.integers(1, 7)
 def all_products(multiplier):
     m, weights = Module(), np.arange(multiplier.weights.low, multiplier.weights.high + 1)
     activations = np.arange(multiplier.activations.low, multiplier.activations.high + 1)
-    a, w = Signal(shape_of(multiplier.activations)), Signal(shape_of(multiplier.weights))
+    a, w = Signal(shape_of(multiplier.activations)), Signal(shape_of(multiplier.stored_range))
     circuit = circuit_of(multiplier)
     (terms,) = circuit.terms(m, [circuit.encode_activation(m, a)], circuit.encode_weights(m, [w]))
     total, found = add_up(m, terms), []
@@ -44,7 +48,7 @@ def all_products(multiplier):
     async def bench(ctx):
         for activation in [*activations.tolist(), 0]:
             ctx.set(a, activation)
-            for weight in weights.tolist():
+            for weight in multiplier.stored(weights).tolist():
                 ctx.set(w, weight)
                 found.append(ctx.get(total.value))
                 await ctx.tick()
@@ -67,6 +71,52 @@ def test_a_multiplier_in_logic_is_right_for_all_pairs(activations, bits, stages)
     operands, mac = (activations, Interval.of_width(bits, signed=True)), Mac(stages)
     a, w, products = all_products(Logarithmic(*operands, mac) if stages else Radix4(*operands))
     assert (products == a * w - mac.residue(a) * mac.residue(w)).all()
+
+
+@pytest.mark.parametrize("activations", [BYTES, SIGNED_BYTES, Interval(0, 15)])
+@pytest.mark.parametrize("bits", [1, 4, pytest.param(8, marks=slow)])
+def test_mitchells_multiplier_is_right_for_all_pairs(activations, bits):
+    a, w, products = all_products(Mitchell(activations, Interval.of_weights(bits)))
+    assert (products == MITCHELL.product(a, w)).all()
+
+
+class PlainMult18x18(Mult18x18):
+    """The ECP5's packing around a product that Amaranth's own simulator can run."""
+
+    def multiply(self, m, activations, code):
+        assert len(code) <= 18
+        return Products([delay(m, activations[0] * code, 2)], latency=2)
+
+
+@settings(max_examples=25)
+@given(st.integers(2, 6), st.integers(3, 8), st.booleans(), st.integers(1, 11), seeds)
+def test_a_row_of_dsps_keeps_packed_pairs_apart_even_at_the_extremes(weight_bits, input_bits, signed, count, seed):
+    operands = Interval.of_width(input_bits, signed), Interval.of_weights(weight_bits)
+    multiplier = DspMultiplier(*operands, PlainMult18x18())
+    assume(multiplier.packs_pairs)
+    m, circuit, rng = Module(), circuit_of(multiplier), np.random.default_rng(seed)
+    ranges = operands[0], operands[1], operands[1]
+    signals = [[Signal(shape_of(each)) for each in ranges] for _ in range(count)]
+    row = [Operands([a, a], circuit.encode_weights(m, weights)) for a, *weights in signals]
+    sums = circuit.dot_products(m, row)
+    cases = [np.tile(ends, (count, 1)) for ends in product(*ranges)]
+    cases += [np.stack([rng.integers(low, high + 1, count) for low, high in ranges], axis=1) for _ in range(4)]
+
+    async def bench(ctx):
+        for case in cases:
+            for signal, value in zip(sum(signals, []), case.ravel().tolist(), strict=True):  # noqa: RUF017
+                ctx.set(signal, value)
+            await ctx.tick().repeat(sums[0].latency)
+            assert [ctx.get(term.value) for term in sums] == (case[:, 0] @ case[:, 1:]).tolist()
+
+    simulator = Simulator(m)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
+
+
+def test_a_table_may_have_entries_of_any_width():
+    assert len(lookup([0, 1 << 70], Signal())) == 71
 
 
 @settings(max_examples=30)
@@ -127,6 +177,25 @@ def test_any_fold_gives_the_golden_values_under_stalls(seed, data):
         data.draw(st.integers(1, 3)),
         seed=seed,
     )
+
+
+@settings(max_examples=10)
+@given(seeds, st.sampled_from([Mac(), MITCHELL]), st.sampled_from([1, 3, 12]))
+def test_dilation_and_groups_take_cycles_only_for_their_real_taps(seed, mac, speed_up):
+    network = with_mac(random_network(sparse_graph(seed), seed), mac)
+    work = Workload(network, network.graph.layers[0])
+    sizes = leanest_arrays(work, max(work.mults // speed_up, work.arrivals * work.source.channels, work.result.size))
+    run_stage(network, Fold(work, Memories(XC7, 60), *sizes[0]), 2, seed=seed)
+    assert Fold(work, Memories(XC7, 60), 1, 1, 1, 1).cycles == work.mults
+
+
+@pytest.mark.parametrize(("channels", "pe", "rows"), [(1, 1, 5), (5, 2, 4), (9, 1, 5)])
+def test_a_global_average_is_a_running_sum(channels, pe, rows):
+    layers = AveragePool("average", ("input",), (rows, 3)), Dense("scores", ("average",), 2, relu=False)
+    network = random_network(Graph(Shape(5, 3, channels), layers))
+    fold = Fold(Workload(network, layers[0]), Memories(XC7, 60), 1, pe, 1, 1)
+    assert fold.ring[:2] == (1, 1)
+    run_stage(network, fold, 3)
 
 
 @pytest.mark.parametrize(("bits", "dsps"), [(4, 0), (4, 6), (8, 0)])

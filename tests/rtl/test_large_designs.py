@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from evo_export import flow
 from evo_export.core import Add, CheckFailed, Conv, Dense, Graph, Shape
+from evo_export.core.network import Interval
 from evo_export.core.system.tools import tool_path
 from evo_export.rtl.plan import core_plan, fold_search, plan
+from evo_export.rtl.plan.multipliers import DspMultiplier
 from evo_export.sim import write_project
 from evo_export.targets import BOARDS
 from evo_export.targets.ecp5 import ECP5, initial_values
@@ -42,6 +44,12 @@ def test_a_rom_lies_in_its_block_as_yosys_would_lay_it(tmp_path, depth, width):
     assert {name: int(theirs[name[2:]].replace("x", "0"), 2) for name in ours} == {
         name: each.value for name, each in ours.items()
     }
+
+
+@pytest.mark.parametrize(("weight_bits", "input_bits", "addends"), [(4, 8, 2), (4, 6, 8), (5, 7, 1), (2, 8, 32)])
+def test_a_dsp_adds_packed_pairs_for_as_long_as_they_stay_apart(weight_bits, input_bits, addends):
+    operands = Interval.of_width(input_bits, signed=False), Interval.of_weights(weight_bits)
+    assert DspMultiplier(*operands, ECP5.dsp).packed_addends == addends
 
 
 def long_and_short_path():

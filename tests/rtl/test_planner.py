@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from evo_export.core import BadInput, DoesNotFit
+from evo_export.core.mac import MITCHELL
 from evo_export.core.system.tools import tool_path
 from evo_export.rtl import core_verilog
 from evo_export.rtl.plan import plan
@@ -28,7 +29,7 @@ def test_the_default_is_ten_thousand_images_a_second_in_a_third_of_the_chip():
 
 def test_max_takes_the_chip():
     planned = plan(fashion_sized(), ULX3S, "max")
-    assert planned.images_per_s > 50_000 and planned.resources.luts < 42_000
+    assert planned.images_per_s > 50_000 and planned.resources.luts < 55_000
     assert 140 <= planned.resources.dsps <= 156 and planned.resources.brams <= 208
 
 
@@ -37,6 +38,22 @@ def test_a_rate_that_is_too_high_is_refused_with_one_that_fits():
         plan(fashion_sized(32), ICEBREAKER, 5000)
     offered = int(re.search(r"--rate (\d+) fits", str(refusal.value))[1])
     assert plan(fashion_sized(32), ICEBREAKER, offered).images_per_s >= offered
+
+
+def test_a_rate_above_the_clock_is_refused():
+    with pytest.raises(DoesNotFit, match="fits"):
+        plan(digits_network(), ICEBREAKER, 1e9)
+
+
+def test_only_a_design_with_every_register_gets_a_faster_clock():
+    small, large = plan(fashion_sized(), ULX3S, 10_000), plan(fashion_sized(), ULX3S, 120_000)
+    assert small.clock_mhz == ULX3S.clock_mhz and not small.memories.registered
+    assert large.clock_mhz in ULX3S.faster_clocks and large.memories.registered
+
+
+def test_mitchells_layers_get_luts_and_exact_ones_the_dsps():
+    folds = plan(fashion_sized().with_macs({"conv3": MITCHELL}), ULX3S).folds
+    assert folds["conv1"].dsps_per_pixel_lane and not folds["conv3"].dsps_per_pixel_lane
 
 
 def test_a_network_that_is_too_large_is_refused_with_the_layer_the_resource_and_what_would_fit():
