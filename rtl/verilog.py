@@ -20,6 +20,7 @@ _TAKEN_NAMES = {"harness"}.union(*(family.cells for family in FAMILIES.values())
 _MEMORY_CONTENTS = re.compile(r"  initial begin\n((?:    \S+ +\[\d+\] = .*\n)+)  end\n")
 _MODULE = re.compile(r"^(?:attribute .*\n)*module (\S+)\n((?s:.*?))^end\n", re.MULTILINE)
 _INSTANCE = re.compile(r"(?<=^  cell )\\\S+", re.MULTILINE)
+_INDEXED_NAME = re.compile(r"\\[^\s\[]+\[\S+")
 # Yosys leaves it to Verilog's own rules to extend and cut operands.
 _LINT_WAIVERS = ("WIDTH",)
 
@@ -48,8 +49,11 @@ def primitive_models(plan: Plan) -> dict[str, str]:
 
 
 def to_verilog(component: wiring.Component, name: str) -> str:
+    design = _without_copies(rtlil.convert(component, name=name, emit_src=False))
+    # Yosys's abc9 takes a wire named `lanes[1]` for a bit of the wire `lanes`, and then stops on an assertion.
+    design = _INDEXED_NAME.sub(lambda wire: wire[0].replace("[", ".").replace("]", ""), design)
     with scratch_folder() as folder:
-        (folder / "design.il").write_text(_without_copies(rtlil.convert(component, name=name, emit_src=False)))
+        (folder / "design.il").write_text(design)
         script = "read_rtlil design.il; proc -norom; memory_collect; write_verilog -noparallelcase design.v"
         run_programs(Job("Yosys", [tool_path("yosys"), "-q", "-p", script], folder, folder / "log"), timeout=1800)
         text = (folder / "design.v").read_text()

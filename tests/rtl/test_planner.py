@@ -90,6 +90,7 @@ def test_two_cores_share_a_design_and_pass_lint(tmp_path):
     result = lint(tmp_path, files | primitive_models(plans["left"]) | primitive_models(plans["right"]))
     assert (result.returncode, result.stderr) == (0, "")
     assert re.findall(r"lint_off (\w+)", files["left_core.v"]) == ["WIDTH"]
+    assert "keep_hierarchy" in files["left_core.v"] and not re.search(r"\\\S+\[", files["left_core.v"])
 
 
 def test_the_same_model_gives_the_same_verilog_with_no_path_in_it(model_file):
