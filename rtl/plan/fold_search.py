@@ -19,7 +19,7 @@ from .folding import Fold
 from .memories import Memories
 from .workload import Workload, array_layers
 
-_LARGE_DESIGN = 300  # Above this many multipliers, pools are fused and long wires get registers of their own.
+_LARGE_DESIGN = 300  # Above this many multipliers, pools may be fused, and long wires get registers of their own.
 _LUTS_PER_BRAM = (60, 200, 700, 2500, 10**9)  # The prices of a block RAM that are tried, until there are enough.
 _FEWEST_LUTS_PER_MULTIPLIER = 8  # No multiplier in logic is smaller, which bounds how fast a chip can be.
 _BISECTION_TOLERANCE = 1.01
@@ -46,6 +46,7 @@ class FoldSearch:
         layers = array_layers(network.graph)
         self._unfused = [Workload(network, layer) for layer in layers]
         self._fused = [Workload(network, layer, fuses_pools=True) for layer in layers]
+        self._can_fuse = any(work.pool for work in self._fused)
         self._mults = sum(work.mults for work in self._unfused)
         self._folds: dict[tuple[object, ...], Fold] = {}
         self.ample_cycles = 2 * max(max(work.products, work.arrivals * work.source.channels) for work in self._unfused)
@@ -115,28 +116,34 @@ class FoldSearch:
             return
         multipliers = self._mults / cycles
         is_large = multipliers > _LARGE_DESIGN
-        choices = {work: leanest_arrays(work, cycles) for work in (self._fused if is_large else self._unfused)}
-        if not all(choices.values()):
+        workloads = [self._unfused, self._fused] if is_large and self._can_fuse else [self._unfused]
+        all_choices = ({work: leanest_arrays(work, cycles) for work in layers} for layers in workloads)
+        possible = [choices for choices in all_choices if all(choices.values())]
+        if not possible:
             return
         dsp_shares = _dsp_shares_to_try(multipliers, room.dsps)
         registered = (is_large or self.for_faster_clocks) and self.board.family.registered_ram is not None
-        heaviest_first = sorted(choices, key=lambda work: -work.numbers.weights.size * work.numbers.weight_bits)
-        for layers_in_spram in range(min(room.sprams, len(choices)) + 1):
+        heaviest_first = sorted(self._unfused, key=lambda work: -work.numbers.weights.size * work.numbers.weight_bits)
+        for layers_in_spram in range(min(room.sprams, len(heaviest_first)) + 1):
             for luts_per_bram in _LUTS_PER_BRAM:
                 memories = Memories(self.board.family, luts_per_bram, registered)
-                in_spram = heaviest_first[:layers_in_spram]
-                options = [self._best_priced_folds(choices, memories, in_spram, share) for share in dsp_shares]
-                folds = min((self._with_dsps(each, room.dsps) for each in options), key=_rough_luts)
+                in_spram = {work.name for work in heaviest_first[:layers_in_spram]}
+                options = (
+                    self._with_dsps(self._best_priced_folds(choices, memories, in_spram, share), room.dsps)
+                    for choices in possible
+                    for share in dsp_shares
+                )
+                folds = min(options, key=_rough_luts)
                 yield Plan(self.network, self.board, {fold.work.name: fold for fold in folds}, self.board.clock_mhz)
 
     def _best_priced_folds(
-        self, choices: Choices, memories: Memories, in_spram: list[Workload], dsp_share: float
+        self, choices: Choices, memories: Memories, in_spram: set[str], dsp_share: float
     ) -> list[Fold]:
         """Each layer's fold with the lowest `_price`, as yet without DSPs."""
         folds = []
         next_spram = 0
         for work, sizes in choices.items():
-            first_spram = next_spram if work in in_spram else None
+            first_spram = next_spram if work.name in in_spram else None
             options = (self._fold(work, memories, size, 0, first_spram) for size in sizes)
             fold = min(options, key=lambda option: _price(option, dsp_share))
             if fold.spram_rom:

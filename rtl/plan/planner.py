@@ -25,8 +25,6 @@ Rate = float | Literal["max"] | None
 _DEFAULT_SHARE = 1 / 3  # Without a rate, a core keeps to this share of the LUTs and DSPs if it can.
 _QUICK_LUTS = 6_000  # Any design this small builds in minutes, whatever share of the chip it is.
 _LUT_HEADROOM = 1.15  # A network too large for that share gets this many times the LUTs that it takes at a low rate.
-_SLOWDOWNS = (1.02, 1.05, 1.1)  # `--rate max` also tries budgets this many times the tightest.
-_CLOCK_LOST_WHEN_FULL = 0.15  # The routed clock falls by about this share between an empty chip and a full one.
 _BRAM_SHARE_FOR_WEIGHTS = 0.55  # The rest is for buffers, and for ROMs that do not fill their last block RAMs.
 _LINK_LUTS = 850  # The board design's logic around the core.
 
@@ -104,14 +102,7 @@ def _most_images(network: Network, board: Board) -> Plan:
     elif not search.at_any_rate(room):
         search = FoldSearch(network, board)
         clock_mhz = board.clock_mhz
-    fastest = _closest_or_refuse(search, room, wanted_cycles=1)
-    # The last few percent of cycles can take a great deal of logic, which costs more clock than it saves.
-    slower = (search.within(room, int(factor * fastest.cycles_per_image)) for factor in _SLOWDOWNS)
-
-    def likely_rate(candidate: Plan) -> float:
-        return candidate.images_per_s * (1 - _CLOCK_LOST_WHEN_FULL * candidate.resources.luts / board.capacity.luts)
-
-    return replace(max([fastest, *filter(None, slower)], key=likely_rate), clock_mhz=clock_mhz)
+    return replace(_closest_or_refuse(search, room, wanted_cycles=1), clock_mhz=clock_mhz)
 
 
 def _closest_or_refuse(search: FoldSearch, room: Resources, wanted_cycles: int) -> Plan:

@@ -20,6 +20,8 @@ from networks import as_model, mixed_graph, random_network
 def test_fused_pools_and_registered_block_ram_are_bit_exact_in_the_predicted_cycles(monkeypatch, tmp_path):
     monkeypatch.setattr(fold_search, "_LARGE_DESIGN", 0)
     monkeypatch.setattr(fold_search, "_LUTS_PER_BRAM", (0,))
+    # Of the plans with and without fused pools, the planner takes the smaller.
+    monkeypatch.setattr(fold_search, "_rough_luts", lambda folds: -sum(bool(fold.work.pool) for fold in folds))
     model = as_model(random_network(mixed_graph(), bits=4))
     planned = plan(model.network, BOARDS["ulx3s-85f"], 300_000)
     assert planned.fused_pools and planned.memories.registered and planned.resources.brams > 10
