@@ -11,6 +11,7 @@ from ..core.checks import Mismatch
 from ..core.errors import CheckFailed, DoesNotFit, EvoExportError, ToolFailed
 from ..core.mac import Mac, mac_entries
 from ..core.model import Model, load_model
+from ..core.system.tuning import release_freed_memory
 from ..core.tasks import Scores
 from ..rtl.plan import Rate, meets, plan
 from ..targets.boards import board_named
@@ -68,6 +69,7 @@ def run(options: RunOptions) -> RunResult:
     require_board_tools(board_named(options.board))
 
     chosen = _from_search(options) if options.model is None else _from_model(options.model, options)
+    release_freed_memory()
     build = _Build(chosen, options)
     try:
         built = build.bitstream()
@@ -219,6 +221,7 @@ class _Build:
                 self._outcomes[name] = {"error": _cause_without_paths(error)}
             raise
         self._outcomes[name] = result.as_json()
+        release_freed_memory()  # The router runs beside these steps, and needs gigabytes.
         return result
 
 

@@ -59,7 +59,7 @@ class WidthPicker:
         self._untrained = cache(self._untrained_anew)
 
     def for_rate(self, rate: float) -> Attempt | None:
-        """Crowds the chip only if all that routes easily loses too much, since a crowded chip can take hours."""
+        """Crowds the chip only if all that routes easily loses too much, since a crowded chip routes slowly."""
         if rate > self._board.clocks[-1] * 1e6:
             return None
         for crowded in (False, True) if can_be_crowded(self._board) else (True,):

@@ -25,9 +25,9 @@ class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     clock_mhz: float
     """The clock that designs are planned for: one that they seldom miss."""
     faster_clocks: tuple[float, ...] = ()
-    """In ascending order. `--rate max` takes the last; a named rate takes one rather than crowd the chip."""
+    """In ascending order. `--rate max` takes the last; a named rate takes one rather than fill the chip."""
     easily_routed_share: float = 1
-    """The share of the LUTs above which the router may need hours."""
+    """The share of the LUTs above which routing is slow, and the faster clocks are in doubt."""
     programmer: str
     """The board's name in openFPGALoader."""
     needs_flash: bool = False
