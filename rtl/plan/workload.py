@@ -198,8 +198,10 @@ class Workload:
 
 
 def _is_global(window: Window, source: Shape) -> bool:
-    """Whether there is just one window, of whole rows."""
-    return not any(window.padding) and window.size[1] == source.width and window.slide(source, 1).pixels == 1
+    """Whether there is just one window, of whole rows, and the rows below it would not fill a second running sum."""
+    height, width = window.size
+    is_only_window = not any(window.padding) and window.slide(source, 1).pixels == 1
+    return is_only_window and width == source.width and source.height < 2 * height
 
 
 def _identity(taps: NDArray[np.bool_], values: Interval) -> Parameters:

@@ -198,6 +198,13 @@ def test_a_global_average_is_a_running_sum(channels, pe, rows):
     run_stage(network, fold, 3)
 
 
+def test_an_average_of_the_first_rows_alone_gives_one_pixel():
+    """A running sum would give a second one, for the rows that the stride skips."""
+    layers = AveragePool("average", ("input",), (2, 3), stride=(4, 3)), Dense("scores", ("average",), 2, relu=False)
+    network = random_network(Graph(Shape(5, 3, 2), layers))
+    run_stage(network, Fold(Workload(network, layers[0]), Memories(XC7, 60), 1, 1, 1, 1), 3)
+
+
 @pytest.mark.parametrize(("bits", "dsps"), [(4, 0), (4, 6), (8, 0)])
 def test_offset_multipliers_and_their_shared_sum_give_the_golden_values(bits, dsps):
     network = random_network(chain((2, 2, 9), [(1, 1)] * 3 + [(1, 3)] * 4, 2), bits=bits)
