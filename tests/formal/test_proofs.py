@@ -1,7 +1,9 @@
 """The stream blocks and the credits keep their contracts in every run, however long."""
 
+from dataclasses import replace
+
 import pytest
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Array, Module, Mux, Signal
 from amaranth.lib import wiring
 from contracts import credit_contract, queue_contract, stream_contract
 from evo_export.core.network import Interval
@@ -10,6 +12,7 @@ from evo_export.rtl.blocks.logic import Credits, beats, fires
 from evo_export.rtl.blocks.streams import Queue, SkidBuffer, WidthConverter
 from evo_export.rtl.plan.memories import Memories
 from evo_export.rtl.plan.stages import WidthConversion
+from evo_export.targets.cells import RegisteredRam
 from evo_export.targets.ecp5 import ECP5
 
 pytestmark = pytest.mark.slow
@@ -17,6 +20,19 @@ pytestmark = pytest.mark.slow
 # These blocks only move values, so narrow ones show all that wide ones would.
 VALUES = Interval(0, 1)
 WORDS = beats(Interval(0, 3), 1)
+
+
+class PlainRegisteredRam(RegisteredRam):
+    """What a vendor's cell promises, in logic that the prover can read."""
+
+    def read(self, m, depth, address, source, enable):
+        words = Array(Signal(len(source.word), reset_less=True) for _ in range(depth))
+        latched, registered = (Signal(len(source.word), reset_less=True) for _ in range(2))
+        with m.If(source.enable):
+            m.d.sync += words[source.address].eq(source.word)
+        with m.If(enable):
+            m.d.sync += [latched.eq(words[address]), registered.eq(latched)]
+        return registered
 
 
 def queue(depth):
@@ -40,6 +56,13 @@ def prove(bench, folder):
 @pytest.mark.parametrize("depth", [1, 2, 3, 4])
 def test_a_queue(depth, tmp_path):
     prove(queue_contract(queue(depth), depth), tmp_path)
+
+
+@pytest.mark.parametrize("depth", [2, 3])
+def test_a_queue_in_a_block_ram_with_an_output_register(depth, tmp_path):
+    memories = Memories(replace(ECP5, registered_ram=PlainRegisteredRam()), luts_per_bram=0, registered=True)
+    assert memories.buffer_latency(depth, 2) == 2
+    prove(queue_contract(Queue(WORDS, depth, memories), depth), tmp_path)
 
 
 def test_a_skid_buffer(tmp_path):
