@@ -195,13 +195,12 @@ class _Build:
 
     def _require_plan(self) -> None:
         """A refusal offers the rate that these widths reach, and so should say how good they are."""
-        dataset = self._chosen.dataset
+        if not isinstance(self._rate, int | float):
+            return
         try:
             plan(self._chosen.model.network, board_named(self._board), self._rate)
         except DoesNotFit as error:
-            if not isinstance(self._rate, int | float):
-                raise
-            _, figure = figure_on_test(dataset, self._test_scores)
+            _, figure = figure_on_test(self._chosen.dataset, self._test_scores)
             raise DoesNotFit(f"{error}. These widths have {figure}; without --bits, the rate picks them") from None
 
     @cached_property
