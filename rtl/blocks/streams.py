@@ -105,6 +105,10 @@ class WidthConverter(Component):
         m = Module()
         group = beats(self.values, self.conversion.gathered * self.conversion.lanes_in).create(path=("group",))
         self._gather(m, group)
+        if self.conversion.buffered:
+            m.submodules.skid = skid = SkidBuffer(group.signature)
+            wiring.connect(m, group, skid.i)
+            group = skid.o
         self._scatter(m, group)
         return m
 

@@ -98,7 +98,7 @@ class Plan:
             case MaxPool() if layer.tiles:
                 return PoolStage(network.graph.source_shape(layer), layer.size, values, lanes_in, self.memories)
             case Conv() | Dense() | AveragePool() | MaxPool():
-                return ArrayStage(self.folds[layer.name], lanes_in)
+                return ArrayStage(self.folds[layer.name], lanes_in, cycles_per_image=self.cycles_per_image)
             case Add():
                 return self._add_stage(layer)
             case _:
@@ -107,10 +107,11 @@ class Plan:
     def _add_stage(self, add: Add) -> ArrayStage:
         graph = self.network.graph
         fold = self.folds[add.name]
+        cycles_per_pixel = self.cycles_per_image * add.arity / fold.work.arrivals
         branches = []
         for name, depth in zip(add.inputs, fifo_depths(graph, add, self.folds, self.cycles_per_image), strict=True):
             conversion = WidthConversion(graph.shapes[name].channels, self.lanes[name], fold.word_lanes)
-            branches.append(Branch(self.network.ranges[name], conversion, depth))
+            branches.append(Branch(self.network.ranges[name], conversion.within(cycles_per_pixel), depth))
         return ArrayStage(fold, fold.word_lanes, tuple(branches))
 
     # The resources

@@ -250,6 +250,8 @@ def _converter_luts(conversion: WidthConversion, bits: int, family: Family) -> i
     luts = 0.0
     if conversion.gathered > 1:
         luts += conversion.gathered * (1 + conversion.lanes_in * bits * family.luts_per_flip_flop) + _SMALL_CONTROL_LUTS
+    if conversion.buffered:
+        luts += conversion.gathered * conversion.lanes_in * bits * (1 + family.luts_per_flip_flop) + _SKID_CONTROL_LUTS
     if conversion.scattered > 1:
         luts += conversion.scattered * conversion.lanes_out * bits + _SMALL_CONTROL_LUTS
     return round(luts)

@@ -1,7 +1,7 @@
 """The kinds of pipeline stage that a layer can become, each with its sizes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,23 @@ class WidthConversion:
     channels: int
     lanes_in: int
     lanes_out: int
+    buffered: bool = False
+    """Whether groups can wait between the gathering and the scattering. Then the side with more beats sets the pace."""
+
+    def within(self, cycles_per_pixel: float) -> WidthConversion:
+        """This conversion, with the buffer if it would be too slow without."""
+        return replace(self, buffered=self.unbuffered_cycles > max(cycles_per_pixel, self.beats_in, self.beats_out))
+
+    @property
+    def unbuffered_cycles(self) -> int:
+        """The cycles for a pixel. Each group is gathered while the one before is scattered; the last may be short."""
+        groups = math.ceil(self.beats_in / self.gathered)
+        if groups == 1:
+            return max(self.beats_in, self.beats_out)
+        last_in = self.beats_in - (groups - 1) * self.gathered
+        last_out = self.beats_out - (groups - 1) * self.scattered
+        between_full_groups = (groups - 2) * max(self.gathered, self.scattered)
+        return between_full_groups + max(last_in, self.scattered) + max(self.gathered, last_out)
 
     @property
     def beats_in(self) -> int:
@@ -62,11 +79,15 @@ class ArrayStage:
     lanes_in: int
     branches: tuple[Branch, ...] = ()
     """An add's two inputs, which are joined into one stream ahead of the array."""
+    cycles_per_image: float = math.inf
+    """The whole core's pace, which the width converter must keep."""
 
     @property
     def conversion(self) -> WidthConversion:
         """From the input stream's beats to the line buffer's words."""
-        return WidthConversion(self.fold.work.source.channels, self.lanes_in, self.fold.word_lanes)
+        work = self.fold.work
+        conversion = WidthConversion(work.source.channels, self.lanes_in, self.fold.word_lanes)
+        return conversion.within(self.cycles_per_image / work.arrivals)
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,11 @@ def test_a_width_converter(sizes, tmp_path):
     prove(stream_contract(converter(*sizes), channels=sizes[0], capacity=4 * sizes[0]), tmp_path)
 
 
+def test_a_width_converter_with_a_buffer(tmp_path):
+    block = WidthConverter(VALUES, WidthConversion(7, 3, 2, buffered=True))
+    prove(stream_contract(block, channels=7, capacity=28), tmp_path)
+
+
 @pytest.mark.parametrize(("most", "start"), [(1, 1), (4, 0), (21, 19)])
 def test_credits(most, start, tmp_path):
     prove(credit_contract(credits(most, start), most, start), tmp_path)

@@ -131,6 +131,18 @@ def test_a_width_converter_keeps_every_channel(channels, lanes_in, lanes_out, se
     assert (found == maps).all()
 
 
+@pytest.mark.parametrize("sizes", [(8, 3, 2), (7, 2, 3), (13, 4, 3), (25, 3, 4), (16, 5, 3), (12, 2, 3)], ids=str)
+def test_a_width_converter_gets_a_buffer_where_a_short_last_group_would_slow_it(sizes):
+    plain = WidthConversion(*sizes)
+    fewest = max(plain.beats_in, plain.beats_out)
+    maps = np.random.default_rng(0).integers(-128, 128, (9, plain.channels))
+    for conversion, cycles_per_pixel in (plain, plain.unbuffered_cycles), (plain.within(fewest), fewest):
+        found, cycles = run_block(WidthConverter(SIGNED_BYTES, conversion), maps, maps, stalls=0)
+        starts = cycles[:: plain.beats_out]
+        assert (found == maps).all() and starts[7] - starts[3] == 4 * cycles_per_pixel
+    assert not plain.within(plain.unbuffered_cycles).buffered
+
+
 @settings(max_examples=20)
 @given(small, small, small, st.integers(1, 3), st.sampled_from([(2, 2), (3, 2), (1, 2), (2, 1)]), seeds)
 def test_pooling_takes_each_windows_maximum(rows, columns, channels, lanes, size, seed):
