@@ -28,6 +28,7 @@ _MOST_QUANTISATIONS = 5  # of widths that the planner placed in a rough form, un
 _NOTABLY_FASTER = 1.03  # No smaller gain in rate is worth any accuracy.
 _NOTABLY_CHEAPER = 0.96  # The bisection for the fastest widths tells no closer costs apart.
 _RATES_COMPARED = 6
+_MEMORY_LEADS = 0.5  # Above this weight, a path narrows the largest layers before the busiest.
 _NOTABLY_LESS_HARM = 0.8  # No smaller gain is worth another careful quantisation.
 _PRUNING_SHARE = 0.75  # of the harm that the loss allows; the rest is the widths'
 
@@ -188,8 +189,15 @@ class WidthPicker:
         return Narrowing(self._quantiser.harm, self._board, cycles, float(memory_weight))
 
     def _narrowest_within(self, limit: float) -> Integers | None:
+        """Weights that nearly fill the chip need not be what holds the rate back, so logic alone is tried too."""
+        narrowings = [self._narrowing_for_speed]
+        if narrowings[0].memory_weight > _MEMORY_LEADS:
+            narrowings.append(replace(narrowings[0], memory_weight=min(MEMORY_WEIGHTS)))
+        found = (self._narrowest_along(narrowing, limit) for narrowing in narrowings)
+        return max((genes for genes in found if genes is not None), key=self._rough_rate, default=None)
+
+    def _narrowest_along(self, narrowing: Narrowing, limit: float) -> Integers | None:
         """Along the path the loss rises as the cost falls, so a bisection finds the last that passes."""
-        narrowing = self._narrowing_for_speed
         widest, *narrower = narrowing.path()
         candidates = [widest]
         for genes in narrower:
@@ -203,14 +211,14 @@ class WidthPicker:
         passing = bisect_left(candidates, True, key=fails)
         if not passing:
             return None
-
-        def rough_rate(genes: Integers) -> float:
-            found = self._fastest_plan(self._quantiser.rough(replace(self._how, widths=narrowing.harm.widths(genes))))
-            return found.images_per_s if found else 0
-
         # The planner does not always make more of narrower widths. Of equals, the narrowest has been tried already.
-        fastest = max(candidates[passing - 1 :: -1][:_RATES_COMPARED], key=rough_rate)
+        fastest = max(candidates[passing - 1 :: -1][:_RATES_COMPARED], key=self._rough_rate)
         return candidates[passing - 1] if fails(fastest) else fastest
+
+    def _rough_rate(self, genes: Integers) -> float:
+        widths = self._quantiser.harm.widths(genes)
+        found = self._fastest_plan(self._quantiser.rough(replace(self._how, widths=widths)))
+        return found.images_per_s if found else 0
 
     def _with_rate(self, attempt: Attempt) -> Fastest | None:
         found = self._fastest_plan(attempt.model.network) if attempt.passes else None
