@@ -74,10 +74,14 @@ def test_missed_timing_lowers_the_clock_and_a_named_rate_then_fails(tmp_path, mo
 
 
 @pytest.mark.slow
-def test_the_makefile_fails_on_missed_timing(tmp_path):
-    planned = plan(TINY, BOARDS["icebreaker"], "max")
-    Project(planned, core_verilog(planned), 66).write(tmp_path)
-    assert make(tmp_path).returncode != 0 and not (tmp_path / "top.bin").exists()
+@pytest.mark.parametrize(("board", "rate", "clock_mhz"), [("icebreaker", "max", 66), ("ulx3s-85f", None, 300)])
+def test_the_makefile_fails_on_missed_timing(board, rate, clock_mhz, tmp_path):
+    planned = plan(TINY, BOARDS[board], rate)
+    project = Project(planned, core_verilog(planned), clock_mhz)
+    project.write(tmp_path)
+    made = make(tmp_path)
+    assert made.returncode != 0 and f"FAIL at {clock_mhz}.00 MHz" in made.stderr.decode()
+    assert not (tmp_path / project.bitstream).exists()
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 // {{ "%g" % pll.input_mhz }} MHz x {{ pll.multiply }} / {{ pll.divide }} = {{ "%g" % pll.mhz }} MHz
+// Timing is checked at the Makefile's --freq, so change that with these numbers.
 module pll (input oscillator, output clock, output locked);
   wire feedback;
   (* FREQUENCY_PIN_CLKI = "{{ "%g" % pll.input_mhz }}", FREQUENCY_PIN_CLKOS = "{{ "%g" % pll.mhz }}" *)
