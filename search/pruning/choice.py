@@ -151,7 +151,7 @@ def pruned_model(
         _, whole = missed[-1]
         if whole.proven <= DEFAULT_MAX_LOSS:
             return pruned(next(model for model, loss in missed if loss.is_within(whole.worst + goal.max_loss)))
-    raise _failure(goal, [loss for _, loss in missed])
+    raise _failure(goal, layers, [loss for _, loss in missed])
 
 
 def within(front: list[PrunedNetwork], max_loss: float, metric: Metric) -> int:
@@ -203,11 +203,14 @@ def _candidates(front: list[PrunedNetwork], goal: Goal, how: Quantisation, datas
     return [front[each] for each in dict.fromkeys([*(max(0, index - back) for back in _STEPS_BACK), 0])]
 
 
-def _failure(goal: Goal, losses: list[Loss]) -> CheckFailed | DoesNotFit:
+def _failure(goal: Goal, layers: str | None, losses: list[Loss]) -> CheckFailed | DoesNotFit:
     if goal.board and not losses:
-        return DoesNotFit(
-            f"no pruning of these layers fits {goal.board.name}; use --layers all, narrower --bits or a larger board"
-        )
+        ways_out = "narrower --bits or a larger board"
+        if isinstance(goal.rate, int | float):
+            ways_out = "a lower --rate or a larger board"
+        elif layers != "all":
+            ways_out = f"--layers all, {ways_out}"
+        return DoesNotFit(f"no pruning of these layers fits {goal.board.name}; use {ways_out}")
     least = min(losses, key=lambda each: each.worst)
     outcome = f"loses {least.text()}; accept that with --max-loss {math.floor(least.worst) + 1}"
     if goal.board:

@@ -153,3 +153,11 @@ def test_the_default_limit_comes_on_top_of_what_rounding_alone_loses(trained, di
     with pytest.raises(CheckFailed, match="as integers"):
         units_left(is_default=False)
     assert all(units_left(is_default=True).values())
+
+
+@pytest.mark.parametrize(
+    ("layers", "rate", "way_out"),
+    [("dense", None, "--layers all"), ("all", None, "narrower --bits"), ("all", 1e6, "a lower --rate")],
+)
+def test_a_pruning_that_never_fits_names_only_a_way_out_that_is_left(layers, rate, way_out):
+    assert f"; use {way_out}" in str(choice._failure(choice.Goal(2, board=BOARDS["icebreaker"], rate=rate), layers, []))
