@@ -33,6 +33,7 @@ class Fitted(NamedTuple):
 def fitted_to_rate(given: Inputs, how: Quantisation, board: Board, rate: Rate, seed: int, *, prunes: bool) -> Fitted:
     """`how` has the widths that stay if they serve. Raises `DoesNotFit` with the best rate, if there is one."""
     from ..quant.models import Quantiser
+    from ..search.pruning.groups import all_groups
     from ..search.widths_for_rate import WidthPicker
 
     given.require_normal_data()
@@ -56,7 +57,7 @@ def fitted_to_rate(given: Inputs, how: Quantisation, board: Board, rate: Rate, s
         return chosen(picker.trained(best, rate).model)
     if not best and not picker.usual.passes:
         raise quantiser.failure(picker.usual)
-    if prunes and speed_up <= _MOST_PRUNED_SPEED_UP:
+    if prunes and all_groups(given.floats.graph) and speed_up <= _MOST_PRUNED_SPEED_UP:
         at_widths = replace(how, widths=picker.widths_to_prune_at(limit))
         try:
             return chosen(*_pruned(given, at_widths, board, rate, limit, seed))

@@ -83,6 +83,7 @@ def _step_name(steps: Steps, board: Board, rate: Rate) -> str:
 def _fitted(given: Inputs, options: RunOptions, how: Quantisation, board: Board, max_loss: float) -> Fitted:
     """Only the real integers say whether a model fits, so they are made before any time goes into fine-tuning."""
     from ..search.pruning import Goal
+    from ..search.pruning.groups import all_groups
 
     if options.bits or how.fine_tunes:
         given.require_normal_data()
@@ -94,6 +95,8 @@ def _fitted(given: Inputs, options: RunOptions, how: Quantisation, board: Board,
     try:
         plan(model.network, board)
     except DoesNotFit:
+        if not all_groups(given.floats.graph):
+            raise
         pruned = prune_and_test(given, Goal(max_loss, board=board), how, options.seed)
         return Fitted(pruned.model, pruned.pruning)
     return Fitted(given.quantised(given.floats, how, options.seed) if how.fine_tunes else model)

@@ -10,9 +10,12 @@ from evo_export.core.errors import DoesNotFit
 from evo_export.flow import fitting
 from evo_export.quant import Quantisation, Widths, quantised_model
 from evo_export.quant.models import Quantiser
+from evo_export.quant.widths import WIDEST
 from evo_export.rtl.plan import meets, plan
 from evo_export.search.widths_for_rate import WidthPicker
 from evo_export.targets.boards import BOARDS
+from evo_export.train import Recipe, fit
+from networks import chain
 
 pytestmark = pytest.mark.usefixtures("built")
 BOARD = BOARDS["icebreaker"]
@@ -98,6 +101,14 @@ def test_pruning_comes_when_no_widths_do(run, usual_rate, monkeypatch):
     monkeypatch.setattr(fitting, "_MOST_PRUNED_SPEED_UP", 1)
     with pytest.raises(DoesNotFit, match="too many"):
         run(rate=rate + 1, max_loss=20)
+
+
+def test_a_net_with_nothing_to_prune_is_refused_with_its_best_rate(digits, tmp_path):
+    floats = fit(chain((8, 8, 1), 10), digits, Recipe(2), seed=0).network
+    model = quantised_model(floats, digits, 0, Quantisation(WIDEST))
+    rate = 4 * plan(model.network, BOARD, "max").images_per_s
+    with pytest.raises(DoesNotFit, match=r"--rate \d+ fits"):
+        flow.run(digits, tmp_path, model=model, board=BOARD.name, rate=rate)
 
 
 def test_the_chip_is_crowded_only_where_all_else_loses_too_much(model, digits, usual_rate):
