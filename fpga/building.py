@@ -113,5 +113,5 @@ def _read_report(project: Project, folder: Path) -> Build:
 def _phase(folder: Path, project: Project) -> str:
     log = folder / _ROUTER_LOG
     if not log.exists():
-        return "Synthesising"
+        return "Placing" if (folder / "packed.json").exists() else "Synthesising"
     return f"{'Routing' if _ROUTING in log.read_text() else 'Placing'} for {project.pll.mhz:.4g} MHz"

@@ -56,8 +56,13 @@ def wire(m: Module, value: Value, shape: Any = None) -> Signal:
     return signal
 
 
+def exceeds(one: Value, other: Value) -> Value:
+    """The sign of a difference is one carry chain. Yosys builds `>` from a chain in pieces and further logic."""
+    return (other - one)[-1]
+
+
 def larger(one: Value, other: Value) -> Value:
-    return Mux(other > one, other, one)
+    return Mux(exceeds(other, one), other, one)
 
 
 def delay(m: Module, value: Any, cycles: int = 1, *, reset: bool = False) -> Any:

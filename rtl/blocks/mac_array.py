@@ -4,14 +4,14 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.hdl import Module, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...targets.cells import Write
 from ..plan.folding import PES_PER_CELL, AssignedMultiplier, Fold
 from ..plan.multipliers import Multiplier
-from .logic import Component, Counter, delay, index_shape, lanes_of, larger, shape_of, wire
+from .logic import Component, Counter, delay, exceeds, index_shape, lanes_of, larger, shape_of, wire
 from .memories import build_buffer
 from .multipliers import Operands, circuit_of
 from .sequencer import step_layout
@@ -72,8 +72,8 @@ class MacArray(Component):
                 age = 1 + lane + pe // PES_PER_CELL + products.latency  # The cycles since the step came in.
                 total = self._accumulate(m, products.value, steps[age])
                 if fold.work.pool:
-                    age += 1
-                    total = self._keep_largest(m, delay(m, total), steps[age])
+                    total = self._keep_largest(m, delay(m, total), steps[age + 1])
+                    age += 2
                 self._store(m, total, steps[age], slots[age], lane, pe)
         return m
 
@@ -166,12 +166,14 @@ class MacArray(Component):
         return total
 
     def _keep_largest(self, m: Module, total: Value, step: Any) -> Value:
-        """The fused pool. Requantising never reorders two sums, so the largest sum gives the largest activation."""
+        """The fused pool, a cycle later. Requantising keeps order, so the largest sum gives the largest activation."""
         best = Signal(total.shape(), reset_less=True)
-        largest = wire(m, larger(best, total))
+        starts_window = Signal(reset_less=True)
         with m.If(step.ends_pass):
-            m.d.sync += best.eq(Mux(step.replays, largest, self.fold.work.accumulator.low))
-        return largest
+            m.d.sync += starts_window.eq(~step.replays)
+            with m.If(starts_window | exceeds(total, best)):
+                m.d.sync += best.eq(total)
+        return best
 
     def _store(self, m: Module, total: Value, step: Any, slot: Value, lane: int, pe: int) -> None:
         fold = self.fold

@@ -289,7 +289,7 @@ class Fold:
         multiply = 1 + MAX_PRODUCT_LATENCY
         terms = self.simd * max(_MOST_RADIX4_TERMS, 2 * self.work.numbers.mac.stages)
         adder_tree = (terms - 1).bit_length()
-        accumulate = 2 if self.work.pool else 1
+        accumulate = 3 if self.work.pool else 1
         return skew + multiply + adder_tree + accumulate
 
     @property
