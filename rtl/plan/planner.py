@@ -79,8 +79,9 @@ def _at_rate(
     usual = FoldSearch(network, board)
     fast = FoldSearch(network, board, for_faster_clocks=True)
     room = _room(network, board)
-    ways = [(usual, _at_most(room, luts=int(board.capacity.luts * _default_share(board))), board.clock_mhz)]
-    for part in [_easily_routed(room, board), room] if crowded else [_easily_routed(room, board)]:
+    easy = _easily_routed(room, board)
+    ways = [(usual, _at_most(easy, luts=int(board.capacity.luts * _default_share(board))), board.clock_mhz)]
+    for part in [easy, room] if crowded else [easy]:
         ways += [(fast, part, clock_mhz) for clock_mhz in faster_clocks]
         ways += [(usual, part, board.clock_mhz)]
     for search, part, clock_mhz in dict.fromkeys(ways):

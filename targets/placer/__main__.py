@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from .annealing import anneal
-from .cells import drop_unread_carry_outputs, keep_open_ports, localise_constants
+from .cells import copy_address_registers, drop_unread_carry_outputs, keep_open_ports, localise_constants
 from .chip import read_chip
 from .netlist import Netlist
 from .spreading import spread
@@ -23,6 +23,7 @@ def place(packed: Path, placed: Path, seed: int) -> None:
     cells = top["cells"]
     drop_unread_carry_outputs(cells)
     localise_constants(cells)
+    copy_address_registers(cells)
     netlist = Netlist(cells)
     wires = Wires(netlist)
     rng = np.random.default_rng(seed)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from evo_export.core.system.tools import tool_path
 from evo_export.targets.placer.__main__ import place
-from evo_export.targets.placer.cells import localise_constants
+from evo_export.targets.placer.cells import copy_address_registers, localise_constants
 from evo_export.targets.placer.chip import read_chip
 
 DESIGN = """
@@ -112,6 +112,21 @@ def test_a_constant_moves_into_a_luts_table_or_gets_a_driver_of_its_own(constant
     (own,) = (cells[name] for name in cells.keys() - {"carry", "dsp"})
     assert own["parameters"]["INITVAL"] == str(level) * 16
     assert cells["dsp"]["connections"] == dict.fromkeys(("CE0", "SIGNEDA"), own["connections"]["F"])
+
+
+def test_every_few_block_rams_get_a_copy_of_their_register(folder):
+    packed = cells_in(folder / "packed.json").values()
+    register = next(cell for cell in packed if cell["type"] == "TRELLIS_FF" and cell["connections"].get("DI"))
+    data, output = register["connections"]["DI"], register["connections"]["Q"]
+    block = {"type": "DP16KD", "port_directions": {"ADB0": "input"}}
+    cells = {f"rom{index}": block | {"connections": {"ADB0": output}} for index in range(20)}
+    blocks = list(cells.values())
+    cells["address"] = register
+    copy_address_registers(cells)
+    registers = [cell for cell in cells.values() if cell["type"] == "TRELLIS_FF"]
+    served = [sum(each["connections"]["ADB0"] == cell["connections"]["Q"] for each in blocks) for cell in registers]
+    assert served == [8, 8, 4]
+    assert all((cell["connections"]["M"], cell["parameters"]["SD"]) == (data, "0 ") for cell in registers[1:])
 
 
 def test_the_largest_chip_has_what_its_datasheet_says():
