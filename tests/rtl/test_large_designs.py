@@ -23,7 +23,7 @@ def test_fused_pools_and_registered_block_ram_are_bit_exact_in_the_predicted_cyc
     # Of the plans with and without fused pools, the planner takes the smaller.
     monkeypatch.setattr(fold_search, "_rough_luts", lambda folds: -sum(bool(fold.work.pool) for fold in folds))
     model = as_model(random_network(mixed_graph(), bits=4))
-    planned = plan(model.network, BOARDS["ulx3s-85f"], 300_000)
+    planned = plan(model.network, BOARDS["ulx3s-85f"], 270_000)
     assert planned.fused_pools and planned.memories.registered and planned.resources.brams > 10
     write_project(planned, tmp_path)
     assert flow.sim(model, rtl=tmp_path, images=12)["cycles_per_image"] == planned.cycles_per_image
