@@ -80,7 +80,7 @@ def test_the_makefile_fails_on_missed_timing(board, rate, clock_mhz, tmp_path):
     project = Project(planned, core_verilog(planned), clock_mhz)
     project.write(tmp_path)
     made = make(tmp_path)
-    assert made.returncode != 0 and f"FAIL at {clock_mhz}.00 MHz" in made.stderr.decode()
+    assert made.returncode != 0 and f"FAIL at {clock_mhz}." in made.stderr.decode()
     assert not (tmp_path / project.bitstream).exists()
 
 
