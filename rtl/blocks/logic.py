@@ -49,9 +49,9 @@ def fires(port: Any) -> Value:
     return port.valid & port.ready
 
 
-def wire(m: Module, value: Value, shape: Any = None) -> Signal:
+def wire(m: Module, value: Value, shape: Any = None, name: str = "w") -> Signal:
     """A signal that follows `value`, cut or extended to `shape`."""
-    signal = Signal(value.shape() if shape is None else shape, name="w")
+    signal = Signal(value.shape() if shape is None else shape, name=name)
     m.d.comb += signal.eq(value)
     return signal
 

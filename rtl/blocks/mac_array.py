@@ -126,14 +126,11 @@ class MacArray(Component):
         if not self.fold.work.mults:
             return circuit_of(multiplier).dot_products(m, row)
         m.submodules[name] = module = Module()
-
-        def port(value: Any, name: str) -> Any:
-            signal = Signal(value.shape(), name=name)
-            m.d.comb += signal.eq(value)
-            return signal
-
         ports = [
-            Operands([port(value, f"activation{index}") for value in activations], port(code, f"weights{index}"))
+            Operands(
+                [wire(m, value, name=f"activation{index}") for value in activations],
+                wire(m, code, name=f"weights{index}"),
+            )
             for index, (activations, code) in enumerate(row)
         ]
         return circuit_of(multiplier).dot_products(module, ports)

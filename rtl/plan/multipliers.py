@@ -101,7 +101,7 @@ class Logarithmic(_Multiplier):
 class Mitchell(_Multiplier):
     """Adds two logarithms and shifts. The ROM holds the weights' logarithms, and all PEs share an activation's."""
 
-    @property
+    @cached_property
     def products(self) -> Interval:
         largest = int(abs(MITCHELL.product(np.c_[list(self.activations)], list(self.weights))).max())
         return Interval(~largest, largest)
