@@ -1,5 +1,5 @@
 from .checks import Mismatch
-from .encoding import Encoding, Numbers, Pixels
+from .encoding import Encoding, Numbers, Pixels, Sound
 from .errors import BadInput, CheckFailed, DoesNotFit, EvoExportError, LinkFailed, MissingTool, ToolFailed
 from .golden import scores, trace
 from .graph import Graph
@@ -7,6 +7,7 @@ from .layers import Add, AveragePool, Conv, Dense, Lookup, MaxPool, Shape
 from .mac import Mac
 from .model import Model, load_model
 from .network import FloatNetwork, Network, Parameters
+from .sound import LogMel
 from .tasks import Anomaly, Classify, Regress, Task
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "FloatNetwork",
     "Graph",
     "LinkFailed",
+    "LogMel",
     "Lookup",
     "Mac",
     "MaxPool",
@@ -36,6 +38,7 @@ __all__ = [
     "Pixels",
     "Regress",
     "Shape",
+    "Sound",
     "Task",
     "ToolFailed",
     "load_model",

@@ -13,18 +13,23 @@ from numpy.typing import NDArray
 
 from .columns import Columns
 from .errors import BadInput
+from .layers import Shape
+from .sound import SAMPLE_BITS, LogMel, Samples
 
 NARROW_BITS = 8
 MAX_INPUT_BITS = 16
 FULL_SCALE = 255
 """The top of the scaled range, however many bits the codes have."""
 _FARTHEST = 1e30  # keeps a wild value finite in float32
+SENSOR_BITS = (16, 24, 32)
+"""The widths that a sensor's signed samples may have."""
+_OFF_THE_TIES = 2.0**-20  # of a code: far more than float64's round-off, and far too little to change a result
 _VALUES_AT_ONCE = 1 << 20  # bounds the memory that float64 intermediates take
 
 Codes = NDArray[np.unsignedinteger]
 """The integer network's input: samples, rows, columns, channels. It is uint8, or uint16 above 8 bits."""
 Scaled = NDArray[Any]
-"""The float network's input, laid out like `Codes`. Pixels stay uint8, and all else is float32."""
+"""The float network's input, laid out like `Codes`. Pixels and sound stay uint8, and all else is float32."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,14 @@ class Encoding(ABC):
     """The width of a code. Bits past the eighth are fractions of the scaled value."""
     columns: Columns | None = None
     usual: UsualValues | None = None
+    hop: int | None = None
+    """The samples from one window of a signal to the next. With a hop, the hardware takes samples without end."""
 
     kind: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        if self.hop is not None and self.hop < 1:
+            raise BadInput("a hop must be at least one sample")
 
     @abstractmethod
     def scaled(self, values: NDArray[Any]) -> Scaled: ...
@@ -101,6 +112,7 @@ class Pixels(Encoding):
     kind: ClassVar[str] = "pixels"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.bits != NARROW_BITS or self.full_scale not in (None, 1, FULL_SCALE):
             raise BadInput(f"pixels have {NARROW_BITS} bits, and a full scale of 1 or {FULL_SCALE}")
 
@@ -134,10 +146,15 @@ class Numbers(Encoding):
     """Whether the float network's input is clipped too. An imported model's is not, since its own never was."""
     fill: tuple[float, ...] = ()
     """For each feature, the value that stands in for NaN, which is what an empty cell is read as."""
+    sample_bits: int | None = None
+    """The signed width of a sensor's samples, if the values are those. Streaming hardware then scales them itself."""
 
     kind: ClassVar[str] = "numbers"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sample_bits not in (None, *SENSOR_BITS):
+            raise BadInput(f"a sensor's samples have one of the widths {SENSOR_BITS}")
         if not 0 < len(self.low) == len(self.step) or not np.isfinite([self.low, self.step]).all():
             raise BadInput("an encoding needs a finite offset and step for each channel")
         if len(self.fill) not in (0, len(self.low)) or not np.isfinite(self.fill).all():
@@ -166,6 +183,20 @@ class Numbers(Encoding):
         """The same scaling with finer or coarser codes, so the float network stays as it is."""
         return replace(self, bits=bits, step=tuple(np.ldexp(self.step, self.bits - bits).tolist()))
 
+    def for_sensor(self, values: NDArray[Any]) -> Numbers:
+        """The same scaling for a sensor's raw samples, if `values` are whole numbers as those are.
+
+        `low` moves by a millionth of a code. Then no sample lies on a tie between two codes, where the round-off of
+        float64 would decide, and one integer multiplication gives every code.
+        """
+        if self.sample_bits or not np.isfinite(values).all() or not _are_whole(values):
+            return self
+        needed = max(int(values.max()), ~int(values.min())).bit_length() + 1
+        if needed > SENSOR_BITS[-1]:
+            return self
+        low = np.array(self.low) - _OFF_THE_TIES * self.unit
+        return replace(self, low=tuple(low.tolist()), sample_bits=min(bits for bits in SENSOR_BITS if bits >= needed))
+
     def scaled(self, values: NDArray[Any]) -> Scaled:
         result = np.empty(values.shape, np.float32)
         count = max(1, _VALUES_AT_ONCE // max(1, values[:1].size))
@@ -193,6 +224,84 @@ class Numbers(Encoding):
         return narrow
 
 
+@dataclass(frozen=True, kw_only=True)
+class Sound(Encoding):
+    """A window of 16-bit samples becomes one row of frames, with the mel bands as channels.
+
+    The float network reads the very codes that the integer one does. Without a `hop`, a stream is answered each frame.
+    """
+
+    front_end: LogMel
+    window: int
+    """The samples of one input. Those after its last whole frame are not heard."""
+
+    kind: ClassVar[str] = "sound"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.bits != NARROW_BITS or self.window < self.front_end.frame_length:
+            raise BadInput(f"sound has codes of {NARROW_BITS} bits, and a window of at least one frame")
+
+    @property
+    def shape(self) -> Shape:
+        """The network's input."""
+        return Shape(1, self.front_end.frames_in(self.window), self.front_end.bands)
+
+    @property
+    def frames_per_hop(self) -> int:
+        """The hop in whole frames, since a stream's windows share theirs."""
+        return max(1, (self.hop or 0) // self.front_end.frame_step)
+
+    @property
+    def mults(self) -> int:
+        """The front end's multiplications for one window on its own."""
+        return self.shape.width * self.front_end.frame_mults
+
+    def scales_like(self, other: Encoding) -> bool:
+        return isinstance(other, Sound) and (self.front_end, self.window) == (other.front_end, other.window)
+
+    def describe(self) -> dict[str, Any]:
+        """What an export's user needs to work out the codes, as plain values."""
+        return {
+            "rule": "the log-mel front end of evo-export's docs/arithmetic.md, on signed 16-bit samples",
+            "window": self.window,
+            "hop": self.frames_per_hop * self.front_end.frame_step,
+            **asdict(self.front_end),
+        }
+
+    def samples(self, values: NDArray[Any]) -> Samples:
+        """Whole numbers are samples as they stand. Floats from -1 to 1 are fractions of full scale."""
+        if values.dtype == np.int16 or not values.size:
+            return values.astype(np.int16, copy=False)
+        full_scale = 1 << SAMPLE_BITS - 1
+        if values.dtype.kind == "f" and abs(values).max() <= 1:
+            return np.rint(values * np.float64(full_scale)).clip(max=full_scale - 1).astype(np.int16)
+        if (
+            values.dtype.kind in "iuf"
+            and values.min() >= -full_scale
+            and values.max() < full_scale
+            and _are_whole(values)
+        ):
+            return values.astype(np.int16)
+        raise BadInput(
+            f"the model takes sound, as whole numbers of {SAMPLE_BITS} signed bits or fractions from -1 to 1, and "
+            f"these are other values from {values.min():g} to {values.max():g}; convert them"
+        )
+
+    def scaled(self, values: NDArray[Any]) -> Scaled:
+        """`values` are N x window, with or without further axes of length 1."""
+        if [length for length in values.shape[1:] if length != 1] != [self.window]:
+            raise BadInput(
+                f"the model takes {self.window} samples at {self.front_end.sample_rate} Hz, as an array of "
+                f"N x {self.window}, not one of shape {values.shape}"
+            )
+        return self.front_end.features(self.samples(values).reshape(-1, self.window))[:, None]
+
+    def decode(self, codes: Codes) -> NDArray[np.float64]:
+        """Each band's level in decibels, against a full-scale sine. The samples cannot be had back."""
+        return codes / 2 - self.front_end.range_db
+
+
 def are_pixels(values: NDArray[Any]) -> bool:
     """Whether all are whole numbers from 0 to 255, or all lie from 0 to 1."""
     if values.dtype.kind not in "biuf" or not values.min() >= 0:
@@ -206,4 +315,4 @@ def _are_whole(values: NDArray[Any]) -> bool:
 
 
 PIXELS = Pixels()
-ENCODINGS: dict[str, type[Encoding]] = {kind.kind: kind for kind in (Pixels, Numbers)}
+ENCODINGS: dict[str, type[Encoding]] = {kind.kind: kind for kind in (Pixels, Numbers, Sound)}

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from . import golden
 from .archive import CONVERSION, FROM_STATE, archive_bytes, read_archive
-from .encoding import Codes, Numbers
+from .encoding import Codes, Numbers, Sound
 from .errors import BadInput
 from .migrations import FORMAT_VERSION, upgraded
 from .network import FloatNetwork, Network
@@ -120,7 +120,7 @@ class Model:
 def write_ends(model: Model, folder: Path) -> None:
     """Tells a project's user how values become the hardware's input, and what its scores mean."""
     files = {"outputs.json": model.describe_outputs()}
-    if isinstance(encoding := model.network.encoding, Numbers):
+    if isinstance(encoding := model.network.encoding, Numbers | Sound):
         files["input_map.json"] = encoding.describe()
     for name, facts in files.items():
         (folder / name).write_text(json.dumps(facts, indent=1) + "\n")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from .encoding import NARROW_BITS, PIXELS, Codes, Encoding, Numbers, Scaled
+from .encoding import NARROW_BITS, PIXELS, Codes, Encoding, Numbers, Scaled, Sound
 from .errors import BadInput
 from .graph import INPUT, Graph
 from .layers import Add, AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Summing, Weighted
@@ -213,6 +213,8 @@ class Network:
     def scaled(self, values: NDArray[Any]) -> Scaled:
         """The float network's input for the user's values. A table's rows need no axes for a map."""
         values = np.asarray(values)
+        if isinstance(self.encoding, Sound):
+            return self.encoding.scaled(values)
         values = values[:, None, None] if values.ndim == 2 else values
         require_shape(self.graph, values)
         return self.encoding.scaled(values)
@@ -255,6 +257,8 @@ class Network:
     def _check_encoding(self) -> None:
         if isinstance(self.encoding, Numbers) and len(self.encoding.low) != self.graph.input_shape.channels:
             raise BadInput("the encoding needs one entry for each input channel")
+        if isinstance(self.encoding, Sound) and self.encoding.shape != self.graph.input_shape:
+            raise BadInput(f"the sound front end gives {self.encoding.shape}, which the first layer does not take")
         if self.encoding.bits == NARROW_BITS:
             return
         if not takes_wide_input(self.graph):

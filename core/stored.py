@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from .archive import stored_array
-from .encoding import ENCODINGS, NARROW_BITS, Encoding, Numbers
+from .encoding import ENCODINGS, NARROW_BITS, Encoding, Numbers, Sound
 from .graph import Graph
 from .layers import Add, AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Shape
 from .mac import Mac
@@ -76,6 +76,8 @@ def network_hash(network: Network) -> str:
     if isinstance(encoding := network.encoding, Numbers):
         wide = {"bits": encoding.bits} if encoding.bits != NARROW_BITS else {}
         parts.append({"low": encoding.low, "step": encoding.step} | wide)
+    if isinstance(encoding, Sound):
+        parts.append(asdict(encoding.front_end) | {"window": encoding.window})
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=digest).encode()).hexdigest()
 
 
