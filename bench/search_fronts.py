@@ -4,7 +4,7 @@ python bench/search_fronts.py fashion-mnist 60000 SECONDS [--images N] [--seeds 
 
 Hypervolume is the area above the front of test error against multiplications, with the cost on a log scale from a
 tenth of the limit to the limit and the error from 0 to `--worst`, as a share of that box. A run that is in the log is
-not repeated. Our search forgets what it has measured on this dataset.
+not repeated.
 """
 
 import argparse
@@ -18,13 +18,12 @@ import numpy as np
 import optuna
 from evo_export.core import golden
 from evo_export.core.costs import costs
-from evo_export.data import Dataset, load_dataset
+from evo_export.data import load_dataset
 from evo_export.search import Budget, Limits, PublishedMethod, SearchSettings, evolve
 from evo_export.search.dispatcher import Dispatcher
 from evo_export.search.finals import train_finalists
 from evo_export.search.genome import SQUARES, ConvBlock, Genome
 from evo_export.search.halving import SHORTLIST_STREAM, TRIAL_STREAM, SuccessiveHalving
-from evo_export.search.prior import Prior
 from pymoo.indicators.hv import HV
 
 
@@ -91,24 +90,19 @@ def published(dispatcher: Dispatcher) -> None:
     train_finalists(dispatcher, PublishedMethod(3, population=10, epochs=0.5).run_trials(dispatcher))
 
 
-def methods(dataset: Dataset | None) -> dict[str, dict]:
-    """Each method's own settings, by its name. The names need no dataset."""
-
-    def ours(dispatcher: Dispatcher) -> None:
-        suits = Prior.suits(dataset, dispatcher.space, dispatcher.schedule)
-        prior = Prior(without=dataset.name) if suits else None
-        SuccessiveHalving(dispatcher, aims_at_ceiling=True, tries_mirroring=True, prior=prior).run()
+def methods() -> dict[str, dict]:
+    """Each method's own settings, by its name."""
 
     def searcher(kind: type[SuccessiveHalving]) -> Callable[[Dispatcher], None]:
         return lambda dispatcher: kind(dispatcher, aims_at_ceiling=True, tries_mirroring=True).run()
 
+    ours = searcher(SuccessiveHalving)
     return {
         "ours in half the time": {"method": ours},
         "random search": {"method": searcher(RandomSearch)},
         "Optuna": {"method": searcher(OptunaSearch)},
         "ours": {"method": ours},
         "ours, square kernels": {"method": ours, "shapes": SQUARES},
-        "ours, without the prior": {"method": searcher(SuccessiveHalving)},
         "published": {"method": published, "template": "lenet"},
         "narrowed 3x3": {"method": narrowed},
     }
@@ -121,7 +115,7 @@ def main() -> None:
     parser.add_argument("seconds", type=float)
     parser.add_argument("--images", type=int, help="to train on; by default all")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--only", nargs="+", default=list(methods(None)))
+    parser.add_argument("--only", nargs="+", default=list(methods()))
     parser.add_argument("--worst", type=float, default=0.2)
     parser.add_argument("--log", type=Path, default=Path("runs/fronts.json"))
     options = parser.parse_args()
@@ -130,14 +124,13 @@ def main() -> None:
     settings = [dataset.sha256, options.mults, options.seconds, options.images]
     if log.pop("settings", settings) != settings:
         parser.error(f"{options.log} holds runs with other settings; choose another --log")
-    print("Our prior is from", ", ".join(Prior(without=dataset.name).datasets))
     dataset = replace(dataset, train=dataset.train.take(slice(options.images)))
     options.log.parent.mkdir(parents=True, exist_ok=True)
     for seed in options.seeds:
         for name in options.only:
             if str(seed) not in log.setdefault(name, {}):
                 budget = Budget(options.seconds / 2 if "half" in name else options.seconds)
-                asked = SearchSettings(limits=Limits(options.mults), budget=budget, seed=seed, **methods(dataset)[name])
+                asked = SearchSettings(limits=Limits(options.mults), budget=budget, seed=seed, **methods()[name])
                 networks = [each.evaluation.model.network for each in evolve(dataset, asked).finalists]
                 images, labels = dataset.test
                 points = [

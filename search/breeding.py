@@ -12,13 +12,11 @@ from ..core.defaults import PUBLISHED_POPULATION
 from .genome import Genome
 from .journal import Evaluation
 from .nsga import generations
-from .prior import Prior
 from .spaces import Space
 from .surrogate import Features, Surrogate, features
 
 # A surrogate that has seen little would be led astray by a long evolution, so the generations grow with the trials.
 _FEWEST_GENERATIONS = 1
-_FEWEST_GENERATIONS_WITH_PRIOR = 4
 _MOST_GENERATIONS = 8
 _TRIALS_PER_GENERATION = 8
 _RESIZING_RATE = 0.3  # this share of the children is brought to one of the wanted costs
@@ -27,11 +25,10 @@ _PLANNER_TRIES = 6
 
 
 class Breeder:
-    def __init__(self, space: Space, fewest_mults: float, prior: Prior | None = None) -> None:
+    def __init__(self, space: Space, fewest_mults: float) -> None:
         """A net gains nothing by being cheaper than `fewest_mults`."""
         self.space = space
         self.fewest_mults = fewest_mults
-        self.prior = prior
         self._allows = cache(space.allows)
         self._features = cache(lambda genome: features(space.graph(genome)))
 
@@ -64,7 +61,7 @@ class Breeder:
         """Every net that NSGA-II meets, with its predicted loss. None of them is trained here."""
         space = self.space
         nets = [self._features(each.genome) for each in trials]
-        surrogate = Surrogate(nets, [each.loss for each in trials], self.prior and self.prior.quality)
+        surrogate = Surrogate(nets, [each.loss for each in trials])
         losses: dict[Genome, float] = {}
 
         def objectives(genomes: Sequence[Genome]) -> list[tuple[float, float]]:
@@ -80,12 +77,8 @@ class Breeder:
 
         random_nets = [space.random(rng, mults) for mults in np.resize(most_mults, PUBLISHED_POPULATION)]
         known_nets = [each.genome for each in trials]
-        if self.prior:
-            for mults in dict.fromkeys(most_mults):
-                known_nets += self.prior.parents(space, mults, rng)
-        fewest = _FEWEST_GENERATIONS_WITH_PRIOR if self.prior else _FEWEST_GENERATIONS
         evolution = generations(known_nets + random_nets, objectives, child_of, rng)
-        for _ in range(min(_MOST_GENERATIONS, fewest + len(trials) // _TRIALS_PER_GENERATION)):
+        for _ in range(min(_MOST_GENERATIONS, _FEWEST_GENERATIONS + len(trials) // _TRIALS_PER_GENERATION)):
             next(evolution)
         return losses
 

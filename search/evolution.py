@@ -26,7 +26,6 @@ from .findings import Baseline, Candidate, Findings
 from .front import FrontPoint, reference_points
 from .halving import SuccessiveHalving
 from .journal import Journal, Round, metric_values
-from .prior import Prior
 from .published import PublishedMethod
 from .schedule import SHORTEST_BUDGET, Schedule
 from .settings import SearchSettings
@@ -124,12 +123,11 @@ def _run_method(dispatcher: Dispatcher, dataset: Dataset, settings: SearchSettin
         space.limits = replace(space.limits, max_mults=ceiling)
     match method:
         case None:
-            prior = Prior() if Prior.suits(dataset, space, dispatcher.schedule) else None
             is_large = min(dataset.shape.height, dataset.shape.width) >= _SMALLEST_MIRRORED_SIDE
             may_mirror = not dataset.mirror_keeps_label and not dataset.task.fits_values
             tries_mirroring = is_large and may_mirror and not settings.ancestor
             SuccessiveHalving(
-                dispatcher, aims_at_ceiling=settings.limits.name_a_size, tries_mirroring=tries_mirroring, prior=prior
+                dispatcher, aims_at_ceiling=settings.limits.name_a_size, tries_mirroring=tries_mirroring
             ).run()
         case PublishedMethod():
             method.run(dispatcher)

@@ -26,6 +26,12 @@ class ConvBlock:
     """Whether the convolution halves the map with a stride of 2."""
     pool: bool = False
     """Whether a max-pool then halves the map."""
+    dilation: int = 1
+    """The distance between a kernel's taps along a signal."""
+    skip: int = 0
+    """How many blocks, up to and with this one, have their input added to this one's sums."""
+    linear: bool = False
+    """Whether the ReLU is left out, as at the narrow end of an inverted bottleneck."""
 
     def __post_init__(self) -> None:
         ordered = sorted(self.kernels, key=lambda kernel: (_RANK_OF_SHAPE.get(kernel, len(SHAPES)), kernel))
@@ -53,6 +59,8 @@ class Genome:
     """The width of each hidden dense layer."""
     bins: int = 0
     """How many bins each column of a table is first cut into, if any."""
+    average: bool = False
+    """Whether the dense layers read each channel's average, and not the whole map."""
 
     @property
     def kernel_count(self) -> int:
@@ -72,16 +80,16 @@ class Genome:
     def to_plain(self) -> list[Any]:
         """The genes as JSON values, with each block's kernels as a count for each shape."""
         blocks = [vars(block) | {"kernels": list(Counter(block.kernels).items())} for block in self.blocks]
-        return [blocks, self.units, self.bins]
+        return [blocks, self.units, self.bins, self.average]
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> Genome:
         def block(genes: dict[str, Any]) -> ConvBlock:
             kernels = tuple((height, width) for (height, width), count in genes["kernels"] for _ in range(count))
-            return ConvBlock(kernels, depthwise=genes["depthwise"], stride=genes["stride"], pool=genes["pool"])
+            return ConvBlock(**genes | {"kernels": kernels})
 
-        blocks, units, *bins = plain
-        return cls(tuple(map(block, blocks)), tuple(units), *bins)
+        blocks, units, *others = plain
+        return cls(tuple(map(block, blocks)), tuple(units), *others)
 
 
 def drawn[Option](options: Sequence[Option], count: int, rng: np.random.Generator) -> list[Option]:

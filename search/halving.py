@@ -6,9 +6,8 @@ starts from random ones, or from those that it inherits from the user's model.
 A net's cost is its multiplications, and the ceiling is the most that any may have. The user names a size with
 `--max-mults` or a rate, and most of the work then goes to nets just within the ceiling.
 
-1. Trials train many nets for a few epochs. The first are random, or are bred from the prior, which is a record of
-   trials on public datasets (`prior.py`). Their validation losses teach the surrogate, which proposes the rest
-   (`breeding.py`).
+1. Trials train many nets for a few epochs. The first are random. Their validation losses teach the surrogate,
+   which proposes the rest (`breeding.py`).
 2. Semi-finals train a shortlist: the best trial, and the nets near the ceiling that the surrogate expects most of.
 3. Teachers, if there is time to spare, are widened finalists whose scores the finalists are distilled from.
 4. Finals train and quantise one net for each cost that the front is to have (`finals.py`). The costliest places go to
@@ -31,7 +30,6 @@ from .dispatcher import Dispatcher, Entrant
 from .finals import best_recipe, train_finalists
 from .genome import Genome
 from .journal import Evaluation
-from .prior import Prior
 from .schedule import SEMI_FINALS_END, TRIALS_END
 from .spaces import InheritedSpace
 
@@ -72,7 +70,6 @@ class SuccessiveHalving:
         *,
         aims_at_ceiling: bool,
         tries_mirroring: bool = False,
-        prior: Prior | None = None,
     ) -> None:
         """With `aims_at_ceiling` the user has named a size, and most of the work goes to nets just within it."""
         self.dispatcher = dispatcher
@@ -84,7 +81,7 @@ class SuccessiveHalving:
         self.ceiling = self.space.limits.max_mults
         self.finalist_costs = self._finalist_costs()
         """The most multiplications that each finalist may have, from the ceiling down."""
-        self.breeder = Breeder(self.space, self.finalist_costs[-1], prior)
+        self.breeder = Breeder(self.space, self.finalist_costs[-1])
 
     def run(self) -> None:
         """After a stop, `evolution._schedule` has resumed the clock, and the journal has what was trained."""
@@ -133,9 +130,7 @@ class SuccessiveHalving:
             self.dispatcher.wait_for_all(below=number - _UNSEEN_TRIALS)
             seen = [each for each in self.trials if each.number < number - _UNSEEN_TRIALS]
         is_early = number < _RANDOM_SHARE * schedule.trials or len(seen) < _FEWEST_TRIALS_TO_BREED_FROM
-        # The prior breeds the first batch. Random nets follow if there is time, for data that it does not suit.
-        is_from_prior = self.breeder.prior is not None and number < schedule.trials_per_batch
-        if is_early and not is_from_prior:
+        if is_early:
             return [self.space.shrunk_to_fit(self.space.random(rng, mults), rng) for mults in trial_costs]
         return self.breeder.bred(seen, trial_costs, proposed, _OPTIMISTIC, rng)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +12,14 @@ from torch.nn import functional
 
 from ..core.encoding import Scaled
 from ..core.graph import INPUT, Graph
-from ..core.layers import Conv, Summing, Weighted
+from ..core.layers import Add, AveragePool, Conv, Summing, Weighted
 from ..core.network import FloatNetwork, FloatParameters
 from .inference import batch_size, float_program, tensor_or_none
 from .operations import LANES, Compute, Step, as_maps, multiply, run, steps, without_weights
 from .standardising import Standardiser
+
+if TYPE_CHECKING:
+    from .lanes import LaneBlock
 
 _EPSILON = 1e-5
 _MOMENTUM = 0.1
@@ -86,7 +89,10 @@ class TrainableNet(nn.Module):
         }
         self.blocks = [block for block in self.program.values() if isinstance(block, _Block)]
         self.registered = nn.ModuleList(self.blocks)
-        self.in_lanes = [(block, LaneBlock(graph, block.step)) for block in self._leading_convolutions()]
+        self.in_lanes = [
+            (block, LaneBlock(graph, block.step) if isinstance(block.layer, Conv) else None)
+            for block in self._leading_blocks(is_fresh=not start)
+        ]
 
     def forward(self, inputs: Tensor) -> Tensor:
         standard = inputs * self.gain if inputs.dtype == torch.uint8 else (inputs - self.centre).mul_(self.gain)
@@ -96,14 +102,14 @@ class TrainableNet(nn.Module):
             return run(self.program, {INPUT: as_maps(standard)})[self.graph.output].flatten(1)
         from .lanes import from_lanes, to_lanes
 
-        maps = to_lanes(standard)
+        maps = {INPUT: to_lanes(standard)}
         rest = dict(self.program)
-        name = INPUT
-        for block, compute in self.in_lanes:
-            maps = compute(maps, block.masked(), block.gain.abs(), block.bias, *block.norm())
-            name = block.step.result
+        for block, kernels in self.in_lanes:
+            maps[block.step.result] = block.in_lanes(kernels, [maps[name] for name in block.layer.inputs])
             del rest[block.step]
-        return run(rest, {name: from_lanes(maps, self.graph.shapes[name])})[self.graph.output].flatten(1)
+        read = {name for step in rest for name in step.layer.inputs}
+        values = {name: from_lanes(each, self.graph.shapes[name]) for name, each in maps.items() if name in read}
+        return run(rest, values)[self.graph.output].flatten(1)
 
     def mixing_kernels(self) -> list[nn.Parameter]:
         return [block.weights for block in self.blocks if isinstance(block.layer, Conv) and not block.layer.depthwise]
@@ -111,16 +117,20 @@ class TrainableNet(nn.Module):
     def fold(self) -> FloatNetwork:
         return FloatNetwork(self.graph, {block.layer.name: block.fold(self.standardiser) for block in self.blocks})
 
-    def _leading_convolutions(self) -> Iterator[_Block]:
-        previous = INPUT
+    def _leading_blocks(self, is_fresh: bool) -> Iterator[_Block]:
+        """The blocks that can train in lanes, and read only such blocks. An inherited add may have any weights."""
+        known = {INPUT}
         for block in self.blocks:
             layer = block.layer
             pool = block.step.pool
-            alone = isinstance(layer, Conv) and layer.groups == 1 and self.graph.readers(previous) == [layer]
-            if not alone or block.pad is not None or (pool and not pool.tiles):
-                return
-            previous = block.step.result
-            yield block
+            if isinstance(layer, Conv):
+                suits = layer.groups == 1 and block.pad is None and (not pool or pool.tiles)
+            else:
+                is_global = isinstance(layer, AveragePool) and layer.size == self.graph.source_shape(layer)[:2]
+                suits = is_fresh and not pool and (isinstance(layer, Add) or (is_global and layer.tiles))
+            if suits and known.issuperset(layer.inputs):
+                known.add(block.step.result)
+                yield block
 
 
 class _Block(nn.Module):
@@ -156,8 +166,10 @@ class _Block(nn.Module):
 
     def _fresh(self, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The weights, bias and gain of a layer that starts from scratch."""
-        assert isinstance(self.layer, Weighted)
-        outputs, _, _, depth = shape = self.graph.weight_shape(self.layer)
+        outputs, height, width, depth = shape = self.graph.weight_shape(self.layer)
+        if not isinstance(self.layer, Weighted):
+            weight = 1 if isinstance(self.layer, Add) else 1 / (height * width)
+            return torch.full(shape, float(weight)), torch.zeros(outputs), torch.ones(outputs)
         fan_in = mask.sum((1, 2, 3), keepdim=True) * depth
         return (2 * torch.rand(shape) - 1) * mask / fan_in.sqrt(), torch.zeros(outputs), torch.ones(outputs)
 
@@ -189,6 +201,15 @@ class _Block(nn.Module):
             sums = functional.batch_norm(sums, mean, variance, self.gain.abs(), self.bias, self.training, *constants)
         else:
             sums = sums + self.bias[:, None, None]
+        return sums.relu_() if self.layer.relu else sums
+
+    def in_lanes(self, kernels: LaneBlock | None, sources: Sequence[Tensor]) -> Tensor:
+        """As `forward`, while training. Only a convolution has kernels; the others are a plain add or average."""
+        from .lanes import averaged
+
+        if kernels:
+            return kernels(sources[0], self.masked(), self.gain.abs(), self.bias, *self.norm())
+        sums = sources[0] + sources[1] if isinstance(self.layer, Add) else averaged(sources[0])
         return sums.relu_() if self.layer.relu else sums
 
     @torch.no_grad()

@@ -48,7 +48,7 @@ def _useful(kernel: Kernel, shape: Shape) -> Kernel:
 def chained(
     shape: Shape, first: Sequence[Layer], units: Sequence[int], score_count: int, activation: str | None = None
 ) -> Graph:
-    """`first`, the hidden dense layers and the scores, each reading the one before."""
+    """`first`, the hidden dense layers and the scores, each reading the one before ahead of its own `inputs`."""
     layers = list(first)
     for number, count in enumerate(units, 1):
         layers.append(Dense(f"dense{number}", (), count, relu=not activation))
@@ -56,7 +56,8 @@ def chained(
             layers.append(Lookup(f"{activation}{number}", (), activation))
     layers.append(Dense("scores", (), score_count, relu=False))
     sources = [INPUT, *(layer.name for layer in layers)]
-    return Graph(shape, tuple(replace(layer, inputs=(source,)) for layer, source in zip(layers, sources, strict=False)))
+    pairs = zip(layers, sources, strict=False)
+    return Graph(shape, tuple(replace(layer, inputs=(source, *layer.inputs)) for layer, source in pairs))
 
 
 TEMPLATES = {

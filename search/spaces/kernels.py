@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ...core.layers import Kernel, Shape
+from ..genome import SHAPES
 
 Mixes = Mapping[tuple[Kernel, ...], float]
 """Each mix has its shapes in equal parts. Its value is the odds that it is drawn."""
@@ -26,10 +27,18 @@ _FOR_PICTURES = KernelMixes(
 )
 """These are the mixes that the thesis's fronts favour."""
 _FOR_ROWS = KernelMixes(
-    first_layer={((1, 5),): 3, ((1, 3), (1, 5)): 1},
-    later_layers={((1, 5),): 2, ((1, 3), (1, 5)): 2, ((1, 3),): 2, ((1, 1), (1, 5)): 1},
+    first_layer={((1, 5),): 2, ((1, 7),): 2, ((1, 9),): 2, ((1, 5), (1, 9)): 1, ((1, 3), (1, 7), (1, 15)): 1},
+    later_layers={
+        ((1, 3), (1, 5)): 1,
+        ((1, 5),): 2,
+        ((1, 7),): 2,
+        ((1, 9),): 2,
+        ((1, 3), (1, 9)): 1,
+        ((1, 3), (1, 7), (1, 15)): 1,
+    },
 )
-"""A signal's longest kernel has fewer taps than a picture's 3x3, and only length lets a net see far along it."""
+"""Only length lets a net see far along a signal."""
+_SIGNAL_LENGTHS = range(1, 16, 2)
 
 
 def is_signal(shape: Shape) -> bool:
@@ -37,11 +46,21 @@ def is_signal(shape: Shape) -> bool:
     return shape.pixels > 1 and 1 in (shape.height, shape.width)
 
 
+def longest_useful(side: int) -> int:
+    """A longer kernel's outer taps would only ever see padding."""
+    return 2 * side - 1
+
+
 def useful_shapes(shapes: Sequence[Kernel], input_shape: Shape) -> list[Kernel]:
-    """Leaves out the kernels whose outer taps would only ever see padding."""
-    return [
-        (rows, columns) for rows, columns in shapes if rows < 2 * input_shape.height and columns < 2 * input_shape.width
-    ]
+    height, width = longest_useful(input_shape.height), longest_useful(input_shape.width)
+    return [(rows, columns) for rows, columns in shapes if rows <= height and columns <= width]
+
+
+def open_shapes(shapes: Sequence[Kernel], input_shape: Shape) -> list[Kernel]:
+    """Along a signal, the thesis's shapes give way to kernels of up to 15 taps."""
+    if is_signal(input_shape) and shapes == SHAPES:
+        shapes = [(1, length) if input_shape.height == 1 else (length, 1) for length in _SIGNAL_LENGTHS]
+    return useful_shapes(shapes, input_shape)
 
 
 def mixes_for(shape: Shape) -> KernelMixes:

@@ -1,87 +1,57 @@
-"""Any chain of convolutions, depthwise ones, strides and pools, and then of dense layers."""
+"""Any chain of convolutions, with strides, pools and skip connections, and then an average and dense layers."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from numpy.random import Generator
 
 from ...core.graph import Graph
-from ...core.layers import Conv, Kernel, Layer, MaxPool, Shape
-from ...train.templates import chained
-from ..genome import SHAPES, ConvBlock, Genome, drawn
-from .kernels import is_signal, useful_shapes
+from ...core.layers import Kernel, Shape
+from ..genome import SHAPES, ConvBlock, Genome
+from . import sketches
+from .kernels import is_signal, longest_useful, open_shapes
+from .layout import ONE_PIXEL, graph_of, reduction
 from .limits import Limits
 from .space import Space, whole_units
 
-Sides = tuple[int, int]
-"""A map's height and width."""
-
-_MOST_BLOCKS = 14
+_MOST_BLOCKS = 18
 _MOST_KERNELS = 512
 _MOST_DENSE_LAYERS = 2
 _MOST_UNITS = 1024
-
-# A sketch draws from these ranges. Only its proportions matter, since it is then sized to a cost.
-_FIRST_WIDTH = 12.0
-_GROWTH_PER_LEVEL = (1.5, 2.3)  # at 2, a level with a quarter of the pixels does the same work as the one before
-_PIXELS_LEFT_TO_FLATTEN = [16, 20, 64]
-_SEPARABLE_RATES = [0, 0.3, 0.8]
-_HIDDEN_UNITS = (60, 220)
-_SECOND_HIDDEN_LAYER_RATE = 0.4  # for a table, which has no convolutions
-_DOUBLE_BLOCK_RATE = 0.15
-_FIRST_STRIDE_RATE = 0.4
-_LATER_STRIDE_RATE = 0.1
-_FEWEST_PIXELS_TO_STRIDE = 200
-_PIXELS_OF_A_LARGE_MAP = 2000  # it strides twice as often
-_SAMPLES_LEFT_OF_A_SIGNAL = [6, 12, 24]
-_LONG_SIGNAL = 256  # in samples; halving a longer one block by block would take too many blocks
+_MOST_DILATION = 8
+_LONGEST_SKIP = 3  # in blocks
 
 _RESTRUCTURING_RATE = 0.4  # this share of the mutations adds, removes or replaces a layer
-_DENSE_RESTRUCTURING_RATE = 0.1  # and this share of those is among the dense layers
+_HEAD_RESTRUCTURING_RATE = 0.15  # and this share of those is behind the convolutions
+_AVERAGING_RATE = 0.4  # of which this share adds or removes the average
 _NEW_LAYER_UNITS = 64
-_LATER_BLOCK = 1  # any index but the first block's, for drawing its kernels
-_ONE_PIXEL = (1, 1)
-
-
-class Reduction(NamedTuple):
-    stride: Kernel
-    pool: Kernel
-    sides: Sides
-    """The map's height and width after both."""
 
 
 class OpenSpace(Space):
     def __init__(self, input_shape: Shape, score_count: int, limits: Limits, shapes: Sequence[Kernel] = SHAPES) -> None:
-        super().__init__(input_shape, limits, useful_shapes(shapes, input_shape))
+        super().__init__(input_shape, limits, open_shapes(shapes, input_shape))
         self.score_count = score_count
         self._input_sides = (input_shape.height, input_shape.width)
 
     def graph(self, genome: Genome) -> Graph:
-        layers: list[Layer] = []
-        sides = self._input_sides
-        for number, block in enumerate(genome.blocks, 1):
-            stride, pool, sides = _reduction(block, sides)
-            layers.append(Conv(f"conv{number}", (), block.kernels, stride=stride, depthwise=block.depthwise))
-            if block.pool:
-                layers.append(MaxPool(f"pool{number}", (), pool))
-        return chained(self.input_shape, layers, genome.units, self.score_count)
+        return graph_of(genome, self.input_shape, self.score_count)
 
     def normalised(self, genome: Genome) -> Genome:
         blocks: list[ConvBlock] = []
         sides = self._input_sides
         for block in genome.blocks[:_MOST_BLOCKS]:
-            if sides == _ONE_PIXEL:
+            if sides == ONE_PIXEL:
                 break
             if block.depthwise and not blocks and len(genome.blocks) > 1:
                 continue  # the input's few channels would make it a bottleneck
-            _, pool, sides = _reduction(block, sides)
-            is_depthwise = block.depthwise and bool(blocks)
-            width = blocks[-1].width if is_depthwise else min(block.width, _MOST_KERNELS)
-            blocks.append(replace(block.resized(width), depthwise=is_depthwise, pool=pool != _ONE_PIXEL))
+            block = _within_signal(block, max(sides)) if is_signal(self.input_shape) else block
+            _, pool, sides = reduction(block, sides)
+            block = replace(block, depthwise=block.depthwise and bool(blocks), pool=pool != ONE_PIXEL)
+            blocks.append(_joined(block, blocks))
         units = tuple(whole_units(count, _MOST_UNITS) for count in genome.units)
-        return replace(genome, blocks=tuple(blocks), units=units)
+        averages = genome.average and bool(blocks) and sides != ONE_PIXEL
+        return replace(genome, blocks=tuple(blocks), units=units, average=averages)
 
     @property
     def smallest(self) -> Genome:
@@ -89,85 +59,47 @@ class OpenSpace(Space):
         count = max(1, int(math.log2(max(self._input_sides))) // 2)
         return self.normalised(Genome((quartering,) * count, ()))
 
-    # Random nets
-
     def sketch(self, rng: Generator) -> Genome:
-        """The channels grow as the map shrinks, until few enough pixels are left for a dense layer."""
-        growth = rng.uniform(*_GROWTH_PER_LEVEL)
-        pixels_left = rng.choice(_PIXELS_LEFT_TO_FLATTEN)
-        separable_rate = rng.choice(_SEPARABLE_RATES)
-        if is_signal(self.input_shape):
-            growth = math.sqrt(growth)  # a level keeps half of a signal, and only a quarter of a picture
-            pixels_left = rng.choice(_SAMPLES_LEFT_OF_A_SIGNAL)
-        blocks: list[ConvBlock] = []
-        sides = self._input_sides
-        width = _FIRST_WIDTH
-        while sides != _ONE_PIXEL and (not blocks or math.prod(sides) > pixels_left):
-            is_separable = bool(rng.random() < separable_rate)
-            for block in self._level(len(blocks), round(width), math.prod(sides), is_separable, rng):
-                blocks.append(block)
-                sides = _reduction(block, sides).sides
-            width *= growth
-        hidden_layers = 2 if not blocks and rng.random() < _SECOND_HIDDEN_LAYER_RATE else 1
-        return Genome(tuple(blocks), tuple(round(rng.uniform(*_HIDDEN_UNITS)) for _ in range(hidden_layers)))
-
-    def _level(self, index: int, width: int, pixels: int, is_separable: bool, rng: Generator) -> list[ConvBlock]:
-        """Draws one or two blocks, from this index on, that halve the map once or twice."""
-        is_first = index == 0
-        full = ConvBlock(self.random_kernels(index, width, rng))
-        pointwise = ConvBlock(((1, 1),) * width)
-        depthwise = self._depthwise_block(rng)
-        if is_signal(self.input_shape) and pixels > _LONG_SIGNAL:
-            return [replace(full, stride=True, pool=True)]
-        stride_rate = _FIRST_STRIDE_RATE if is_first else _LATER_STRIDE_RATE
-        if pixels > _PIXELS_OF_A_LARGE_MAP:
-            stride_rate *= 2
-        if pixels > _FEWEST_PIXELS_TO_STRIDE and rng.random() < stride_rate:
-            strided = replace(full, stride=True)
-            return [strided, replace(depthwise, pool=True)] if is_separable else [strided]
-        if is_first:
-            blocks = [full]
-        elif is_separable:
-            [blocks] = drawn([[depthwise, pointwise], [pointwise, depthwise], [full, depthwise]], 1, rng)
-        else:
-            blocks = [full, full] if rng.random() < _DOUBLE_BLOCK_RATE else [full]
-        return [*blocks[:-1], replace(blocks[-1], pool=True)]
-
-    def _depthwise_block(self, rng: Generator) -> ConvBlock:
-        """`normalised` gives it the width of the block before it."""
-        kernels = ((3, 3),) if (3, 3) in self.shapes else self.random_kernels(_LATER_BLOCK, 2, rng)
-        return ConvBlock(kernels, depthwise=True)
-
-    # Mutation
+        if self._input_sides == ONE_PIXEL:
+            return sketches.table_sketch(rng)
+        return sketches.signal_sketch(self, rng) if is_signal(self.input_shape) else sketches.picture_sketch(self, rng)
 
     def mutate(self, parent: Genome, rng: Generator) -> Genome:
         if rng.random() > _RESTRUCTURING_RATE and parent.layer_count:
             return super().mutate(parent, rng)
-        if not parent.blocks or rng.random() < _DENSE_RESTRUCTURING_RATE:
-            child = _with_other_dense_layers(parent, rng)
+        if not parent.blocks or rng.random() < _HEAD_RESTRUCTURING_RATE:
+            child = _with_other_head(parent, rng)
         else:
             child = self._with_other_blocks(parent, rng)
         # A change of structure can cost several times as much. At the parent's cost it is judged for itself.
         return self.sized(child, self.mults(parent), rng)
 
     def _with_other_blocks(self, parent: Genome, rng: Generator) -> Genome:
-        """Replaces one block by none, one or two."""
+        """Replaces one block by none or a few."""
         index = int(rng.integers(len(parent.blocks)))
         block = parent.blocks[index]
-        fresh = ConvBlock(self.random_kernels(_LATER_BLOCK, block.width, rng))
-        depthwise = self._depthwise_block(rng)
+        fresh = ConvBlock(self.random_kernels(sketches.LATER_BLOCK, block.width, rng))
+        depthwise = sketches.depthwise_block(self, rng)
         replacements = [
             [replace(block, stride=block.pool, pool=block.stride)],
             [replace(block, pool=not block.pool)],
             [replace(block, stride=not block.stride)],
+            [replace(block, skip=0 if block.skip else int(rng.integers(_LONGEST_SKIP)) + 1)],
+            [replace(block, linear=not block.linear)],
             [block, fresh],
             [block, replace(fresh, pool=True)],
             [block, depthwise],
+            [block, *sketches.residual_pair(self, block.width, rng)],
+            [block, *sketches.inverted_bottleneck(self, block.width, rng)],
             [replace(block, stride=False, pool=False), replace(depthwise, stride=block.stride, pool=block.pool)],
             [depthwise, replace(block, kernels=((1, 1),) * block.width, depthwise=False)],
         ]
+        if is_signal(self.input_shape):
+            replacements += [
+                [replace(block, dilation=step)] for step in (2 * block.dilation, block.dilation // 2) if step
+            ]
         if len(parent.blocks) > 1:
-            replacements += [[], []]  # removal has double odds, or nets would only ever grow deeper
+            replacements += [[], [], []]  # removal has triple odds, or nets would only ever grow deeper
         replacement = replacements[rng.integers(len(replacements))]
         child = parent.with_block(index, *replacement)
         if not replacement and index > 0 and block.pool:
@@ -176,21 +108,34 @@ class OpenSpace(Space):
         return child
 
 
-def _with_other_dense_layers(parent: Genome, rng: Generator) -> Genome:
-    """Adds a last hidden layer or removes it, with even odds where both are possible."""
+def _joined(block: ConvBlock, earlier: Sequence[ConvBlock]) -> ConvBlock:
+    """Gives the block the width that what it reads demands, and drops a skip that cannot be made.
+
+    A skip starts behind a block, and passes neither another skip's end nor a change of the map's size.
+    """
+    width = earlier[-1].width if block.depthwise else min(block.width, _MOST_KERNELS)
+    if 0 < block.skip <= len(earlier):
+        source, *passed = earlier[-block.skip :]
+        is_clear = not any(each.stride or each.pool for each in (*passed, block)) and not any(b.skip for b in passed)
+        if is_clear and (width == source.width or not block.depthwise):
+            return block.resized(source.width)
+    return replace(block.resized(width), skip=0)
+
+
+def _within_signal(block: ConvBlock, length: int) -> ConvBlock:
+    """Shortens the kernels and the dilation until no tap only ever sees padding."""
+    most = longest_useful(length)
+    longest = max(map(max, block.kernels))
+    if longest > most:
+        block = replace(block, kernels=tuple((min(rows, most), min(columns, most)) for rows, columns in block.kernels))
+    most_dilation = (most - 1) // (min(longest, most) - 1) if longest > 1 else 1
+    return replace(block, dilation=min(block.dilation, most_dilation, _MOST_DILATION))
+
+
+def _with_other_head(parent: Genome, rng: Generator) -> Genome:
+    """Adds or removes the average, or else a last hidden layer."""
+    if parent.blocks and rng.random() < _AVERAGING_RATE:
+        return replace(parent, average=not parent.average)
     if len(parent.units) < _MOST_DENSE_LAYERS and (not parent.units or rng.random() < 1 / 2):
         return replace(parent, units=(*parent.units, min([_NEW_LAYER_UNITS, *parent.units])))
     return replace(parent, units=parent.units[:-1])
-
-
-def _reduction(block: ConvBlock, sides: Sides) -> Reduction:
-    """A side of one pixel stays as it is."""
-    stride = _halving(sides) if block.stride else (1, 1)
-    height = math.ceil(sides[0] / stride[0])
-    width = math.ceil(sides[1] / stride[1])
-    pool = _halving((height, width)) if block.pool else (1, 1)
-    return Reduction(stride, pool, (height // pool[0], width // pool[1]))
-
-
-def _halving(sides: Sides) -> Kernel:
-    return min(sides[0], 2), min(sides[1], 2)

@@ -32,7 +32,6 @@ def test_from_the_digits_to_a_checked_bitstream(tmp_path, origin):
     package = f"git+{source.as_uri()}" if origin == "git" else next(tmp_path.glob("*.whl"))
     subprocess.run([*pip, "install", *alone, "--target", site, package], check=True)
     shutil.rmtree(source)
-    assert (site / "evo_export/search/prior.jsonl").exists()  # the digits are too small to read it
     script = (
         "import sys, evo_export.cli as cli; assert cli.__file__.startswith(sys.argv.pop(1)), cli.__file__; cli.main()"
     )

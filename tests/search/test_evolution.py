@@ -17,7 +17,6 @@ from evo_export.search.halving import SuccessiveHalving
 from evo_export.search.job import TrainingJob
 from evo_export.search.journal import Journal
 from evo_export.search.nsga import generations
-from evo_export.search.prior import Prior
 from evo_export.search.schedule import Schedule
 from evo_export.search.spaces import Limits, OpenSpace
 from evo_export.train import Recipe
@@ -33,7 +32,7 @@ def made_up_loss(job):
     return mults**-0.1 * (1 + 0.1 * math.log(dense.units / 400) ** 2)
 
 
-def played(loss, evaluations=40, tries_mirroring=False, samples=50_000, prior=None, metric=ACCURACY, **options):
+def played(loss, evaluations=40, tries_mirroring=False, samples=50_000, metric=ACCURACY, **options):
     """A search whose trainings are a formula."""
     jobs = []
 
@@ -44,7 +43,7 @@ def played(loss, evaluations=40, tries_mirroring=False, samples=50_000, prior=No
     space = OpenSpace(Shape(28, 28, 1), 10, Limits(LIMIT))
     schedule = Schedule(Budget(math.inf, evaluations), 2, samples)
     dispatcher = instant_dispatcher(space, train, schedule, metric=metric, **options)
-    SuccessiveHalving(dispatcher, aims_at_ceiling=True, tries_mirroring=tries_mirroring, prior=prior).run()
+    SuccessiveHalving(dispatcher, aims_at_ceiling=True, tries_mirroring=tries_mirroring).run()
     return jobs, dispatcher.journal
 
 
@@ -60,16 +59,8 @@ def test_the_finalists_beat_every_random_net_and_failures_do_not_stop_the_search
     assert "left" in steps[-1] and "front: " in steps[-1]
 
 
-def test_trials_overrule_a_prior_that_misleads():
-    """The nets that did well before have far fewer units than this loss wants."""
-    jobs, _ = played(made_up_loss, prior=Prior())
-    finalist = next(job for job in jobs if job.round == "final")
-    assert made_up_loss(finalist) < min(map(made_up_loss, jobs[:16]))
-
-
-@pytest.mark.parametrize("has_prior", [False, True])
-def test_a_stopped_search_repeats_no_training_and_ends_the_same(has_prior):
-    play = partial(played, evaluations=20, prior=Prior() if has_prior else None)
+def test_a_stopped_search_repeats_no_training_and_ends_the_same():
+    play = partial(played, evaluations=20)
     whole, journal = play(made_up_loss)[0], Journal.in_memory()
 
     def stops(job):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from evo_export.core import BadInput, DoesNotFit, Shape
 from evo_export.core.costs import costs
-from evo_export.core.layers import Conv, Dense, MaxPool
+from evo_export.core.layers import Add, AveragePool, Conv, Dense, MaxPool
 from evo_export.core.network import FloatNetwork, FloatParameters
 from evo_export.core.vectors import synthetic_images
-from evo_export.search.genome import SQUARES, Genome
+from evo_export.search.genome import SQUARES, ConvBlock, Genome
 from evo_export.search.spaces import BinnedSpace, InheritedSpace, Limits, OpenSpace, TemplateSpace
 from evo_export.search.surrogate import features
 from evo_export.targets import BOARDS
@@ -43,7 +43,7 @@ def test_without_a_template_everything_evolves():
     space = OpenSpace(MNIST, 10, Limits(200_000))
     graphs = [space.graph(genome) for genome in lineage(space, np.random.default_rng(0), 300, 200_000)]
     convolutions = [layer for graph in graphs for layer in graph.layers if isinstance(layer, Conv)]
-    for kind in (Conv, MaxPool, Dense):
+    for kind in (Conv, MaxPool, Dense, Add, AveragePool):
         assert len({sum(isinstance(layer, kind) for layer in graph.layers) for graph in graphs}) > 1
     assert {(layer.depthwise, layer.stride) for layer in convolutions} >= {(True, (1, 1)), (False, (2, 2))}
     assert len({kernel for layer in convolutions for kernel in layer.kernels}) == 9
@@ -65,6 +65,21 @@ def test_a_signal_gets_long_kernels_and_is_reduced_before_it_is_flattened(shape)
         assert genome.blocks[0].width >= 4 and min(map(max, genome.blocks[0].kernels)) >= 3
         across = 0 if shape.height == 1 else 1
         assert {kernel[across] for block in genome.blocks for kernel in block.kernels} == {1}
+
+
+def test_a_signal_s_kernels_grow_to_15_taps_and_are_dilated_but_never_outgrow_the_map():
+    space = OpenSpace(Shape(1, 100, 2), 3, Limits(100_000))
+    graphs = [space.graph(genome) for genome in lineage(space, np.random.default_rng(0), 300, 100_000)]
+    convolutions = [(graph, layer) for graph in graphs for layer in graph.layers if isinstance(layer, Conv)]
+    assert {length for _, layer in convolutions for _, length in layer.kernels} == set(range(1, 16, 2))
+    assert {layer.dilation for _, layer in convolutions} >= {(1, 1), (1, 2)}
+    assert all(graph.window(layer).size[1] < 2 * graph.source_shape(layer).width for graph, layer in convolutions)
+
+
+def test_the_space_holds_a_usual_net_for_heartbeats():
+    space = OpenSpace(Shape(1, 256, 1), 2, Limits())
+    genome = Genome(tuple(ConvBlock(((1, 7),) * width, stride=True) for width in (8, 12, 16, 24)), (), average=True)
+    assert space.normalised(genome) == genome and space.mults(genome) == 136_240
 
 
 def test_bins_that_a_limit_has_no_room_for_do_not_leave_a_linear_net():

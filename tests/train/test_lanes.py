@@ -5,6 +5,8 @@ import pytest
 import torch
 from evo_export.core.graph import INPUT, Graph
 from evo_export.core.layers import Conv, Dense, MaxPool, Shape
+from evo_export.search.genome import ConvBlock, Genome
+from evo_export.search.spaces import Limits, OpenSpace
 from evo_export.train.lanes import LANES
 from evo_export.train.modules import Regularisers, TrainableNet
 from evo_export.train.muon import orthogonal
@@ -50,13 +52,32 @@ def convolutions(seed):
 @example(801)  # torch's own convolution, in place of oneDNN's, gets its gradients wrong.
 @example(20)  # Batch norm's gradient is wrong if its maps of one column have an unusual stride.
 def test_the_lanes_agree_with_torch_on_scores_gradients_and_statistics(seed):
+    assert_lanes_agree(convolutions(seed), seed, blocks_in_lanes=3)
+
+
+@pytest.mark.parametrize(("shape", "kernels"), [((9, 8, 2), ((3, 1), (3, 3))), ((1, 50, 2), ((1, 3), (1, 15)))])
+def test_the_lanes_take_skips_bottlenecks_dilation_and_an_average(shape, kernels):
+    dilation = 2 if shape[0] == 1 else 1
+    blocks = (
+        ConvBlock(kernels * 2, pool=True),
+        ConvBlock(kernels * 3, dilation=dilation),
+        ConvBlock(kernels * 2, skip=2),
+        ConvBlock(((1, 1),) * 6),
+        ConvBlock(kernels * 3, depthwise=True, dilation=dilation),
+        ConvBlock(((1, 1),) * 4, skip=3, linear=True),
+    )
+    graph = OpenSpace(Shape(*shape), 3, Limits()).graph(Genome(blocks, (), average=True))
+    assert_lanes_agree(graph, 0, blocks_in_lanes=9)
+
+
+def assert_lanes_agree(graph, seed, blocks_in_lanes):
     torch.manual_seed(seed)
-    ours = TrainableNet(convolutions(seed), Regularisers(0))
-    for block in ours.blocks:
+    ours = TrainableNet(graph, Regularisers(0))
+    for block in filter(lambda block: block.bias.requires_grad, ours.blocks):
         block.gain.data.uniform_(0.5, 2), block.bias.data.normal_(0, 0.3)
     theirs = copy.deepcopy(ours)
     theirs.in_lanes = []
-    assert len(ours.in_lanes) == 3
+    assert len(ours.in_lanes) == blocks_in_lanes
     pixels, wanted = 255 * torch.rand(2 * LANES, *ours.graph.input_shape), torch.randn(2 * LANES, 3)
     found = []
     for model in (ours, theirs):

@@ -4,7 +4,7 @@ A library convolution vectorises over channels, which a net of eight channels in
 Across images every lane is busy whatever the layer's shape, and a tap that does not exist costs nothing.
 """
 
-from .block import LaneBlock, compile_kernels, from_lanes, to_lanes
+from .block import LaneBlock, averaged, compile_kernels, from_lanes, to_lanes
 from .vectors import LANES
 
-__all__ = ["LANES", "LaneBlock", "compile_kernels", "from_lanes", "to_lanes"]
+__all__ = ["LANES", "LaneBlock", "averaged", "compile_kernels", "from_lanes", "to_lanes"]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...core.graph import INPUT, Graph
-from ...core.layers import Conv, Dense, MaxPool, Shape, Window
+from ...core.layers import Conv, Dense, Kernel, MaxPool, Shape, Window
 from ..operations import Step
 from . import kernels
 from .kernels import TOGETHER, Floats, Table
@@ -29,15 +29,22 @@ def from_lanes(maps: Tensor, shape: Shape) -> Tensor:
     return maps[:, :, :-1].transpose(1, 3).reshape(-1, *shape).permute(0, 3, 1, 2)
 
 
+def averaged(maps: Tensor) -> Tensor:
+    """Each channel's mean, as a map of one pixel."""
+    means = maps.sum(2, keepdim=True) / (maps.shape[2] - 1)
+    return torch.cat([means, torch.zeros_like(means)], 2)
+
+
 class LaneBlock:
     """A convolution, any pool whose windows lie side by side, batch norm and ReLU, while training."""
 
     def __init__(self, graph: Graph, step: Step) -> None:
         layer: Any = step.layer
         source, sums = graph.source_shape(layer), graph.shapes[layer.name]
-        taps = graph.taps(layer).reshape(sums.channels, -1)
+        taps = graph.without_holes(layer, graph.taps(layer)).reshape(sums.channels, -1)
+        self.dilation = graph.dilation(layer)
         self.depthwise, self.floor = layer.depthwise, 0.0 if layer.relu else -math.inf
-        self.table = _table(graph.window(layer), source)
+        self.table = _table(graph.window(layer), source, self.dilation)
         self.table_back = _inverse(self.table, source.pixels)
         self.pool = _table(graph.window(step.pool), sums) if step.pool else None
         self.sums_shape = sums.channels, sums.pixels + 1, LANES
@@ -50,6 +57,8 @@ class LaneBlock:
 
     def __call__(self, maps: Tensor, weights: Tensor, gain: Tensor, bias: Tensor, *norm: Any) -> Tensor:
         """`norm` is the running mean and variance, this batch's share in them, and epsilon."""
+        if self.dilation != (1, 1):
+            weights = weights[:, :: self.dilation[0], :: self.dilation[1]].contiguous()
         return _Function.apply(maps, weights.flatten(1, 2), gain, bias, self, norm)
 
 
@@ -115,13 +124,14 @@ def _aligned(*shape: int) -> Floats:
     return torch.empty(shape).numpy()
 
 
-def _table(window: Window, source: Shape) -> Table:
+def _table(window: Window, source: Shape, dilation: Kernel = (1, 1)) -> Table:
     """For each output pixel and tap, the input pixel. Padding, and the extra output pixel, read the extra one."""
     top, left, bottom, right = window.padding
     numbers = np.arange(source.pixels, dtype=np.int32).reshape(source.height, source.width)
     padded = np.pad(numbers, ((top, bottom), (left, right)), constant_values=source.pixels)
     windows = np.lib.stride_tricks.sliding_window_view(padded, window.size)[:: window.stride[0], :: window.stride[1]]
-    return np.pad(windows.reshape(-1, math.prod(window.size)), ((0, 1), (0, 0)), constant_values=source.pixels)
+    taps = windows[..., :: dilation[0], :: dilation[1]]
+    return np.pad(taps.reshape(-1, math.prod(taps.shape[2:])), ((0, 1), (0, 0)), constant_values=source.pixels)
 
 
 def _inverse(table: Table, pixels: int) -> Table:
