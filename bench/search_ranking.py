@@ -30,7 +30,7 @@ def main() -> None:
     genomes = {}
     while len(genomes) < options.nets + options.trials:
         if space.mults(genome := space.random(rng, options.mults)) > 0.97 * options.mults:
-            genomes[genome] = features(space.graph(genome))
+            genomes[genome] = features(space.design(genome))
     nets = list(genomes)[: options.nets]
     described = list(genomes.values())
 
@@ -39,7 +39,7 @@ def main() -> None:
         def losses(genomes: list, epochs: float, augment: bool = True) -> list[float]:
             recipe = replace(best_recipe(space, epochs), augment=augment)
             jobs = [
-                TrainingJob(round="trial", number=0, genome=genome, graph=space.graph(genome), recipe=recipe)
+                TrainingJob(round="trial", number=0, genome=genome, design=space.design(genome), recipe=recipe)
                 for genome in genomes
             ]
             return [future.result().loss for future in list(map(workers.submit, jobs))]

@@ -93,7 +93,7 @@ def run(options: RunOptions) -> RunResult:
 
 
 def _from_search(options: RunOptions) -> _Chosen:
-    """The search makes its nets at the default widths. Where those do not serve, Ref2 goes on like a user's model."""
+    """Where the widths that the search gave its nets do not serve, Ref2 goes on like a user's model."""
     rate = parse_rate(options.rate)
     if options.bits:
         from ..quant import Widths
@@ -104,7 +104,7 @@ def _from_search(options: RunOptions) -> _Chosen:
     shared = {
         field.name: getattr(options, field.name) for field in fields(SearchOptions) if field.name in vars(options)
     }
-    found = finished_search(SearchOptions(**shared))
+    found = finished_search(SearchOptions(**shared), picks_widths=not options.bits and not options.mac)
     given = Inputs(found.models["ref2"], found.dataset, Reading(progress=options.progress), options.mac)
     board = board_named(options.board)
     serves = rate is None or (rate != "max" and meets(given.model.network, board, rate, crowded=False))

@@ -23,6 +23,7 @@ from .steps import Step, Steps
 if TYPE_CHECKING:
     from ..data import Dataset
     from ..search import PublishedMethod
+    from ..search.spaces import Objective
 
 _REFERENCES = ("ref1", "ref2", "ref3")
 _MODEL_FILES = tuple(f"{name}.pt" for name in _REFERENCES)
@@ -90,8 +91,11 @@ def search(options: SearchOptions) -> SearchResult:
     return found.result()
 
 
-def finished_search(options: SearchOptions) -> FinishedSearch:
-    """Searches, or keeps the folder's finished search, which may have been for another board or rate."""
+def finished_search(options: SearchOptions, *, picks_widths: bool = True) -> FinishedSearch:
+    """Searches, or keeps the folder's finished search, which may have been for another board or rate.
+
+    Without `picks_widths` the nets are C8F4 even at a rate.
+    """
     started = time.monotonic()
     board, rate = _hardware(options)
     seconds = parse_budget(options.budget)
@@ -133,10 +137,11 @@ def finished_search(options: SearchOptions) -> FinishedSearch:
     is_new = outcome is None
     if outcome is None:
         require_writable(folder, step.name, [*_MODEL_FILES, _FRONT, _TRIALS])
+        objective = _objective(board, rate, picks_widths and not published)
         settings = SearchSettings(
             template=options.net,
             ancestor=given.floats if given else None,
-            limits=Limits(math.inf if options.max_mults is None else options.max_mults, board, rate),
+            limits=Limits(math.inf if options.max_mults is None else options.max_mults, objective),
             budget=replace(budget, started=started),
             method=published,
             seed=options.seed,
@@ -167,6 +172,14 @@ def _hardware(options: SearchOptions) -> tuple[Board | None, Rate]:
     return board_named(options.board) if options.board else None, rate
 
 
+def _objective(board: Board | None, rate: Rate, picks_widths: bool) -> Objective:
+    from ..search.spaces import AtRate, Objective, OnBoard
+
+    if board is None:
+        return Objective()
+    return AtRate(board, rate) if rate and picks_widths else OnBoard(board, rate)
+
+
 def _published(options: SearchOptions) -> PublishedMethod | None:
     from ..search import PublishedMethod
 
@@ -177,10 +190,10 @@ def _published(options: SearchOptions) -> PublishedMethod | None:
 
 
 def _require_fit(found: FinishedSearch, board: Board, rate: Rate) -> None:
-    from ..search.spaces import Limits
+    from ..search.placing import has_plan
 
     for name, model in found.models.items():
-        if not Limits(board=board, rate=rate).admit_trained(model.network):
+        if not has_plan(model.network, board, rate):
             raise DoesNotFit(
                 f"{found.steps.folder} holds a search whose {name} does not fit this --board and --rate; "
                 "choose another --out"

@@ -25,6 +25,11 @@ _MOST_WIDENINGS = 12
 _NOTABLE_GAIN = 0.02  # of the harm; no smaller gain is worth a question to the planner
 
 
+def product_luts(weights: Integers | int, operands: Integers | int) -> Floats:
+    """About the LUTs of a multiplier with these bits. Each pair of a weight's bits has a selector and an adder."""
+    return 2 * np.ceil(weights / 2) * (operands + _ADDER_BITS)
+
+
 @dataclass(frozen=True)
 class Narrowing:
     """A rough model of the chip. It only ranks widths: whether they fit is always the planner's answer."""
@@ -61,9 +66,8 @@ class Narrowing:
     def _logic(self, genes: Integers) -> Floats:
         """The multipliers' LUTs, up to a factor. As in the planner, the DSPs go where they save most."""
         weights, operands = self.harm.layer_bits(genes)
-        digits = np.ceil(weights / 2)
-        # Each digit has a selector and an adder. A DSP's product needs only an adder.
-        in_logic = 2 * digits * (operands + _ADDER_BITS)
+        in_logic = product_luts(weights, operands)
+        # A DSP's product needs only an adder.
         on_dsp = np.minimum(in_logic, operands + weights + _ADDER_BITS)
         products_per_dsp = self._products_per_dsp[weights]
         saved_per_dsp = products_per_dsp * (in_logic - on_dsp)

@@ -37,23 +37,23 @@ def search_metric(search: Record) -> Metric:
 
 def front_chart(search: Record) -> Chart:
     # The search's libraries take a second to import, which a report without a search need not wait for.
-    from ..search.front import FrontPoint, front
+    from ..search.front import MULTIPLICATIONS, Axis, FrontPoint, front
 
     metric = search_metric(search)
-    rounds = _by_round(search)
+    axis = Axis(**search["axis"]) if "axis" in search else MULTIPLICATIONS
+    # Only the finalists are measured for a rate.
+    rounds = {round: rows for round, rows in _by_round(search).items() if axis.key in rows[0]}
     finalists = rounds["final"]
-    points = [FrontPoint(row["mults"], _value(row, metric)) for row in finalists]
-    mults, values = zip(*(points[index] for index in front(points, metric)), strict=True)
-    traces = [{"x": mults, "y": values, "showlegend": False, **_STAIRS}]
-    traces += [_nets(rows, "mults", metric, _DOTS_OF_ROUND[round]) for round, rows in rounds.items()]
-    traces += [_original(search["original"], metric), _reference_labels(finalists, metric)]
+    points = [FrontPoint(axis.cost(row[axis.key]), _value(row, metric)) for row in finalists]
+    on_front = [finalists[index] for index in front(points, metric)]
+    stairs = {"x": [row[axis.key] for row in on_front], "y": [_value(row, metric) for row in on_front]}
+    traces = [stairs | {"showlegend": False, **_STAIRS}]
+    traces += [_nets(rows, axis.key, metric, _DOTS_OF_ROUND[round]) for round, rows in rounds.items()]
+    traces += [_original(search["original"], metric)] if axis == MULTIPLICATIONS else []
+    traces += [_reference_labels(finalists, metric, axis.key)]
     cheapest = min(row["mults"] for row in search["candidates"])
-    cost_axis = {
-        "title": {"text": "multiplications for one sample"},
-        "type": "log",
-        "dtick": 1 if search["original"]["mults"] > _WIDE_RANGE_OF_COST * cheapest else "D2",
-        "tickformat": "~s",
-    }
+    is_wide = axis == MULTIPLICATIONS and search["original"]["mults"] > _WIDE_RANGE_OF_COST * cheapest
+    cost_axis = {"title": {"text": axis.title}, "type": "log", "dtick": 1 if is_wide else "D2", "tickformat": "~s"}
     full_height_axis = {"overlaying": "y", "visible": False, "range": [0, 1]}
     metric_axis = _metric_axis(metric, [_value(row, metric) for rows in rounds.values() for row in rows])
     return {"data": traces, "layout": {"xaxis": cost_axis, "yaxis": metric_axis, "yaxis2": full_height_axis}}
@@ -150,7 +150,7 @@ def _original(original: Record, metric: Metric) -> Trace:
     }
 
 
-def _reference_labels(finalists: Sequence[Record], metric: Metric) -> Trace:
+def _reference_labels(finalists: Sequence[Record], metric: Metric, across: str) -> Trace:
     named = [row for row in finalists if row["model"]]
     fewest_mults = min(row["mults"] for row in finalists)
 
@@ -163,7 +163,7 @@ def _reference_labels(finalists: Sequence[Record], metric: Metric) -> Trace:
         return "top left" if metric.form == "share" else "bottom left"
 
     return {
-        "x": [row["mults"] for row in named],
+        "x": [row[across] for row in named],
         "y": [_value(row, metric) for row in named],
         "text": [row["model"].title().replace(" ", ", ") for row in named],
         "textposition": [position(row) for row in named],

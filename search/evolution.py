@@ -1,6 +1,6 @@
 """A whole search, from the data to a front of nets that trade cost against quality.
 
-No net has more multiplications than the ceiling, which `_ceiling` sets. Three nets of the front are named: Ref1 is the
+No net costs more than the ceiling, which `_narrow_limits` sets. Three nets of the front are named: Ref1 is the
 best, Ref2 the cheapest that is negligibly worse, and Ref3 the knee.
 """
 
@@ -29,7 +29,7 @@ from .journal import Journal, Round, metric_values
 from .published import PublishedMethod
 from .schedule import SHORTEST_BUDGET, Schedule
 from .settings import SearchSettings
-from .spaces import BinnedSpace, InheritedSpace, OpenSpace, Space, TemplateSpace
+from .spaces import BinnedSpace, Design, InheritedSpace, Objective, OpenSpace, Space, TemplateSpace
 from .table_teacher import pays_to_teach, with_transfer_set
 from .workers import cluster_workers, local_workers
 
@@ -38,8 +38,8 @@ _FEWEST_EPOCHS = 0.5  # a search in which no net got this far has compared nothi
 _SMALLEST_MIRRORED_SIDE = 16  # in pixels; smaller inputs are not worth a semi-finalist's place
 _MULTS_PER_INPUT_VALUE = 1500  # the ceiling where the user names none; it is 1.2 million for MNIST
 _LEAST_RANGE_OF_COST = 30  # however short the budget is, the ceiling is this many times the smallest net's cost
-_PROBES_OF_THE_BOARD = 5
-_NEAR_THE_CEILING = 0.8  # a probe that fits the board at this share of the ceiling shows that it can be reached
+_PROBES_OF_THE_TARGET = 5
+_CEILING_OVER_PROBES = 1.15
 
 
 def evolve(
@@ -119,8 +119,7 @@ def _run_method(dispatcher: Dispatcher, dataset: Dataset, settings: SearchSettin
     space = dispatcher.space
     method = settings.method
     if not isinstance(method, PublishedMethod):
-        ceiling = _ceiling(space, dispatcher.schedule, baseline, np.random.default_rng(settings.seed))
-        space.limits = replace(space.limits, max_mults=ceiling)
+        _narrow_limits(space, dispatcher.schedule, baseline, np.random.default_rng(settings.seed))
     match method:
         case None:
             is_large = min(dataset.shape.height, dataset.shape.width) >= _SMALLEST_MIRRORED_SIDE
@@ -135,29 +134,26 @@ def _run_method(dispatcher: Dispatcher, dataset: Dataset, settings: SearchSettin
             custom_method(dispatcher)
 
 
-def _ceiling(space: Space, schedule: Schedule, baseline: Graph, rng: np.random.Generator) -> float:
-    """The most multiplications worth trying: what the user, the time and the board allow."""
-    ceiling = space.limits.max_mults
+def _narrow_limits(space: Space, schedule: Schedule, baseline: Graph, rng: np.random.Generator) -> None:
+    """Leaves only the nets worth trying: what the user, the time and the target allow."""
+    objective = space.limits.objective
+    most = space.limits.max_mults
     if not space.ancestor:
-        wanted = ceiling if math.isfinite(ceiling) else _MULTS_PER_INPUT_VALUE * baseline.input_shape.size
+        wanted = most if math.isfinite(most) else _MULTS_PER_INPUT_VALUE * baseline.input_shape.size
         trainable = min(wanted, schedule.affordable_mults)
-        ceiling = min(ceiling, max(trainable, _LEAST_RANGE_OF_COST * space.mults(space.smallest)))
+        most = min(most, max(trainable, _LEAST_RANGE_OF_COST * space.mults(space.smallest)))
     if not isinstance(space, OpenSpace):
-        ceiling = min(ceiling, costs(baseline).mults)
-        if space.limits.admit(baseline):
-            return ceiling
-    return _ceiling_on_board(space, ceiling, rng) if space.limits.board else ceiling
-
-
-def _ceiling_on_board(space: Space, ceiling: float, rng: np.random.Generator) -> float:
-    """Lowers the ceiling to a little above the largest of a few random nets that fit the board."""
-    largest_that_fits = 0
-    for _ in range(_PROBES_OF_THE_BOARD):
-        probe = space.random(rng, ceiling)
-        if space.allows(probe) and space.mults(probe) > _NEAR_THE_CEILING * ceiling:
-            return ceiling
-        largest_that_fits = max(largest_that_fits, space.mults(space.shrunk_to_fit(probe, rng)))
-    return min(ceiling, largest_that_fits / _NEAR_THE_CEILING)
+        most = min(most, costs(baseline).mults)
+    space.limits = replace(space.limits, max_mults=most)
+    if objective == Objective():
+        return
+    if not isinstance(space, OpenSpace) and objective.admits(Design(baseline)):
+        ceiling = objective.cost(Design(baseline)) * (most / costs(baseline).mults)
+    else:
+        # It lies a little above the costliest of a few random nets that fit, so that nets can fill the target.
+        sketches = (space.sized(space.sketch(rng), math.inf, rng) for _ in range(_PROBES_OF_THE_TARGET))
+        ceiling = _CEILING_OVER_PROBES * max(space.cost(space.shrunk_to_fit(sketch, rng)) for sketch in sketches)
+    space.limits = replace(space.limits, max_cost=max(ceiling, space.cost(space.smallest)))
 
 
 def _require_some_training(journal: Journal, settings: SearchSettings) -> None:
@@ -171,9 +167,14 @@ def _require_some_training(journal: Journal, settings: SearchSettings) -> None:
 
 def _findings(space: Space, journal: Journal, metric: Metric, baseline: Baseline) -> Findings:
     def candidates(round: Round) -> list[Candidate]:
-        return [Candidate(space.graph(each.genome), each) for each in journal.of(round).values()]
+        return [
+            Candidate(space.design(each.genome), each, space.cost(each.genome)) for each in journal.of(round).values()
+        ]
 
-    finished = [(each.model, each) for each in journal.of("final").values() if each.model]
+    axis = space.limits.objective.axis
+    finished = [
+        replace(each, cost=axis.cost(figure)) for each in candidates("final") if (figure := each.evaluation.figure)
+    ]
     causes = [each.cause for each in journal.of("final").values() if each.cause]
     if not finished and causes:
         raise CheckFailed(
@@ -185,12 +186,14 @@ def _findings(space: Space, journal: Journal, metric: Metric, baseline: Baseline
             "every finalist diverged, ran out of time or did not fit; try another --seed in another --out, "
             "or a lower --max-mults"
         )
-    points = [FrontPoint(costs(model.network.graph).mults, each.figures[metric.key]) for model, each in finished]
+    points = [FrontPoint(each.cost, each.evaluation.figures[metric.key]) for each in finished]
+    models = [each.evaluation.model for each in finished if each.evaluation.model]
     return Findings(
         metric=metric,
+        axis=axis,
         trials=candidates("trial"),
         semi_finalists=candidates("semi-final"),
-        finalists=[Candidate(model.network.graph, each) for model, each in finished],
-        references={name: finished[index][0] for name, index in reference_points(points, metric).items()},
+        finalists=finished,
+        references={name: models[index] for name, index in reference_points(points, metric).items()},
         baseline=baseline,
     )

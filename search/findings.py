@@ -5,13 +5,21 @@ from dataclasses import dataclass, field
 from ..core.graph import Graph
 from ..core.model import Model
 from ..core.tasks import Metric
+from .front import MULTIPLICATIONS, Axis
 from .journal import Evaluation
+from .spaces.objective import Design
 
 
 @dataclass(frozen=True)
 class Candidate:
-    graph: Graph
+    design: Design
     evaluation: Evaluation
+    cost: float
+    """The objective's cost. For a finalist it follows from what was measured."""
+
+    @property
+    def graph(self) -> Graph:
+        return self.design.graph
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class Baseline:
 class Findings:
     metric: Metric
     """The validation figure by which the front and its reference points were chosen."""
+    axis: Axis = MULTIPLICATIONS
     trials: list[Candidate]
     semi_finalists: list[Candidate]
     finalists: list[Candidate]

@@ -1,4 +1,4 @@
-"""The Pareto front of a metric against multiplications, and its three reference points."""
+"""The Pareto front of a metric against a cost, and its three reference points."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,24 @@ from ..core.tasks import Metric
 _DIGITS_OF_A_LOSS = 7  # so that rounding in floats cannot push a loss that equals the limit past it
 
 
+class Axis(NamedTuple):
+    """The figure that a front shows beside the metric."""
+
+    key: str
+    """Its column in `front.csv`."""
+    title: str
+    is_rate: bool = False
+    """Whether more is better. Only finalists are measured for a rate, and their cost is its inverse."""
+
+    def cost(self, figure: float) -> float:
+        return 1 / figure if self.is_rate else figure
+
+
+MULTIPLICATIONS = Axis("mults", "multiplications for one sample")
+
+
 class FrontPoint(NamedTuple):
-    mults: int
+    cost: float
     value: float
     """The metric's value on the validation split."""
 
@@ -19,7 +35,7 @@ def front(points: Sequence[FrontPoint], metric: Metric) -> list[int]:
     """The indices of the points that no other equals or beats on both counts, cheapest first."""
     merits = [metric.merit(point.value) for point in points]
     kept: list[int] = []
-    for index in sorted(range(len(points)), key=lambda i: (points[i].mults, -merits[i])):
+    for index in sorted(range(len(points)), key=lambda i: (points[i].cost, -merits[i])):
         if not kept or merits[index] > merits[kept[-1]]:
             kept.append(index)
     return kept
@@ -38,7 +54,7 @@ def reference_points(points: Sequence[FrontPoint], metric: Metric) -> dict[str, 
         return round(metric.lost(best.value, points[index].value), _DIGITS_OF_A_LOSS) <= metric.negligible_loss
 
     def distance(index: int) -> float:
-        cost = (points[index].mults - cheapest.mults) / (best.mults - cheapest.mults or 1)
+        cost = (points[index].cost - cheapest.cost) / (best.cost - cheapest.cost or 1)
         error = (best.value - points[index].value) / (best.value - cheapest.value or 1)
         return math.hypot(cost, error)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,18 @@ from ..core.layers import Kernel
 SHAPES = ((5, 1), (3, 1), (1, 1), (1, 3), (3, 3), (1, 5), (3, 5), (5, 3), (5, 5))
 SQUARES = ((1, 1), (3, 3), (5, 5))
 _RANK_OF_SHAPE = {shape: rank for rank, shape in enumerate(SHAPES)}
+
+
+class Precision(NamedTuple):
+    """A layer's arithmetic. Only a search for a rate reads these genes."""
+
+    weights: int
+    operands: int = 8
+    """The bits of the activations that the layer reads."""
+    is_mitchell: bool = False
+
+
+_USUAL_PRECISION = Precision(8)
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,7 @@ class ConvBlock:
     """How many blocks, up to and with this one, have their input added to this one's sums."""
     linear: bool = False
     """Whether the ReLU is left out, as at the narrow end of an inverted bottleneck."""
+    precision: Precision = _USUAL_PRECISION
 
     def __post_init__(self) -> None:
         ordered = sorted(self.kernels, key=lambda kernel: (_RANK_OF_SHAPE.get(kernel, len(SHAPES)), kernel))
@@ -61,6 +74,8 @@ class Genome:
     """How many bins each column of a table is first cut into, if any."""
     average: bool = False
     """Whether the dense layers read each channel's average, and not the whole map."""
+    dense_precisions: tuple[Precision, ...] = ()
+    """They run backwards from the layer of scores. A layer past their end is as in C8F4."""
 
     @property
     def kernel_count(self) -> int:
@@ -80,16 +95,16 @@ class Genome:
     def to_plain(self) -> list[Any]:
         """The genes as JSON values, with each block's kernels as a count for each shape."""
         blocks = [vars(block) | {"kernels": list(Counter(block.kernels).items())} for block in self.blocks]
-        return [blocks, self.units, self.bins, self.average]
+        return [blocks, self.units, self.bins, self.average, self.dense_precisions]
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> Genome:
         def block(genes: dict[str, Any]) -> ConvBlock:
             kernels = tuple((height, width) for (height, width), count in genes["kernels"] for _ in range(count))
-            return ConvBlock(**genes | {"kernels": kernels})
+            return ConvBlock(**genes | {"kernels": kernels, "precision": Precision(*genes["precision"])})
 
-        blocks, units, *others = plain
-        return cls(tuple(map(block, blocks)), tuple(units), *others)
+        blocks, units, bins, average, dense = plain
+        return cls(tuple(map(block, blocks)), tuple(units), bins, average, tuple(Precision(*each) for each in dense))
 
 
 def drawn[Option](options: Sequence[Option], count: int, rng: np.random.Generator) -> list[Option]:

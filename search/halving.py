@@ -3,8 +3,8 @@
 Many nets train briefly, and the few that promise most train for longer. No round takes weights over from another: a net
 starts from random ones, or from those that it inherits from the user's model.
 
-A net's cost is its multiplications, and the ceiling is the most that any may have. The user names a size with
-`--max-mults` or a rate, and most of the work then goes to nets just within the ceiling.
+The objective gives each net a cost (`spaces/objective.py`), and the ceiling is the most that any may have. The user
+names a size with `--max-mults` or a rate, and most of the work then goes to nets just within the ceiling.
 
 1. Trials train many nets for a few epochs. The first are random. Their validation losses teach the surrogate,
    which proposes the rest (`breeding.py`).
@@ -78,9 +78,9 @@ class SuccessiveHalving:
         self.journal = dispatcher.journal
         self.aims_at_ceiling = aims_at_ceiling
         self.tries_mirroring = tries_mirroring
-        self.ceiling = self.space.limits.max_mults
+        self.ceiling = self.space.limits.ceiling
         self.finalist_costs = self._finalist_costs()
-        """The most multiplications that each finalist may have, from the ceiling down."""
+        """The most that each finalist may cost, from the ceiling down."""
         self.breeder = Breeder(self.space, self.finalist_costs[-1])
 
     def run(self) -> None:
@@ -131,11 +131,11 @@ class SuccessiveHalving:
             seen = [each for each in self.trials if each.number < number - _UNSEEN_TRIALS]
         is_early = number < _RANDOM_SHARE * schedule.trials or len(seen) < _FEWEST_TRIALS_TO_BREED_FROM
         if is_early:
-            return [self.space.shrunk_to_fit(self.space.random(rng, mults), rng) for mults in trial_costs]
+            return [self.space.shrunk_to_fit(self.space.random(rng, cost), rng) for cost in trial_costs]
         return self.breeder.bred(seen, trial_costs, proposed, _OPTIMISTIC, rng)
 
     def trial_cost(self, number: int, rng: Generator) -> float:
-        """The most multiplications for one trial. The first is at the ceiling, since it sets the others' length."""
+        """The most that one trial may cost. The first is at the ceiling, since it sets the others' length."""
         share_at_ceiling = _TRIALS_AT_A_NAMED_CEILING if self.aims_at_ceiling else _TRIALS_AT_ANOTHER_CEILING
         if number == 0 or rng.random() < share_at_ceiling:
             return self.ceiling
@@ -159,7 +159,7 @@ class SuccessiveHalving:
     # Semi-finals
 
     def run_semi_finals(self) -> Finalists:
-        cheaper_costs = [mults for mults in self.finalist_costs if mults < self.ceiling]
+        cheaper_costs = [cost for cost in self.finalist_costs if cost < self.ceiling]
         places = len(self.finalist_costs) - len(cheaper_costs)
         trainings = self.schedule.semi_finalists
         if self.schedule.timed and trainings <= places:
@@ -187,11 +187,11 @@ class SuccessiveHalving:
         winners = sorted(results, key=lambda each: each.loss)[:places]
         return Finalists([each.genome for each in winners] + shortlist[count:], mirror)
 
-    def shortlist(self, most_mults: Sequence[float]) -> list[Genome]:
+    def shortlist(self, most_costs: Sequence[float]) -> list[Genome]:
         """One net for each cost: first the best trial as it was measured, and then the surrogate's best."""
         measured = min(self.trials, key=lambda each: each.loss).genome
         predicted = self.breeder.bred(
-            self.trials, most_mults[1:], [measured], _PESSIMISTIC, self.rng(SHORTLIST_STREAM, 0)
+            self.trials, most_costs[1:], [measured], _PESSIMISTIC, self.rng(SHORTLIST_STREAM, 0)
         )
         return [measured, *predicted]
 

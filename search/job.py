@@ -8,7 +8,7 @@ from typing import assert_never
 import numpy as np
 import torch
 
-from ..core.graph import Graph
+from ..core.model import Model
 from ..core.network import FloatNetwork
 from ..core.system.tuning import release_freed_memory
 from ..core.tasks import Scores
@@ -16,17 +16,20 @@ from ..core.tasks.classify import has_rare_class
 from ..data.dataset import Dataset
 from ..data.parts import Samples
 from ..quant import LosesTooMuch, quantised_model
+from ..quant.models import Quantiser
 from ..train.inference import as_teacher, float_scores
 from ..train.lanes import compile_kernels
 from ..train.loop import Diverged, Recipe, Report, Trained, fit, training_device
 from ..train.modules import Start
 from .genome import Genome
 from .journal import Evaluation, Round, metric_values
-from .spaces import Limits
+from .quantising import integer_scores, tuned_model
+from .spaces import AtRate, Design, Objective
 
 _FEWEST_VALIDATION_SAMPLES = 1000
 _TRAINED_PER_VALIDATED_SAMPLE = 5
 _LEAST_SHARE_OF_TIME = 0.25  # a job that begins so late that it has less would only mislead
+_TUNING_SHARE = 0.12  # of a finalist's time, if it is trained through its quantiser
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,11 +37,11 @@ class TrainingJob:
     round: Round
     number: int
     genome: Genome
-    graph: Graph
+    design: Design
     recipe: Recipe | None
     """Without a recipe, `start` is measured as it is."""
     seed: int = 0
-    limits: Limits = field(default_factory=Limits)
+    objective: Objective = field(default_factory=Objective)
     start: Start | None = None
     """The weights to begin with, if they are not random."""
     teacher: FloatNetwork | Scores | None = None
@@ -54,11 +57,13 @@ class TrainingJob:
         if trained is None:
             return self.failure()
         epochs_per_second = trained.epochs / (time.monotonic() - began)
-        inputs, targets = self._validation_samples(dataset)
+        inputs, targets = samples = self._validation_samples(dataset)
         scores = float_scores(trained.network, inputs)
         if not np.isfinite(scores).all():
             return self.failure()
-        in_float = Evaluation(
+        if self.objective.picks_widths and self.round in ("trial", "semi-final"):
+            scores = integer_scores(trained.network, self.design, dataset, samples)
+        measured = Evaluation(
             self.round,
             self.number,
             self.genome,
@@ -69,21 +74,28 @@ class TrainingJob:
         )
         match self.round:
             case "trial" | "semi-final":
-                return in_float
+                return measured
             case "teacher":
                 training_scores = float_scores(trained.network, dataset.train.inputs)
-                return replace(in_float, training_scores=training_scores.astype(np.float16))
+                return replace(measured, training_scores=training_scores.astype(np.float16))
             case "final":
                 release_freed_memory()
                 try:
-                    model = quantised_model(trained.network, dataset, self.seed)
+                    model = self._model(trained.network, dataset)
                 except LosesTooMuch as error:
                     return replace(self.failure(), epochs=trained.epochs, cause=str(error))
-                if not self.limits.admit_trained(model.network):
+                if not model or not self.objective.admits_trained(model.network):
                     return self.failure()
-                return replace(in_float, figures=metric_values(model.origin.validation), model=model)
+                figures = metric_values(model.origin.validation)
+                return replace(measured, figures=figures, model=model, figure=self.objective.figure(model.network))
             case _:
                 assert_never(self.round)
+
+    def _model(self, floats: FloatNetwork, dataset: Dataset) -> Model | None:
+        if not isinstance(self.objective, AtRate) or self.recipe is None:
+            return quantised_model(floats, dataset, self.seed)
+        deadline = time.monotonic() + self.deadline - time.time()
+        return tuned_model(Quantiser(floats, dataset, self.seed), self.design, self.objective, deadline)
 
     def _trained(self, dataset: Dataset, report: Report) -> Trained | None:
         """Gives None if the training diverges, runs out of memory or begins too late."""
@@ -92,10 +104,14 @@ class TrainingJob:
         seconds = min(self.recipe.seconds, self.deadline - time.time())
         if math.isfinite(self.recipe.seconds) and seconds <= max(0, _LEAST_SHARE_OF_TIME * self.recipe.seconds):
             return None
+        if self.objective.picks_widths and self.round == "final":
+            seconds *= 1 - _TUNING_SHARE
         recipe = replace(self.recipe, seconds=seconds)
         teacher = None if self.teacher is None else as_teacher(self.teacher)
         try:
-            return fit(self.graph, dataset, recipe, seed=self.seed, report=report, start=self.start, teacher=teacher)
+            return fit(
+                self.design.graph, dataset, recipe, seed=self.seed, report=report, start=self.start, teacher=teacher
+            )
         except Diverged, torch.OutOfMemoryError:
             return None
 

@@ -19,7 +19,7 @@ from ..core.tasks import METRICS, Figures
 from .genome import Genome
 
 _APPLICATION_ID = int.from_bytes(b"EvoX")
-_JOURNAL_VERSION = 1  # releases up to 0.4 left SQLite's `user_version` at 0
+_JOURNAL_VERSION = 2  # releases up to 0.4 left SQLite's `user_version` at 0
 
 Round = Literal["trial", "semi-final", "teacher", "final"]
 
@@ -44,6 +44,8 @@ class Evaluation:
     """Only a finalist has a model."""
     training_scores: NDArray[np.float16] | None = field(default=None, repr=False)
     """Only a teacher has its scores for the training split."""
+    figure: float | None = None
+    """Where a finalist lies on the objective's axis."""
     cause: str = ""
     """Why a finalist that was trained has no model, if its integers lost too much."""
 

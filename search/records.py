@@ -10,6 +10,7 @@ from ..core.costs import costs
 from ..core.graph import Graph
 from ..core.tasks import METRICS
 from ..core.tasks.metrics import ACCURACY, BALANCED_ACCURACY, RELATIVE_RMSE, RMSE
+from ..quant.widths import Widths
 from .findings import Candidate, Findings
 from .front import FrontPoint, front
 
@@ -36,7 +37,7 @@ def history(found: Findings) -> Row:
         for each in (*found.trials, *found.semi_finalists, *found.finalists)
     ]
     original = _costs(baseline.graph) | figures | {"name": baseline.name, "layers": _layers(baseline.graph)}
-    return {"metric": found.metric.key, "candidates": candidates, "original": original}
+    return {"metric": found.metric.key, "axis": found.axis._asdict(), "candidates": candidates, "original": original}
 
 
 def front_csv(found: Findings) -> str:
@@ -46,7 +47,7 @@ def front_csv(found: Findings) -> str:
 
 
 def trials_csv(found: Findings) -> str:
-    """Lists the briefly trained nets, with their figures in float. One that failed has no loss."""
+    """Lists the briefly trained nets, with their figures. One that failed has no loss."""
     return _csv([_row(each, found) for each in found.trials], found.trials, found)
 
 
@@ -70,10 +71,26 @@ def _reference_names(candidate: Candidate, found: Findings) -> str:
 def _row(candidate: Candidate, found: Findings) -> Row:
     evaluation = candidate.evaluation
     row = _costs(candidate.graph)
+    if found.axis.is_rate:
+        row |= _chip_columns(candidate, found.axis.key)
+    else:
+        row[found.axis.key] = round(candidate.cost)
     row |= {f"validation_{key}": _rounded_figure(evaluation.figures, key) for key in _figure_keys(found)}
     row["validation_loss"] = None if evaluation.failed else _significant(evaluation.loss)
     row["epochs"] = round(evaluation.epochs, 2)
     return row
+
+
+def _chip_columns(candidate: Candidate, rate_key: str) -> Row:
+    """`bits` and `mac` are written as the options of those names take them. Only a finalist has a rate."""
+    design = candidate.design
+    model = candidate.evaluation.model
+    rate = {rate_key: candidate.evaluation.figure} if model else {}
+    widths = Widths.of_network(model.network) if model else design.widths
+    return rate | {
+        "bits": str(widths),
+        "mac": ",".join(f"{name}={mac}" for name, mac in design.macs.items()) or "exact",
+    }
 
 
 def _rounded_figure(figures: Mapping[str, float], key: str) -> float | None:
@@ -90,7 +107,7 @@ def _significant(value: float) -> float:
 def _csv(rows: Sequence[Row], candidates: Sequence[Candidate], found: Findings) -> str:
     """Adds `on_front` to each candidate's row, and a column for each layer that any of them has."""
     trained = [index for index, each in enumerate(candidates) if not each.evaluation.failed]
-    points = [FrontPoint(rows[index]["mults"], rows[index][f"validation_{found.metric.key}"]) for index in trained]
+    points = [FrontPoint(candidates[index].cost, rows[index][f"validation_{found.metric.key}"]) for index in trained]
     on_front = {trained[place] for place in front(points, found.metric)}
     layers = [_layers(each.graph) for each in candidates]
     whole_rows = [row | {"on_front": index in on_front} | layers[index] for index, row in enumerate(rows)]

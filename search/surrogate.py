@@ -10,8 +10,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern, WhiteKernel
 
 from ..core.costs import costs, layer_mults
-from ..core.graph import Graph
+from ..core.graph import INPUT, Graph
 from ..core.layers import Add, Conv, Dense, MaxPool
+from .spaces import Design
 from .spaces.kernels import is_signal
 
 Features = NDArray[np.float64]
@@ -26,6 +27,7 @@ _LEVELS = 4
 _COST_WEIGHT = 2
 _KERNEL_WEIGHT = 0.7
 _DEPTH_WEIGHT = 0.5
+_NOTABLE_BITS = 5  # rounding to more bits than this adds little noise
 
 
 class Surrogate:
@@ -48,8 +50,23 @@ class Surrogate:
         return np.exp(mean + caution * deviation)
 
 
-def features(graph: Graph) -> Features:
+def features(design: Design) -> Features:
     """A net of any depth has equally many."""
+    return np.concatenate([_graph_features(design.graph), _precision_features(design)])
+
+
+def _precision_features(design: Design) -> Features:
+    """The noise of rounding: for the weights of the first, the inner and the dense layers, and for the activations."""
+    noise = np.zeros(4)
+    for layer in design.graph.weighted() if design.precisions else ():
+        precision = design.precision(layer)
+        kind = 0 if layer.inputs == (INPUT,) else 1 if isinstance(layer, Conv) else 2
+        noise[kind] += 4.0 ** (_NOTABLE_BITS - precision.weights)
+        noise[-1] += 1 if precision.is_mitchell else 4.0 ** (_NOTABLE_BITS - precision.operands)
+    return _DEPTH_WEIGHT * np.log1p(noise)
+
+
+def _graph_features(graph: Graph) -> Features:
     cost = costs(graph)
     dense = [layer for layer in graph.layers if isinstance(layer, Dense)]
     flattened = graph.source_shape(dense[0])

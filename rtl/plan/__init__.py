@@ -6,6 +6,6 @@ The glossary in `docs/architecture.md` has the words.
 """
 
 from .core_plan import Plan
-from .planner import DEFAULT_RATE, Rate, fits, meets, plan, require_rate, weight_room
+from .planner import DEFAULT_RATE, Rate, fits, meets, plan, require_rate, untrained_network, weight_room
 
-__all__ = ["DEFAULT_RATE", "Plan", "Rate", "fits", "meets", "plan", "require_rate", "weight_room"]
+__all__ = ["DEFAULT_RATE", "Plan", "Rate", "fits", "meets", "plan", "require_rate", "untrained_network", "weight_room"]

@@ -59,7 +59,7 @@ def meets(network: Network, board: Board, rate: float, crowded: bool = True) -> 
 
 def fits(graph: Graph, weight_bits: Callable[[Weighted], int], board: Board, rate: Rate = None) -> bool:
     """Whether an untrained graph will fit the chip, at `rate` if that is a number."""
-    network = _with_random_numbers(graph, weight_bits)
+    network = untrained_network(graph, weight_bits)
     if rate is None or rate == "max":
         return FoldSearch(network, board).at_any_rate(_room(network, board)) is not None
     return meets(network, board, rate)
@@ -152,7 +152,7 @@ def _at_most(room: Resources, luts: int) -> Resources:
     return replace(room, luts=min(room.luts, luts))
 
 
-def _with_random_numbers(graph: Graph, weight_bits: Callable[[Weighted], int]) -> Network:
+def untrained_network(graph: Graph, weight_bits: Callable[[Weighted], int]) -> Network:
     """Random weights make wider sums than trained ones do, so a plan for them errs on the large side."""
     rng = np.random.default_rng(0)
 

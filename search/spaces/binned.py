@@ -21,15 +21,15 @@ class BinnedSpace(OpenSpace):
     def sketch(self, rng: Generator) -> Genome:
         return _rebinned(super().sketch(rng), rng)
 
-    def sized(self, genome: Genome, mults: float, rng: Generator) -> Genome:
+    def sized(self, genome: Genome, cost: float, rng: Generator) -> Genome:
         """Takes fewer bins if even the narrowest layers after them would cost too much."""
-        while genome.bins and self.mults(self.scaled(genome, 0)) > min(mults, self.limits.max_mults):
+        while genome.bins and self.cost(self.scaled(genome, 0)) > min(cost, self.limits.ceiling):
             genome = replace(genome, bins=max(count for count in _BINS_PER_COLUMN if count < genome.bins))
-        return super().sized(genome, mults, rng)
+        return super().sized(genome, cost, rng)
 
     def mutate(self, parent: Genome, rng: Generator) -> Genome:
         if rng.random() < _REBINNING_RATE:
-            return self.sized(_rebinned(parent, rng), self.mults(parent), rng)
+            return self.sized(_rebinned(parent, rng), self.cost(parent), rng)
         return super().mutate(parent, rng)
 
 

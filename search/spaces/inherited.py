@@ -65,9 +65,10 @@ class InheritedSpace(Space):
 
         convolutions = zip(self._convolutions, genome.blocks, strict=True)
         hidden = zip(self._hidden, genome.units, strict=True)
-        return Genome(
-            tuple(block.resized(width(layer, block.width)) for layer, block in convolutions),
-            tuple(width(layer, whole_units(units, layer.units)) for layer, units in hidden),
+        return replace(
+            genome,
+            blocks=tuple(block.resized(width(layer, block.width)) for layer, block in convolutions),
+            units=tuple(width(layer, whole_units(units, layer.units)) for layer, units in hidden),
         )
 
     def sketch(self, rng: Generator) -> Genome:

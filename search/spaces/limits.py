@@ -1,43 +1,29 @@
 """What the user allows a net to cost."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from ...core.costs import costs, weight_count
-from ...core.errors import DoesNotFit
-from ...core.graph import Graph
-from ...core.network import Network
-from ...quant.widths import C8F4
-from ...rtl.plan import Rate, fits, plan, weight_room
-from ...targets.boards import Board
+from ...core.costs import costs
+from .objective import Design, Objective
 
 
 @dataclass(frozen=True)
 class Limits:
     max_mults: float = math.inf
-    board: Board | None = None
-    rate: Rate = None
+    objective: Objective = field(default_factory=Objective)
+    max_cost: float = math.inf
+    """The search sets this, in the objective's unit, where that is not the multiplication."""
 
     @property
     def name_a_size(self) -> bool:
-        """Whether `--max-mults` or a rate says how large a net should be. A board only says how large it can be."""
-        return math.isfinite(self.max_mults) or isinstance(self.rate, int | float)
+        return math.isfinite(self.max_mults) or self.objective.names_a_size
 
-    def load(self, graph: Graph) -> float:
-        """The share of the tightest limit that a net takes. This is quick, and of a board it knows only the memory."""
-        share = costs(graph).mults / self.max_mults
-        if self.board is None:
-            return share
-        bits = sum(weight_count(graph, layer) * C8F4.of(layer) for layer in graph.weighted())
-        return max(share, bits / weight_room(self.board))
+    @property
+    def ceiling(self) -> float:
+        """The most that a net may cost."""
+        return self.max_cost if math.isfinite(self.max_cost) else self.max_mults
 
-    def admit(self, graph: Graph) -> bool:
-        """Whether the planner finds room for the net on the board. It is too slow to ask about every child."""
-        return self.board is None or fits(graph, C8F4.of, self.board, self.rate)
-
-    def admit_trained(self, network: Network) -> bool:
-        """Whether it finds room for a quantised net, whose real weights decide how wide its sums are."""
-        try:
-            return self.board is None or bool(plan(network, self.board, None if self.rate == "max" else self.rate))
-        except DoesNotFit:
-            return False
+    def load(self, design: Design) -> float:
+        """The share that a net takes of the tightest limit that is quick to check."""
+        of_cost = self.objective.cost(design) / self.max_cost if math.isfinite(self.max_cost) else 0
+        return max(costs(design.graph).mults / self.max_mults, of_cost, self.objective.load(design))

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from ...core.graph import Graph
 from ...core.layers import Kernel, Shape
-from ..genome import SHAPES, ConvBlock, Genome
+from ..genome import SHAPES, ConvBlock, Genome, drawn
 from . import sketches
 from .kernels import is_signal, longest_useful, open_shapes
 from .layout import ONE_PIXEL, graph_of, reduction
@@ -72,7 +72,7 @@ class OpenSpace(Space):
         else:
             child = self._with_other_blocks(parent, rng)
         # A change of structure can cost several times as much. At the parent's cost it is judged for itself.
-        return self.sized(child, self.mults(parent), rng)
+        return self.sized(child, self.cost(parent), rng)
 
     def _with_other_blocks(self, parent: Genome, rng: Generator) -> Genome:
         """Replaces one block by none or a few."""
@@ -100,7 +100,7 @@ class OpenSpace(Space):
             ]
         if len(parent.blocks) > 1:
             replacements += [[], [], []]  # removal has triple odds, or nets would only ever grow deeper
-        replacement = replacements[rng.integers(len(replacements))]
+        replacement = [replace(each, precision=block.precision) for each in drawn(replacements, 1, rng)[0]]
         child = parent.with_block(index, *replacement)
         if not replacement and index > 0 and block.pool:
             # The block before it takes over the pool, so that the later maps keep their size.

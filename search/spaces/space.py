@@ -15,13 +15,16 @@ from ...core.graph import Graph
 from ...core.layers import Kernel, Shape
 from ...train.modules import Start
 from ..genome import SHAPES, ConvBlock, Genome, drawn
+from . import precisions
 from .kernels import mixes_for
 from .limits import Limits
+from .objective import Design
 
 MUTATION_RATE = 0.1
 """The thesis redraws each kernel's shape with this probability."""
 _LAST_MUTATION_CHANCE = 0.5  # so a child has two mutations on average
 _WIDTH_DEVIATION = 0.25  # of the log of the factor by which a mutation changes a width
+_PRECISION_RATE = 0.3  # this share of the mutations changes a precision, where those evolve
 _RESIZING_RATE = 0.5  # this share of a block's mutations changes its width, and the rest its shapes
 _NEW_MIX_RATE = 0.3  # this share of the changes of shape draws a whole new mix
 _MOST_REDRAWN_SHARE = 4 * MUTATION_RATE  # half of the draws repeat a shape, so a tenth changes on average
@@ -32,6 +35,8 @@ _WIDTH_PER_COST = 0.55  # an exponent; the cost grows with nearly the square of 
 _STRONGEST_REPAIR = 0.5
 _WEAKEST_REPAIR = 0.97
 _SHRINK_TO_FIT = 0.85
+_NARROWEST_TO_FIT = 0.6  # of the widths; the bisection for the widest net that fits starts from this
+_FITTING_STEPS = 4
 _REMEMBERED_COSTS = 1 << 14
 
 
@@ -46,6 +51,7 @@ class Space(ABC):
         self.limits = limits
         self.shapes = shapes
         self.mults = lru_cache(_REMEMBERED_COSTS)(self._count_mults)
+        self.cost = lru_cache(_REMEMBERED_COSTS)(lambda genome: self.limits.objective.cost(self.design(genome)))
         self._mixes = mixes_for(input_shape)
 
     @abstractmethod
@@ -63,6 +69,10 @@ class Space(ABC):
     @abstractmethod
     def smallest(self) -> Genome: ...
 
+    def design(self, genome: Genome) -> Design:
+        graph = self.graph(genome)
+        return Design(graph, precisions.by_layer(genome, graph) if self.limits.objective.picks_widths else {})
+
     def start(self, genome: Genome) -> Start | None:
         """The weights that a net's training begins with, unless it begins from scratch."""
         return None
@@ -78,43 +88,51 @@ class Space(ABC):
         fewest_mults = self.mults(self.smallest)
         if fewest_mults > self.limits.max_mults:
             raise BadInput(f"--max-mults is too low: the smallest network needs {fewest_mults:,}")
-        if self.limits.board and not self.allows(self.smallest):
-            way_out = "lower --rate" if self.limits.rate else "use smaller inputs"
-            raise DoesNotFit(
-                f"no such network for {self.input_shape} fits {self.limits.board.name}; {way_out} or use a larger board"
-            )
+        if not self.allows(self.smallest):
+            raise DoesNotFit(f"no such network for {self.input_shape} fits {self.limits.objective.refusal()}")
 
     def allows(self, genome: Genome) -> bool:
         """Whether the net is within every limit. With a board this asks the planner, which is slow."""
-        graph = self.graph(genome)
-        return self.limits.load(graph) <= 1 and self.limits.admit(graph)
+        design = self.design(genome)
+        return self.limits.load(design) <= 1 and self.limits.objective.admits(design)
 
     def repair(self, genome: Genome, rng: Generator) -> Genome:
         """Shrinks the net until the limits that are quick to check hold."""
         genome = self.normalised(genome)
-        while (load := self.limits.load(self.graph(genome))) > 1:
+        while (load := self.limits.load(self.design(genome))) > 1:
             genome = self._shrunk(genome, max(_STRONGEST_REPAIR, min(_WEAKEST_REPAIR, 1 / load)), rng)
         return genome
 
     def shrunk_to_fit(self, genome: Genome, rng: Generator) -> Genome:
-        """Shrinks the net until the planner finds room for it on the board."""
-        while not self.allows(genome):
-            genome = self._shrunk(genome, _SHRINK_TO_FIT, rng)
-        return genome
+        """Narrows the net evenly until it is just within every limit. If that takes much, single layers give way."""
+        if self.allows(genome):
+            return genome
+        widest = self.scaled(genome, _NARROWEST_TO_FIT)
+        if not self.allows(widest):
+            return self.shrunk_to_fit(self._shrunk(widest, _SHRINK_TO_FIT, rng), rng)
+        low, high = _NARROWEST_TO_FIT, 1.0
+        for _ in range(_FITTING_STEPS):
+            middle = (low + high) / 2
+            if self.allows(narrowed := self.scaled(genome, middle)):
+                low, widest = middle, narrowed
+            else:
+                high = middle
+        return widest
 
     # New nets
 
-    def random(self, rng: Generator, mults: float) -> Genome:
-        return self.sized(self.sketch(rng), mults, rng)
+    def random(self, rng: Generator, cost: float) -> Genome:
+        sketch = self.sketch(rng)
+        return self.sized(precisions.sketched(sketch, rng) if self.limits.objective.picks_widths else sketch, cost, rng)
 
-    def sized(self, genome: Genome, mults: float, rng: Generator) -> Genome:
-        """Widens or narrows all layers evenly until the net costs about `mults`, or reaches the limits."""
+    def sized(self, genome: Genome, cost: float, rng: Generator) -> Genome:
+        """Widens or narrows all layers evenly until the net has about that cost, or reaches the limits."""
         genome = self.normalised(genome)
         resized = genome
         factor = 1.0
         for _ in range(_SIZING_STEPS):
-            graph = self.graph(resized)
-            factor /= max(costs(graph).mults / mults, self.limits.load(graph)) ** _WIDTH_PER_COST
+            design = self.design(resized)
+            factor /= max(self.limits.objective.cost(design) / cost, self.limits.load(design)) ** _WIDTH_PER_COST
             resized = self.scaled(genome, factor)
         return self.repair(resized, rng)
 
@@ -125,7 +143,9 @@ class Space(ABC):
         return self.normalised(replace(genome, blocks=blocks, units=units))
 
     def mutate(self, parent: Genome, rng: Generator) -> Genome:
-        """Changes the width or the shapes of one or more layers. The child may need `repair`."""
+        """Changes the width, the shapes or the precision of one or more layers. The child may need `repair`."""
+        if self.limits.objective.picks_widths and rng.random() < _PRECISION_RATE:
+            return self.sized(precisions.mutated(parent, rng), self.cost(parent), rng)
         child = parent
         for _ in range(rng.geometric(_LAST_MUTATION_CHANCE)):
             index = int(rng.integers(parent.layer_count))

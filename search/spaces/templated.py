@@ -1,6 +1,7 @@
 """A template's layers, each with any of its kernels reshaped or removed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from numpy.random import Generator
 
@@ -38,7 +39,8 @@ class TemplateSpace(Space):
         """No layer is wider than the template's."""
         blocks = zip(genome.blocks, self.template.channels, strict=True)
         units = map(whole_units, genome.units, self.template.units, strict=True)
-        return Genome(tuple(block.resized(min(block.width, most)) for block, most in blocks), tuple(units))
+        narrowed = tuple(block.resized(min(block.width, most)) for block, most in blocks)
+        return replace(genome, blocks=narrowed, units=tuple(units))
 
     def uniform(self, shape: Kernel) -> Genome:
         """The template at its full widths, with every kernel of this shape."""

@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 from evo_export import flow
 from evo_export.core import BadInput, DoesNotFit, load_model
 from evo_export.core.costs import costs
-from evo_export.quant import quantised_model
+from evo_export.quant import Widths, quantised_model
 from evo_export.search.journal import open_journal
 
 SMALL = {"evaluations": 10, "max_mults": 6000}
@@ -93,11 +93,16 @@ def test_the_user_s_own_net_gets_cheaper_from_its_weights(trained, digits, tmp_p
     assert names == [layer.name for layer in trained.graph.layers]
 
 
-@pytest.mark.slow
-def test_every_result_fits_the_board_at_the_rate(tmp_path):
-    found = flow.search("digits", tmp_path, evaluations=8, board="icebreaker", rate=100_000)
+def test_at_a_rate_the_widths_evolve_and_the_front_is_accuracy_against_rate(tmp_path):
+    found = flow.search("digits", tmp_path, evaluations=4, board="icebreaker", rate=100_000)
     for name in ("ref1", "ref2", "ref3"):
         assert flow.info(found[name]["model"], board="icebreaker", rate=100_000)["plan"]["images_per_s"] >= 100_000
+    finalists, trials = (list(csv.DictReader((tmp_path / name).open())) for name in ("front.csv", "trials.csv"))
+    assert len({row["bits"] for row in trials}) > 1 and all(int(row["images_per_s"]) >= 100_000 for row in finalists)
+    best = next(row for row in finalists if "ref1" in row["model"])
+    model = load_model(found["ref1"]["model"])
+    assert best["bits"] == str(Widths.of_network(model.network)) != "C8F4" and model.origin.validated > 0.9
+    assert "samples a second on the board" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.slow

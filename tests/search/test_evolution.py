@@ -27,8 +27,8 @@ LIMIT = 200_000
 
 def made_up_loss(job):
     """Best with much work, of which half is in the first dense layer's 64 units."""
-    dense = next(layer for layer in job.graph.layers if hasattr(layer, "units"))
-    mults = OpenSpace(job.graph.input_shape, 10, Limits()).mults(job.genome)
+    dense = next(layer for layer in job.design.graph.layers if hasattr(layer, "units"))
+    mults = OpenSpace(job.design.graph.input_shape, 10, Limits()).mults(job.genome)
     return mults**-0.1 * (1 + 0.1 * math.log(dense.units / 400) ** 2)
 
 
@@ -95,7 +95,7 @@ def test_a_candidate_that_diverges_is_scored_as_failed(digits):
     space = OpenSpace(digits.shape, 10, Limits())
     genome = space.random(np.random.default_rng(0), 5000)
     job = TrainingJob(
-        round="final", number=0, genome=genome, graph=space.graph(genome), recipe=Recipe(1, learning_rate=1e30)
+        round="final", number=0, genome=genome, design=space.design(genome), recipe=Recipe(1, learning_rate=1e30)
     )
     assert job.run(digits, silent) == job.failure()
     assert replace(job, recipe=Recipe(3)).run(digits, silent).figures["accuracy"] > 0.8
@@ -104,7 +104,7 @@ def test_a_candidate_that_diverges_is_scored_as_failed(digits):
 def test_a_finalist_whose_integers_lose_too_much_fails_alone_and_keeps_the_cause(digits):
     space = OpenSpace(digits.shape, 10, Limits())
     genome = space.random(np.random.default_rng(0), 5000)
-    job = TrainingJob(round="final", number=0, genome=genome, graph=space.graph(genome), recipe=Recipe(1))
+    job = TrainingJob(round="final", number=0, genome=genome, design=space.design(genome), recipe=Recipe(1))
     with patch("evo_export.quant.models.DEFAULT_MAX_LOSS", -100):
         evaluation = job.run(digits, silent)
     assert evaluation.failed and evaluation.model is None and "most of it in the layer" in evaluation.cause
@@ -151,7 +151,7 @@ def test_a_trial_is_validated_on_every_sample_of_a_rare_class(digits):
     dataset = replace(dataset, train=digits.train.take(np.flatnonzero(digits.train.targets == 0)))
     space = OpenSpace(digits.shape, 10, Limits())
     genome = space.random(np.random.default_rng(0), 5000)
-    job = TrainingJob(round="trial", number=0, genome=genome, graph=space.graph(genome), recipe=Recipe(6))
+    job = TrainingJob(round="trial", number=0, genome=genome, design=space.design(genome), recipe=Recipe(6))
     assert job.run(dataset, silent).figures["balanced_accuracy"] == 0.5
 
 
@@ -186,7 +186,7 @@ def test_impossible_limits_are_refused(digits):
 def test_finalists_learn_from_teachers_that_validate_better(teacher_loss, distils):
     jobs, journal = played(lambda job: teacher_loss if job.round == "teacher" else made_up_loss(job), 10, samples=8000)
     teachers, finalists = ([job for job in jobs if job.round == name] for name in ("teacher", "final"))
-    assert len(teachers) == 2 and costs(teachers[0].graph).mults > 2 * LIMIT
+    assert len(teachers) == 2 and costs(teachers[0].design.graph).mults > 2 * LIMIT
     assert {job.teacher is not None and job.teacher.item() for job in finalists} == {distils and 0.5}
     assert Journal(journal._connection).of("teacher")[1].training_scores == 1
 
@@ -197,7 +197,7 @@ def test_a_job_that_begins_when_its_time_is_nearly_up_fails_at_once(digits):
         round="final",
         number=0,
         genome=space.smallest,
-        graph=space.graph(space.smallest),
+        design=space.design(space.smallest),
         recipe=Recipe(9, 60),
         deadline=time.time() + 5,
     )

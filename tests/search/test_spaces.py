@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,8 +8,8 @@ from evo_export.core.costs import costs
 from evo_export.core.layers import Add, AveragePool, Conv, Dense, MaxPool
 from evo_export.core.network import FloatNetwork, FloatParameters
 from evo_export.core.vectors import synthetic_images
-from evo_export.search.genome import SQUARES, ConvBlock, Genome
-from evo_export.search.spaces import BinnedSpace, InheritedSpace, Limits, OpenSpace, TemplateSpace
+from evo_export.search.genome import SQUARES, ConvBlock, Genome, Precision
+from evo_export.search.spaces import AtRate, BinnedSpace, InheritedSpace, Limits, OnBoard, OpenSpace, TemplateSpace
 from evo_export.search.surrogate import features
 from evo_export.targets import BOARDS
 from evo_export.train import TEMPLATES, float_scores
@@ -35,7 +36,7 @@ def test_every_descendant_is_a_net_within_the_limit(seed, shape, net, factor):
     space = TemplateSpace(TEMPLATES[net], shape, 10, Limits()) if net else OpenSpace(shape, 10, Limits())
     space.limits = Limits(limit := factor * space.mults(space.smallest))
     for genome in lineage(space, np.random.default_rng(seed), 8, limit):
-        assert space.mults(genome) <= limit and np.isfinite(features(space.graph(genome))).all()
+        assert space.mults(genome) <= limit and np.isfinite(features(space.design(genome))).all()
         assert space.normalised(genome) == genome == Genome.from_plain(json.loads(json.dumps(genome.to_plain())))
 
 
@@ -89,17 +90,42 @@ def test_bins_that_a_limit_has_no_room_for_do_not_leave_a_linear_net():
 
 
 def test_the_planner_decides_what_fits_a_board_at_a_rate():
-    slow, fast = (OpenSpace(MNIST, 10, Limits(board=BOARDS["icebreaker"], rate=rate)) for rate in (None, 15_000))
+    slow, fast = (
+        OpenSpace(MNIST, 10, Limits(objective=OnBoard(BOARDS["icebreaker"], rate))) for rate in (None, 15_000)
+    )
     genome = slow.shrunk_to_fit(slow.random(rng := np.random.default_rng(1), 100_000), rng)
     assert slow.allows(genome) and not fast.allows(genome)
     assert fast.allows(smaller := fast.shrunk_to_fit(genome, rng)) and fast.mults(smaller) < slow.mults(genome)
+
+
+@pytest.mark.parametrize("net", [None, "lenet"])
+def test_at_a_rate_each_layer_s_widths_and_multiplier_evolve(net):
+    limits = Limits(10**6, AtRate(BOARDS["ulx3s-85f"], 1000), max_cost=100_000)
+    space = TemplateSpace(TEMPLATES[net], MNIST, 10, limits) if net else OpenSpace(MNIST, 10, limits)
+    genomes = lineage(space, np.random.default_rng(0), 200, 100_000)
+    designs = [space.design(genome) for genome in genomes]
+    precisions = [each for design in designs for each in design.precisions.values()]
+    assert {each.weights for each in precisions} >= {4, 6, 8} and len({each.operands for each in precisions}) > 2
+    assert any(design.macs for design in designs) and not any("conv1" in design.macs for design in designs)
+    assert max(map(space.cost, genomes)) <= 100_000 < max(map(space.mults, genomes))
+    assert all(Genome.from_plain(json.loads(json.dumps(genome.to_plain()))) == genome for genome in genomes)
+
+
+def test_narrow_widths_leave_the_planner_room_for_a_larger_net():
+    space = OpenSpace(MNIST, 10, Limits(objective=AtRate(BOARDS["ulx3s-85f"], 100_000)))
+
+    def largest(precision):
+        blocks = [ConvBlock(((3, 3),) * width, pool=True, precision=precision) for width in (24, 48, 96)]
+        return space.mults(space.shrunk_to_fit(replace(space.smallest, blocks=tuple(blocks)), np.random.default_rng(0)))
+
+    assert largest(Precision(4, 4)) > 1.4 * largest(Precision(8))
 
 
 def test_limits_that_nothing_meets_are_refused():
     with pytest.raises(BadInput, match="too low"):
         OpenSpace(MNIST, 10, Limits(50)).require_room()
     with pytest.raises(DoesNotFit, match="lower --rate"):
-        OpenSpace(MNIST, 10, Limits(board=BOARDS["icebreaker"], rate=1e7)).require_room()
+        OpenSpace(MNIST, 10, Limits(objective=OnBoard(BOARDS["icebreaker"], 1e7))).require_room()
 
 
 def random_floats(graph, rng):

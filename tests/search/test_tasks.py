@@ -26,7 +26,7 @@ def result_of(metric, figures):
     for number, each in enumerate(figures):
         genome = SPACE.random(np.random.default_rng(0), 1000 * (number + 1))
         evaluation = Evaluation("trial", number, genome, 0.5 if each else math.inf, each)
-        trials.append(Candidate(SPACE.graph(genome), evaluation))
+        trials.append(Candidate(SPACE.design(genome), evaluation, SPACE.cost(genome)))
     baseline = Baseline("leaf-mlp", trials[0].graph)
     return Findings(metric=metric, trials=trials, semi_finalists=[], finalists=[], references={}, baseline=baseline)
 
