@@ -25,6 +25,7 @@ _TITLES: dict[Round, str] = {
     "semi-final": "Training the semi-finalists",
     "teacher": "Training the teachers",
     "final": "Training the finalists",
+    "fold": "Cross-validating",
 }
 _POINTS_SHOWN = 4
 _SECONDS_BETWEEN_UPDATES = 1
@@ -156,7 +157,7 @@ class Dispatcher:
         points = [
             FrontPoint(self.space.mults(each.genome), each.figures[self.metric.key])
             for each in self.journal.evaluations
-            if not each.failed and each.round != "teacher"
+            if not each.failed and each.round not in ("teacher", "fold")
         ]
         best_first = front(points, self.metric)[::-1]
         spacing = max(1, math.ceil(len(best_first) / _POINTS_SHOWN))

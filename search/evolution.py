@@ -1,12 +1,13 @@
 """A whole search, from the data to a front of nets that trade cost against quality.
 
 No net costs more than the ceiling, which `_narrow_limits` sets. Three nets of the front are named: Ref1 is the
-best, Ref2 the cheapest that is negligibly worse, and Ref3 the knee.
+best, Ref2 the cheapest that is not measurably worse (`choosing.py`), and Ref3 the knee.
 """
 
 import math
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,9 +22,10 @@ from ..data.dataset import Dataset
 from ..train.binning import can_be_binned
 from ..train.inference import float_scores
 from ..train.templates import default_net, template_named
+from .choosing import cross_validate, is_within_noise
 from .dispatcher import Dispatcher
 from .findings import Baseline, Candidate, Findings
-from .front import FrontPoint, reference_points
+from .front import FrontPoint, front, reference_points
 from .halving import SuccessiveHalving
 from .journal import Journal, Round, metric_values
 from .published import PublishedMethod
@@ -71,7 +73,7 @@ def evolve(
         _run_method(dispatcher, dataset, settings, baseline.graph)
     if schedule.timed and not settings.ancestor:
         _require_some_training(journal, settings)
-    return _findings(space, journal, dataset.metric, baseline)
+    return _findings(space, journal, dataset, baseline)
 
 
 def _template_name(dataset: Dataset, settings: SearchSettings) -> str:
@@ -128,6 +130,9 @@ def _run_method(dispatcher: Dispatcher, dataset: Dataset, settings: SearchSettin
             SuccessiveHalving(
                 dispatcher, aims_at_ceiling=settings.limits.name_a_size, tries_mirroring=tries_mirroring
             ).run()
+            finalists = _finalists(space, dispatcher.journal)
+            if on_front := front(_points(finalists, dataset.metric), dataset.metric):
+                cross_validate(dispatcher, dataset, [finalists[index].evaluation for index in on_front])
         case PublishedMethod():
             method.run(dispatcher)
         case custom_method:
@@ -165,16 +170,23 @@ def _require_some_training(journal: Journal, settings: SearchSettings) -> None:
         raise BadInput("--budget is too short to train these networks; raise it, or lower --max-mults")
 
 
-def _findings(space: Space, journal: Journal, metric: Metric, baseline: Baseline) -> Findings:
-    def candidates(round: Round) -> list[Candidate]:
-        return [
-            Candidate(space.design(each.genome), each, space.cost(each.genome)) for each in journal.of(round).values()
-        ]
+def _candidates(space: Space, journal: Journal, round: Round) -> list[Candidate]:
+    return [Candidate(space.design(each.genome), each, space.cost(each.genome)) for each in journal.of(round).values()]
 
+
+def _finalists(space: Space, journal: Journal) -> list[Candidate]:
+    """Those that did not fail, each at the cost that was measured."""
     axis = space.limits.objective.axis
-    finished = [
-        replace(each, cost=axis.cost(figure)) for each in candidates("final") if (figure := each.evaluation.figure)
-    ]
+    everyone = _candidates(space, journal, "final")
+    return [replace(each, cost=axis.cost(figure)) for each in everyone if (figure := each.evaluation.figure)]
+
+
+def _points(finalists: Sequence[Candidate], metric: Metric) -> list[FrontPoint]:
+    return [FrontPoint(each.cost, each.evaluation.figures[metric.key]) for each in finalists]
+
+
+def _findings(space: Space, journal: Journal, dataset: Dataset, baseline: Baseline) -> Findings:
+    finished = _finalists(space, journal)
     causes = [each.cause for each in journal.of("final").values() if each.cause]
     if not finished and causes:
         raise CheckFailed(
@@ -186,14 +198,19 @@ def _findings(space: Space, journal: Journal, metric: Metric, baseline: Baseline
             "every finalist diverged, ran out of time or did not fit; try another --seed in another --out, "
             "or a lower --max-mults"
         )
-    points = [FrontPoint(each.cost, each.evaluation.figures[metric.key]) for each in finished]
+    folds = list(journal.of("fold").values())
+
+    def is_as_good(best: int, other: int) -> bool:
+        return is_within_noise(dataset, finished[best].evaluation, finished[other].evaluation, folds)
+
+    references = reference_points(_points(finished, dataset.metric), dataset.metric, is_as_good)
     models = [each.evaluation.model for each in finished if each.evaluation.model]
     return Findings(
-        metric=metric,
-        axis=axis,
-        trials=candidates("trial"),
-        semi_finalists=candidates("semi-final"),
+        metric=dataset.metric,
+        axis=space.limits.objective.axis,
+        trials=_candidates(space, journal, "trial"),
+        semi_finalists=_candidates(space, journal, "semi-final"),
         finalists=finished,
-        references={name: models[index] for name, index in reference_points(points, metric).items()},
+        references={name: models[index] for name, index in references.items()},
         baseline=baseline,
     )

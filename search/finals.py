@@ -90,7 +90,7 @@ def _train_teachers(dispatcher: Dispatcher, finalists: Sequence[Genome], mirror:
     dispatcher.begin("teacher", len(teachers))
     dispatcher.train_in_turns(entrants, TEACHERS_END, _seconds_after_training(dispatcher, teachers))
     loss_to_beat = min(each.loss for each in dispatcher.journal.of("semi-final").values())
-    scores = [each.training_scores for each in dispatcher.journal.of("teacher").values() if each.loss < loss_to_beat]
+    scores = [each.scores for each in dispatcher.journal.of("teacher").values() if each.loss < loss_to_beat]
     return np.mean(np.array(scores), axis=0) if scores else None
 
 

@@ -1,7 +1,7 @@
 """The Pareto front of a metric against a cost, and its three reference points."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..core.tasks import Metric
@@ -41,8 +41,12 @@ def front(points: Sequence[FrontPoint], metric: Metric) -> list[int]:
     return kept
 
 
-def reference_points(points: Sequence[FrontPoint], metric: Metric) -> dict[str, int]:
-    """Ref1 is the best net, and Ref2 the cheapest that is negligibly worse.
+def reference_points(
+    points: Sequence[FrontPoint],
+    metric: Metric,
+    is_within_noise: Callable[[int, int], bool] = lambda best, other: False,
+) -> dict[str, int]:
+    """Ref1 is the best net, and Ref2 the cheapest that is negligibly worse, or not measurably so.
 
     Ref3 is the knee: the closest to the origin, once cost and error are each scaled to the front's range.
     """
@@ -51,7 +55,8 @@ def reference_points(points: Sequence[FrontPoint], metric: Metric) -> dict[str, 
     best = points[indices[-1]]
 
     def is_as_good(index: int) -> bool:
-        return round(metric.lost(best.value, points[index].value), _DIGITS_OF_A_LOSS) <= metric.negligible_loss
+        lost = round(metric.lost(best.value, points[index].value), _DIGITS_OF_A_LOSS)
+        return lost <= metric.negligible_loss or is_within_noise(indices[-1], index)
 
     def distance(index: int) -> float:
         cost = (points[index].cost - cheapest.cost) / (best.cost - cheapest.cost or 1)

@@ -26,6 +26,7 @@ from .journal import Evaluation, Round, metric_values
 from .quantising import integer_scores, tuned_model
 from .spaces import AtRate, Design, Objective
 
+FOLDS = 3
 _FEWEST_VALIDATION_SAMPLES = 1000
 _TRAINED_PER_VALIDATED_SAMPLE = 5
 _LEAST_SHARE_OF_TIME = 0.25  # a job that begins so late that it has less would only mislead
@@ -52,6 +53,8 @@ class TrainingJob:
         return Evaluation(self.round, self.number, self.genome)
 
     def run(self, dataset: Dataset, report: Report) -> Evaluation:
+        if self.round == "fold":
+            dataset = fold_split(dataset, self.number % FOLDS)
         began = time.monotonic()
         trained = self._trained(dataset, report)
         if trained is None:
@@ -61,7 +64,7 @@ class TrainingJob:
         scores = float_scores(trained.network, inputs)
         if not np.isfinite(scores).all():
             return self.failure()
-        if self.objective.picks_widths and self.round in ("trial", "semi-final"):
+        if self.objective.picks_widths and self.round in ("trial", "semi-final", "fold"):
             scores = integer_scores(trained.network, self.design, dataset, samples)
         measured = Evaluation(
             self.round,
@@ -75,9 +78,11 @@ class TrainingJob:
         match self.round:
             case "trial" | "semi-final":
                 return measured
+            case "fold":
+                return replace(measured, scores=scores)
             case "teacher":
                 training_scores = float_scores(trained.network, dataset.train.inputs)
-                return replace(measured, training_scores=training_scores.astype(np.float16))
+                return replace(measured, scores=training_scores.astype(np.float16))
             case "final":
                 release_freed_memory()
                 try:
@@ -87,7 +92,9 @@ class TrainingJob:
                 if not model or not self.objective.admits_trained(model.network):
                     return self.failure()
                 figures = metric_values(model.origin.validation)
-                return replace(measured, figures=figures, model=model, figure=self.objective.figure(model.network))
+                return replace(
+                    measured, figures=figures, model=model, scores=scores, figure=self.objective.figure(model.network)
+                )
             case _:
                 assert_never(self.round)
 
@@ -125,6 +132,14 @@ class TrainingJob:
         trained_samples = self.recipe.epochs * len(dataset.train.targets)
         count = max(_FEWEST_VALIDATION_SAMPLES, int(trained_samples / _TRAINED_PER_VALIDATED_SAMPLE))
         return validation.take(slice(count))
+
+
+def fold_split(dataset: Dataset, fold: int) -> Dataset:
+    """Validates on one fold of the training split, with each stratum dealt out evenly, and trains on the others."""
+    order = np.argsort(dataset.task.strata(dataset.train.targets), kind="stable")
+    is_held_out = order.argsort() % FOLDS == fold
+    train, validation = (dataset.train.take(np.flatnonzero(part)) for part in (~is_held_out, is_held_out))
+    return replace(dataset, train=train, validation=validation)
 
 
 def warm_up() -> None:

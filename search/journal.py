@@ -21,7 +21,7 @@ from .genome import Genome
 _APPLICATION_ID = int.from_bytes(b"EvoX")
 _JOURNAL_VERSION = 2  # releases up to 0.4 left SQLite's `user_version` at 0
 
-Round = Literal["trial", "semi-final", "teacher", "final"]
+Round = Literal["trial", "semi-final", "teacher", "final", "fold"]
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Evaluation:
     """How long the search had run when this training ended."""
     model: Model | None = field(default=None, repr=False)
     """Only a finalist has a model."""
-    training_scores: NDArray[np.float16] | None = field(default=None, repr=False)
-    """Only a teacher has its scores for the training split."""
+    scores: NDArray[np.floating] | None = field(default=None, repr=False)
+    """A teacher's are for the training split. A finalist's or a fold's are for the samples that it was validated on."""
     figure: float | None = None
     """Where a finalist lies on the objective's axis."""
     cause: str = ""
@@ -144,10 +144,10 @@ def _create_tables(connection: sqlite3.Connection) -> None:
 
 def _to_row(evaluation: Evaluation) -> tuple[str, bytes | None, bytes | None]:
     facts = vars(evaluation) | {"genome": evaluation.genome.to_plain()}
-    del facts["model"], facts["training_scores"]
+    del facts["model"], facts["scores"]
     scores = io.BytesIO()
-    if evaluation.training_scores is not None:
-        np.save(scores, evaluation.training_scores)
+    if evaluation.scores is not None:
+        np.save(scores, evaluation.scores)
     model = evaluation.model.to_bytes() if evaluation.model else None
     return json.dumps(facts), model, scores.getvalue() or None
 
@@ -158,5 +158,5 @@ def _from_row(facts: str, model: bytes | None, scores: bytes | None) -> Evaluati
     return Evaluation(
         **fields,
         model=model_from_bytes(model) if model else None,
-        training_scores=np.load(io.BytesIO(scores)) if scores else None,
+        scores=np.load(io.BytesIO(scores)) if scores else None,
     )

@@ -38,7 +38,7 @@ def played(loss, evaluations=40, tries_mirroring=False, samples=50_000, metric=A
 
     def train(job):
         jobs.append(job)
-        return replace(evaluated(job, loss(job), metric), training_scores=np.full(1, job.number, np.float16))
+        return replace(evaluated(job, loss(job), metric), scores=np.full(1, job.number, np.float16))
 
     space = OpenSpace(Shape(28, 28, 1), 10, Limits(LIMIT))
     schedule = Schedule(Budget(math.inf, evaluations), 2, samples)
@@ -188,7 +188,7 @@ def test_finalists_learn_from_teachers_that_validate_better(teacher_loss, distil
     teachers, finalists = ([job for job in jobs if job.round == name] for name in ("teacher", "final"))
     assert len(teachers) == 2 and costs(teachers[0].design.graph).mults > 2 * LIMIT
     assert {job.teacher is not None and job.teacher.item() for job in finalists} == {distils and 0.5}
-    assert Journal(journal._connection).of("teacher")[1].training_scores == 1
+    assert Journal(journal._connection).of("teacher")[1].scores == 1
 
 
 def test_a_job_that_begins_when_its_time_is_nearly_up_fails_at_once(digits):
