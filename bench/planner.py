@@ -6,13 +6,13 @@ import time
 from evo_export.core import Shape
 from evo_export.rtl import core_verilog
 from evo_export.rtl.plan import plan
-from evo_export.search.spaces import Limits, TemplateSpace
+from evo_export.search.spaces import Limits, OnBoard, TemplateSpace
 from evo_export.targets import BOARDS
 from evo_export.train import TEMPLATES
 from packing import packed
 from unseen import SPACES, random_graphs, untrained_model
 
-SMALL = (TemplateSpace(TEMPLATES["lenet"], Shape(28, 28, 1), 10, Limits(80_000, BOARDS["icebreaker"])),)
+SMALL = (TemplateSpace(TEMPLATES["lenet"], Shape(28, 28, 1), 10, Limits(80_000, OnBoard(BOARDS["icebreaker"]))),)
 
 
 def main() -> None:

@@ -68,7 +68,10 @@ class OptunaSearch(RandomSearch):
             blocks.append(ConvBlock(mix, stride=strides, pool=not strides).resized(width))
             if trial.suggest_categorical(f"depthwise{level}", [False, True]):
                 blocks.append(ConvBlock(((3, 3),), depthwise=True))
-        genome = Genome(tuple(blocks), (trial.suggest_int("units", 40, 300, log=True),))
+            if trial.suggest_categorical(f"skip{level}", [False, True]):
+                blocks.append(ConvBlock(mix, skip=1))
+        units = trial.suggest_int("units", 40, 300, log=True)
+        genome = Genome(tuple(blocks), (units,), average=trial.suggest_categorical("average", [False, True]))
         share = min(1, trial.suggest_float("share", self.finalist_costs[-1] / self.ceiling, 2, log=True))
         return [self.space.sized(genome, self.ceiling * (share if number else 1), rng)]
 

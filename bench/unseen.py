@@ -10,13 +10,13 @@ from evo_export.core.tasks import Classify
 from evo_export.core.vectors import synthetic_images
 from evo_export.quant import quantise
 from evo_export.search.genome import SHAPES, ConvBlock, Genome
-from evo_export.search.spaces import Limits, TemplateSpace
+from evo_export.search.spaces import Limits, OnBoard, TemplateSpace
 from evo_export.targets import BOARDS
 from evo_export.train import TEMPLATES
 from evo_export.train.modules import Regularisers, TrainableNet
 
 SPACES = tuple(
-    TemplateSpace(TEMPLATES[net], shape, classes, Limits(mults, BOARDS["ulx3s-85f"]))
+    TemplateSpace(TEMPLATES[net], shape, classes, Limits(mults, OnBoard(BOARDS["ulx3s-85f"])))
     for net, shape, classes, mults in (
         ("lenet", Shape(28, 28, 1), 10, 700_000),
         ("five-layer", Shape(32, 32, 3), 10, 2_400_000),
