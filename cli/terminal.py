@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from ..core.system.progress import DETAIL, Progress
-from .values import is_by_name, printable, value_text
+from .values import is_by_name, key_title, printable, value_text
 
 _SECONDS_BETWEEN_LINES = 30
 _MOST_FITTED_ROWS = 300  # fitting a row to the terminal takes rich as long as predicting it takes us
@@ -90,9 +90,9 @@ def show(result: dict[str, Any], as_json: bool, closing: list[str]) -> None:
 
 
 def _show_keys(console: Console, result: dict[str, Any], indent: str) -> None:
-    width = max(map(len, result), default=0)
+    width = max((len(key_title(key)) for key in result), default=0)
     for key, value in result.items():
-        title = indent + printable(key).replace("_", " ")
+        title = indent + key_title(key)
         match value:
             case dict() if is_by_name(key):
                 console.print(title)

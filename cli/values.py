@@ -25,6 +25,11 @@ def is_by_name(key: str) -> bool:
     return _figure(key) in ("recall", "rmse_by_target")
 
 
+def key_title(key: str) -> str:
+    """In a key, an image is a sample of any kind."""
+    return re.sub(r"\bimage(?=s?\b)", "sample", printable(key).replace("_", " "))
+
+
 def value_text(key: str, value: Any) -> str:
     match value:
         case None:

@@ -50,8 +50,8 @@ def require_equal(
         name for name in truth if name in found and not np.array_equal(found[name].ravel(), truth[name].ravel())
     )
     raise Mismatch(
-        f"{backend} differs from the golden model on {len(wrong)} of {len(images)} images. "
-        f"Image {image} first differs in layer {layer}: {_first_difference(found[layer], truth[layer][0])}",
+        f"{backend} differs from the golden model on {len(wrong)} of {len(images)} samples. "
+        f"Sample {image} first differs in layer {layer}: {_first_difference(found[layer], truth[layer][0])}",
         check,
         image,
         layer,

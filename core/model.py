@@ -53,7 +53,9 @@ class Origin:
     preprocessing: str = ""
     """What an imported model's input was taken to be; it is folded into the first layer."""
     channels_first: bool = False
-    """Whether an imported model took its channels first, as its arrays then probably have them."""
+    """Whether its arrays have their channels first, as those of an imported model that took them so probably do."""
+    resizes: bool = False
+    """Whether it was made with `--size`, so that later arrays are brought to its size too."""
 
     def __post_init__(self) -> None:
         if self.metric not in METRICS or (self.validation and not isinstance(self.validation.get(self.metric), float)):

@@ -5,9 +5,11 @@ from .catalogue import load_dataset
 from .choice import DataChoice
 from .dataset import Dataset
 from .labels import TaskChoice
+from .layout import LayoutChoice
 from .parts import Samples
 from .pictures import read_image
 from .samples import read_samples
+from .signals.sound_files import read_recording
 from .summary import DataRead
 from .tables import ColumnChoice
 
@@ -16,10 +18,12 @@ __all__ = [
     "DataChoice",
     "DataRead",
     "Dataset",
+    "LayoutChoice",
     "Samples",
     "TaskChoice",
     "Wanted",
     "load_dataset",
     "read_image",
+    "read_recording",
     "read_samples",
 ]

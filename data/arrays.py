@@ -8,15 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.columns import Columns
-from ..core.encoding import Encoding, are_pixels
+from ..core.encoding import Encoding, Sound, are_pixels
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.model import SPLIT_VERSION, Model
 from ..core.tasks import Classify, Task
 
 MAX_DATA_BYTES = 4_000_000_000
-_MOST_SIGNAL_CHANNELS = 16
+_FEW_CHANNELS = 16
+# A signal has at least so many steps for each channel. A picture or a spectrogram is seldom as slim.
 _STEPS_PER_CHANNEL = 4
+_STEPS_PER_CHANNEL_OF_FEW = 2
+_STEPS_PER_CHANNEL_OF_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Wanted:
     """What a model takes."""
 
     shape: Shape | None
-    """None where the model leaves it to the data."""
+    """That of a sample in the user's units. It is None where the model leaves it to the data."""
     channels_first: bool = False
     """Settles an array whose axes could be either way round."""
     encoding: Encoding | None = None
@@ -35,14 +38,18 @@ class Wanted:
     split_version: int = SPLIT_VERSION
     only_tests: bool = False
     """Whether only the test split will be used, so that a detector needs nothing made up to learn from."""
+    resizes: bool = False
+    """Whether arrays are brought to its size, as `--size` asks."""
 
     @classmethod
     def by(cls, model: Model) -> Wanted:
         origin = model.origin
+        encoding = model.network.encoding
         return cls(
-            shape=model.network.graph.input_shape,
+            shape=Shape(1, encoding.window, 1) if isinstance(encoding, Sound) else model.network.graph.input_shape,
+            resizes=origin.resizes,
             channels_first=origin.channels_first,
-            encoding=model.network.encoding,
+            encoding=encoding,
             task=model.task,
             sha256=origin.data_sha256,
             split_version=origin.split_version,
@@ -63,7 +70,7 @@ class Wanted:
         return self.split_version == 1
 
 
-def require_size(path: Path, size: int) -> None:
+def require_size(path: Path | str, size: int) -> None:
     if size > MAX_DATA_BYTES:
         raise BadInput(f"{path} holds more than {MAX_DATA_BYTES // 10**9} GB of samples; give fewer or smaller ones")
 
@@ -77,11 +84,13 @@ def laid_out(array: NDArray[Any], what: str, wanted: Wanted | None) -> NDArray[A
         sides = [side for side in array.shape[1:] if side > 1]
         last, first = (sides == [side for side in order if side > 1] for order in (shape, (channels, height, width)))
         if first and (wanted.channels_first or not last):
-            return np.moveaxis(array.reshape(-1, channels, height, width), 1, 3)
+            return unflattened(array, shape, channels_first=True)
         if last or (sides == [shape.size] and channels == 1):
             return array.reshape(-1, *shape)
+        if sides == [shape.size] and wanted.encoding and height == 1:
+            return unflattened(array, shape, wanted.channels_first)
     if array.ndim == 3 and not wanted and _is_signal(array):
-        array = (array if array.shape[1] > array.shape[2] else array.swapaxes(1, 2))[:, None]
+        array = with_channels_last(array, array.shape[1] < array.shape[2])
     elif array.ndim in (2, 3):
         array = array[:, None, None] if array.ndim == 2 else array[..., None]
     elif array.ndim == 4 and array.shape[1] <= 4 < array.shape[3]:
@@ -90,17 +99,31 @@ def laid_out(array: NDArray[Any], what: str, wanted: Wanted | None) -> NDArray[A
         array = array[:0]
     if not array.size:
         raise BadInput(
-            f"{what} needs samples as N x features, as N x H x W, or as N x H x W x C or N x C x H x W with at most 4 "
-            "channels"
+            f"{what} needs samples as N x features, N x steps x channels, N x H x W or N x H x W x C. "
+            "For more than 4 channels of a picture, add --channels first or last; for one long recording, --window"
         )
     return array
+
+
+def with_channels_last(array: NDArray[Any], has_them_first: bool) -> NDArray[Any]:
+    """Signals or pictures as samples, rows, columns, channels."""
+    array = np.moveaxis(array, 1, -1) if has_them_first else array
+    return array[:, None] if array.ndim == 3 else array
+
+
+def unflattened(rows: NDArray[Any], shape: Shape, channels_first: bool) -> NDArray[Any]:
+    if channels_first:
+        return np.moveaxis(rows.reshape(-1, shape.channels, shape.height, shape.width), 1, 3)
+    return rows.reshape(-1, *shape)
 
 
 def _is_signal(array: NDArray[Any]) -> bool:
     """Whether the shorter of a sample's two axes counts sensors, each of which needs a scale of its own."""
     short, long = sorted(array.shape[1:])
-    is_slim = short <= _MOST_SIGNAL_CHANNELS and long >= _STEPS_PER_CHANNEL * short
-    return is_slim and array.size > 0 and (short == 1 or not _are_bytes(array))
+    if not array.size or long < short * (_STEPS_PER_CHANNEL_OF_FEW if short <= _FEW_CHANNELS else _STEPS_PER_CHANNEL):
+        return False
+    is_very_slim = short == 1 or (short <= _FEW_CHANNELS and long >= _STEPS_PER_CHANNEL_OF_BYTES * short)
+    return is_very_slim or not _are_bytes(array)
 
 
 def _are_bytes(array: NDArray[Any]) -> bool:

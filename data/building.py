@@ -1,17 +1,18 @@
 """From what a reader gives to a dataset: its task, split, encoding and hash."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.encoding import Encoding, Pixels
+from ..core.encoding import Encoding, Numbers, Pixels, Sound
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.model import SPLIT_VERSION
 from ..core.network import Integers
+from ..core.sound import LogMel
 from ..core.tasks import Anomaly, Classify, Regress, Targets, Task
 from ..core.tasks.anomaly import NORMAL
 from .anomalies import for_detector
@@ -20,9 +21,12 @@ from .choice import DataChoice
 from .dataset import Dataset
 from .hashing import data_hash, first_data_hash
 from .labels import Labels, Posed, TaskChoice, posed
+from .layout import in_samples
 from .parts import Samples
 from .relatives import Blocks, count_copies, find_blocks
 from .scaling import fitted_encoding, fitted_pixels, scaled_inputs
+from .signals.front_ends import front_ends
+from .signals.rows import as_signals
 from .source import Source
 from .splits import Split, first_split, given_split, honest_split
 from .summary import DataRead
@@ -33,7 +37,12 @@ _ROOM_FOR_ANOMALIES = 0.5  # of the normal range, on each side of it
 
 def build_dataset(name: str, source: Source, split_seed: int, wanted: Wanted | None, choice: DataChoice) -> Dataset:
     """Without labels, all samples are of one class until a model gives them its own, or are all normal."""
-    return _Builder(name, source, split_seed, wanted, choice).dataset()
+    builder = _Builder(name, source, split_seed, wanted, choice)
+    dataset = builder.dataset()
+    # A detector's made-up anomalies differ from one reading to another, so its figures would not compare.
+    if wanted or isinstance(dataset.task, Anomaly):
+        return dataset
+    return replace(dataset, other_readings=tuple(cache(other.dataset) for other in builder.others()))
 
 
 @dataclass
@@ -45,6 +54,16 @@ class _Builder:
     seed: int
     wanted: Wanted | None
     choice: DataChoice
+    front_end: LogMel | None = None
+    """For sound, one in place of the usual."""
+
+    def others(self) -> list[_Builder]:
+        if self.source.sample_rate:
+            _, *sizes = front_ends(self.source.sample_rate, self.raw.inputs.shape[2])
+            return [replace(self, front_end=each) for each in sizes]
+        signals = as_signals(self.source)
+        other = signals and replace(self, source=signals)
+        return [other] if other and all(map(np.array_equal, other.split, self.split, strict=True)) else []
 
     def dataset(self) -> Dataset:
         _require_shapes(self.name, self.raw, self.raw_test, self.wanted)
@@ -69,6 +88,9 @@ class _Builder:
             labelled=self.source.y_train is not None,
             tests_on_all=self.tests_on_all,
             read=self._summary(),
+            test_sound=self._test_sound(),
+            channels_first=self.source.channels_first,
+            resizes=bool(self.choice.layout.sides or (self.wanted and self.wanted.resizes)),
         )
 
     @cached_property
@@ -78,13 +100,17 @@ class _Builder:
     @cached_property
     def raw(self) -> Samples:
         """All samples but those of the data's own test part, in the user's units."""
-        return _samples(self.source.x_train, self.problem.known, "train", self.wanted)
+        return self._samples(self.source.x_train, self.problem.known, "train")
 
     @cached_property
     def raw_test(self) -> Samples | None:
         if self.source.x_test is None or self.problem.test is None:
             return None
-        return _samples(self.source.x_test, self.problem.test, "test", self.wanted)
+        return self._samples(self.source.x_test, self.problem.test, "test")
+
+    def _samples(self, inputs: NDArray[Any], targets: Targets, part: str) -> Samples:
+        inputs = inputs if self.source.is_laid_out else laid_out(inputs, f"x_{part}", self.wanted)
+        return _checked_samples(inputs, targets, part)
 
     @property
     def has_first_split(self) -> bool:
@@ -119,9 +145,20 @@ class _Builder:
     def encoding(self) -> Encoding:
         if self.wanted and self.wanted.encoding:
             return self.wanted.encoding
+        source = self.source
+        _, rows, steps, _ = self.raw.inputs.shape
+        if source.sample_rate:
+            front_end = self.front_end or front_ends(source.sample_rate, steps)[0]
+            return Sound(front_end=front_end, window=steps, hop=source.hop)
+        hop = source.hop or in_samples(self.choice.layout.hop, "--hop")
+        is_signal = rows == 1 < steps and not source.has_fixed_units
+        if hop and not is_signal:
+            raise BadInput(f"--hop is for signals, and {self.name} was not read as one; add --window or --channels")
         known = np.concatenate([self.split.train, self.split.validation])
-        fitted = _new_encoding(self.raw, self.raw_test, known, self.problem, is_imported=bool(self.wanted))
-        return replace(fitted, columns=self.source.columns)
+        fitted = _new_encoding(self.raw, self.raw_test, known, self.problem, bool(self.wanted), is_signal)
+        if hop and isinstance(fitted, Numbers) and not self.wanted:
+            fitted = fitted.for_sensor(self.raw.inputs[known])
+        return replace(fitted, columns=source.columns, hop=hop)
 
     @cached_property
     def scaled(self) -> Samples:
@@ -151,6 +188,12 @@ class _Builder:
         """Only the very data that a model was made with has the samples that it never saw in their places."""
         return not self.raw_test and (self.is_foreign or self.is_too_small)
 
+    def _test_sound(self) -> NDArray[np.int16] | None:
+        if not isinstance(self.encoding, Sound):
+            return None
+        raw = self.raw_test or (self.raw if self.tests_on_all else self.raw.take(self.split.test))
+        return self.encoding.samples(raw.inputs).reshape(-1, self.encoding.window)
+
     def _require_units(self) -> None:
         if self.choice.any_units or self.source.has_fixed_units:
             return
@@ -175,6 +218,7 @@ class _Builder:
             kept_together=() if self.tests_on_all else self.blocks.reasons,
             test_copies=count_copies(self.test.inputs, self.scaled.inputs) if may_have_copies else 0,
             left_out=self.source.left_out,
+            windows=self.source.windows,
         )
 
 
@@ -198,9 +242,8 @@ def _problem(name: str, source: Source, wanted: Wanted | None, choice: TaskChoic
     return problem
 
 
-def _samples(inputs: NDArray[Any], targets: Targets, part: str, wanted: Wanted | None) -> Samples:
+def _checked_samples(inputs: NDArray[Any], targets: Targets, part: str) -> Samples:
     """The inputs are still in the user's units."""
-    inputs = laid_out(inputs, f"x_{part}", wanted)
     is_table = inputs.shape[1:3] == (1, 1)
     if inputs.dtype.kind == "f" and (np.isinf(inputs) if is_table else ~np.isfinite(inputs)).any():
         raise BadInput(f"x_{part} has values that are not finite; replace or remove those")
@@ -226,12 +269,16 @@ def _refuse_too_few(name: str, count: int, blocks: Blocks) -> None:
     )
 
 
-def _new_encoding(whole: Samples, test: Samples | None, known: Integers, problem: Posed, is_imported: bool) -> Encoding:
+def _new_encoding(
+    whole: Samples, test: Samples | None, known: Integers, problem: Posed, is_imported: bool, is_signal: bool
+) -> Encoding:
     """Only the training and validation samples set its numbers."""
     is_detector = isinstance(problem.task, Anomaly)
     known = known[whole.targets[known] == NORMAL] if is_detector else known
     values = whole.inputs[known]
-    encoding = fitted_pixels(whole.inputs, *([test.inputs] if test else []), is_imported=is_imported)
+    parts = [whole.inputs, test.inputs] if test else [whole.inputs]
+    # A sensor's values may happen to lie within those of pixels today, and outside them tomorrow.
+    encoding = None if is_signal and not is_imported else fitted_pixels(*parts, is_imported=is_imported)
     if encoding:
         values = encoding.scaled(values)
     elif is_detector:

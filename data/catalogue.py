@@ -16,6 +16,7 @@ from .choice import DataChoice
 from .dataset import Dataset
 from .formats import read_source
 from .labels import TaskChoice
+from .layout import LayoutChoice, arranged
 from .source import Source
 from .splits import TEST_SHARE, split_by_class
 from .tables import ColumnChoice
@@ -76,12 +77,16 @@ def load_dataset(
     task: TaskChoice | None = None,
     label_level: int | None = None,
     any_units: bool = False,
+    layout: LayoutChoice | None = None,
     wanted: Wanted | None = None,
     progress: Progress = silent,
 ) -> Dataset:
     """A string that is a known name means that dataset; anything else is a path."""
     progress("Reading the data")
-    choice = DataChoice(columns or ColumnChoice(), task or TaskChoice(), label_level, any_units).for_model(wanted)
+    layout = layout or LayoutChoice()
+    wanted = layout.for_model(wanted)
+    choice = DataChoice(columns or ColumnChoice(), task or TaskChoice(), label_level, any_units, layout)
+    choice = choice.for_model(wanted)
     name = data.lower() if isinstance(data, str) else None
     if name == "digits":
         source = _digits()
@@ -97,7 +102,9 @@ def load_dataset(
         raise BadInput(f"no dataset {str(data)!r}; give digits, {', '.join(PUBLISHED)}, or a path that exists")
     if task and task.normal is not None and source.y_train is None:
         raise BadInput(f"--normal names a class, and {name} was read without labels; for a table, add --label-column")
-    dataset = build_dataset(name, source, split_seed, wanted, choice)
+    if layout.window is not None and source.is_benchmark:
+        raise BadInput(f"--window is for recordings, which {name} does not hold; leave it out")
+    dataset = build_dataset(name, arranged(source, layout, wanted), split_seed, wanted, choice)
     for line in dataset.read.lines() if dataset.read else ():
         progress(line)
     return dataset

@@ -4,15 +4,18 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..core.encoding import Encoding, Scaled
+from ..core.encoding import Encoding, Scaled, Sound
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.model import SPLIT_VERSION
-from ..core.network import Integers
+from ..core.network import Integers, Network
 from ..core.tasks import Anomaly, Classify, Figures, Metric, Regress, Scores, Targets, Task
+from .augmentations import FOR_SIGNALS, FOR_SOUND, Augmentation
 from .parts import Samples
 from .summary import DataRead
 
@@ -41,10 +44,32 @@ class Dataset:
     """For data without a test part, other than a model was made with: `test` is then every sample."""
     read: DataRead | None = None
     """This is None for a dataset that was not read from files."""
+    channels_first: bool = False
+    resizes: bool = False
+    """A model keeps these two, to lay out later arrays as this data's were."""
+    test_sound: NDArray[np.int16] | None = None
+    """For sound, the samples from which the test split's inputs were worked out, as windows, samples."""
+    augmentation: Augmentation | None = None
+    """How training varies a signal, where a search has chosen that."""
+    other_readings: tuple[Callable[[], Dataset], ...] = ()
+    """Each gives the same samples, split alike, as another input: rows as signals, or sound at other sizes."""
 
     @property
     def shape(self) -> Shape:
         return Shape(*self.train.inputs.shape[1:])
+
+    @property
+    def augmentations(self) -> tuple[Augmentation, ...]:
+        """Those that are worth trying, with the default first. Only a signal's classifier has any."""
+        if self.task.fits_values or not self.shape.height == 1 < self.shape.width:
+            return ()
+        return FOR_SOUND if isinstance(self.encoding, Sound) else FOR_SIGNALS
+
+    def as_read_by(self, network: Network) -> Dataset:
+        """The reading that a search chose for this network."""
+        readings = chain([self], (read() for read in self.other_readings))
+        shape = network.graph.input_shape
+        return next(each for each in readings if each.shape == shape and each.encoding.scales_like(network.encoding))
 
     @cached_property
     def metric(self) -> Metric:

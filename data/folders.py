@@ -1,9 +1,10 @@
-"""A tree of image folders: which are parts of the split, which are classes, and which are neither."""
+"""Folders of images or recordings: which are parts of the split, which are classes, and which are neither."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,14 +14,20 @@ from numpy.typing import NDArray
 from ..core.errors import BadInput
 from ..core.system.progress import Progress
 from .arrays import Wanted
+from .choice import DataChoice
 from .pictures import is_image, read_images
+from .signals.sound_files import SOUND_SUFFIXES
+from .signals.sources import Filed, folder_source
 from .source import Source
 from .summary import LeftOut, counted
+from .tables import TABLE_SUFFIXES
 
-MAX_IMAGE_FILES = 1_000_000
+MAX_FILES = 1_000_000
 TRAIN = "train"
 VALIDATION = "validation"
 TEST = "test"
+_IMAGES = "images"
+_RECORDINGS = "recordings"
 _ROLES = {
     role: re.compile(rf"(.*[_ .-])?({word})(set|data|images|imgs|split)?\d*([_ .-].*)?", re.IGNORECASE)
     for role, word in {
@@ -32,6 +39,7 @@ _ROLES = {
 _FIRST_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 """The data of a model of format 1 or 2 had no other images."""
 _UNREADABLE_SUFFIXES = (".heic", ".heif", ".jxl", ".svg", ".eps", ".dcm", ".dng", ".cr2", ".nef", ".arw", ".exr")
+_UNREAD_SOUND_SUFFIXES = (".mp3", ".ogg", ".opus", ".m4a", ".aac", ".wma", ".aif", ".aiff")
 _UNLABELLED = re.compile("unlabell?ed|unsorted|unclassified", re.IGNORECASE)
 _ANNOTATIONS = frozenset(("masks", "labels", "annotations"))
 _FEWEST_GROUPS = 5  # in each class; with fewer, its inner folders are more likely kinds than recordings
@@ -46,13 +54,15 @@ class _File(NamedTuple):
         return _File(self.folders[:level] + self.folders[level + 1 :], self.path)
 
 
-def read_folders(root: Path, label_level: int | None, wanted: Wanted | None, progress: Progress) -> Source | None:
-    """Gives None if there are no images."""
+def read_folders(root: Path, choice: DataChoice, wanted: Wanted | None, progress: Progress) -> Source | None:
+    """Gives None if there are neither images nor recordings."""
     is_first_split = bool(wanted and wanted.has_first_split)
-    tree = _Tree(root, label_level, wanted.classes if wanted else ())
-    files = tree.images(is_first_split)
+    tree = _Tree(root, choice.label_level, wanted.classes if wanted else ())
+    files = tree.samples(is_first_split, choice.layout.cuts)
     if not files:
         return None
+    if files[0].path.suffix.lower() not in TABLE_SUFFIXES:
+        choice.require_no_columns(root)
     parts = tree.parts(files)
     if not is_first_split:
         parts = tree.labelled(parts)
@@ -62,9 +72,24 @@ def read_folders(root: Path, label_level: int | None, wanted: Wanted | None, pro
     if VALIDATION in parts and len(parts) < len(_ROLES):
         parts[TEST if TRAIN in parts else TRAIN] = parts.pop(VALIDATION)
 
+    read = _images if tree.kind == _IMAGES else _recordings
+    source = read(parts, choice, wanted, progress)
+    return replace(source, left_out=(*tree.left_out, *source.left_out))
+
+
+def _recordings(parts: dict[str, list[_File]], choice: DataChoice, wanted: Wanted | None, progress: Progress) -> Source:
+    ordered = [parts.get(role, []) for role in _ROLES]
+    every = [file for files in ordered for file in files]
+    labels = iter(_labels([file.folders[0] for file in every]) if every[0].folders else ())
+    groups = iter(() if (found := _groups(parts[TRAIN])) is None else found.tolist())
+    filed = [[Filed(file.path, next(labels, None), next(groups, None)) for file in files] for files in ordered]
+    return folder_source(filed, choice, wanted, progress)
+
+
+def _images(parts: dict[str, list[_File]], choice: DataChoice, wanted: Wanted | None, progress: Progress) -> Source:
     known = parts[TRAIN] + parts.get(VALIDATION, [])
     every = known + parts.get(TEST, [])
-    images, has_fixed_units = read_images([file.path for file in every], wanted, progress)
+    images, has_fixed_units = read_images([file.path for file in every], wanted, progress, choice.layout.sides)
     labels = _labels([file.folders[0] for file in every]) if known[0].folders else None
     has_test = TEST in parts
     return Source(
@@ -77,7 +102,7 @@ def read_folders(root: Path, label_level: int | None, wanted: Wanted | None, pro
         groups=_groups(parts[TRAIN]),
         group_title="the folders inside a class",
         has_fixed_units=has_fixed_units,
-        left_out=tuple(tree.left_out),
+        is_laid_out=bool(choice.layout.sides or choice.layout.channels),
     )
 
 
@@ -88,20 +113,34 @@ class _Tree:
     classes: Collection[str]
     """A folder with the name of one of the model's classes is that class."""
     left_out: list[LeftOut] = field(default_factory=list)
+    kind: str = _IMAGES
+    """What the samples' files are."""
 
-    def images(self, is_first_split: bool) -> list[_File]:
-        images = []
-        others = []
-        for file in _walk(self.root, (), set()):
-            suffix = file.path.suffix.lower()
-            if file.folders and suffix in _UNREADABLE_SUFFIXES and not is_first_split:
-                raise BadInput(f"Pillow cannot read {file.path}; convert such files to PNG or JPEG, or remove them")
-            is_read = suffix in _FIRST_SUFFIXES if is_first_split else is_image(file.path)
-            (images if is_read else others).append(file)
-            if len(images) > MAX_IMAGE_FILES:
-                raise BadInput(f"{self.root} has more than {MAX_IMAGE_FILES:,} images; give a part of them")
-        self.leave_out(others, "not read as images")
-        return images
+    def samples(self, is_first_split: bool, cuts: bool) -> list[_File]:
+        """The images, unless there are more sounds or the user cuts windows. Tables beside them are mere notes."""
+        files = list(islice(_walk(self.root, (), set()), MAX_FILES + 1))
+        if len(files) > MAX_FILES:
+            raise BadInput(f"{self.root} has more than {MAX_FILES:,} files; give a part of them")
+
+        def ending_in(suffixes: Collection[str]) -> list[_File]:
+            return [file for file in files if file.path.suffix.lower() in suffixes]
+
+        images = ending_in(_FIRST_SUFFIXES) if is_first_split else [file for file in files if is_image(file.path)]
+        sounds = ending_in(SOUND_SUFFIXES)
+        if is_first_split or (images and len(images) >= len(sounds) and not cuts):
+            chosen = images
+            unreadable = [] if is_first_split else ending_in(_UNREADABLE_SUFFIXES)
+        else:
+            self.kind = _RECORDINGS
+            chosen = sounds or max((ending_in([suffix]) for suffix in (*TABLE_SUFFIXES, ".npy")), key=len)
+            unreadable = ending_in(_UNREAD_SOUND_SUFFIXES if chosen else _UNREAD_SOUND_SUFFIXES + _UNREADABLE_SUFFIXES)
+        if path := next((file.path for file in unreadable if file.folders), None):
+            if path.suffix.lower() in _UNREAD_SOUND_SUFFIXES:
+                raise BadInput(f"{path} is no WAV or FLAC file; convert such files, or remove them")
+            raise BadInput(f"Pillow cannot read {path}; convert such files to PNG or JPEG, or remove them")
+        taken = set(chosen)
+        self.leave_out([file for file in files if file not in taken], f"not read as {self.kind}")
+        return chosen
 
     def parts(self, files: list[_File]) -> dict[str, list[_File]]:
         """The files of each part. The first of a file's folders is then its class, if it has one."""
@@ -115,7 +154,9 @@ class _Tree:
         if any(members[0].folders for members in parts.values()):
             for role in [role for role, members in parts.items() if not members[0].folders]:
                 if role == TRAIN:
-                    raise BadInput(f"the training images of {self.root} are in no class folders; sort them into some")
+                    raise BadInput(
+                        f"the training {self.kind} of {self.root} are in no class folders; sort them into some"
+                    )
                 self.leave_out(parts.pop(role), "in no class folder")
         return parts if len(parts) > 1 else {TRAIN: next(iter(parts.values()))}
 
@@ -152,8 +193,8 @@ class _Tree:
             return files
         if 2 * len(loose) > len(files):
             raise BadInput(
-                f"{loose[0].path.parent} has both images and folders of images; move all of them into a folder for "
-                "each class, or move the folders away"
+                f"{loose[0].path.parent} has both {self.kind} and folders of {self.kind}; move all of them into a "
+                "folder for each class, or move the folders away"
             )
         self.leave_out(loose, "in no class folder")
         files = [file for file in files if file.folders]

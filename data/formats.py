@@ -17,6 +17,8 @@ from .arrays import Wanted, require_size
 from .choice import DataChoice
 from .folders import read_folders
 from .numpy_files import read_arrays
+from .signals.sound_files import SOUND_SUFFIXES
+from .signals.sources import array_source, is_log, log_source
 from .source import Source
 from .tables import TABLE_SUFFIXES
 
@@ -29,34 +31,39 @@ CIFAR_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog",
 
 def read_source(path: Path, choice: DataChoice, wanted: Wanted | None, progress: Progress) -> Source:
     is_table = path.is_file() and path.suffix.lower() in TABLE_SUFFIXES
-    if not is_table and not choice.columns.is_empty:
-        raise BadInput(
-            f"the options for columns are for CSV files, which {path} is not; leave them out. "
-            "An .npz file gives its groups as groups_train"
-        )
+    if path.is_file() and not is_table:
+        choice.require_no_columns(path)
+    if path.is_file() and path.suffix.lower() in SOUND_SUFFIXES:
+        raise BadInput(f"{path} is one recording; give the folder that it is in, with a folder for each class")
     if path.is_file() and path.suffix.lower() in _SPREADSHEET_SUFFIXES:
         raise BadInput(f'{path} is a spreadsheet; save its sheet as "CSV UTF-8", and give that file')
     if path.is_file() and choice.label_level:
-        raise BadInput(f"--label-level is for a folder of images, which {path} is not; leave it out")
+        raise BadInput(f"--label-level is for a folder, which {path} is not; leave it out")
     try:
+        if is_table and is_log(choice.layout, wanted):
+            return log_source(path, choice, wanted)
         if is_table:
             from .tables.reader import read_table
 
             return read_table(path, choice.columns, choice.task, wanted)
         if path.is_file():
-            return read_arrays(path, skips_validation=bool(wanted and wanted.has_first_split))
+            arrays = read_arrays(path, skips_validation=bool(wanted and wanted.has_first_split))
+            return array_source(path, arrays, choice, wanted)
         if _matching(path, r"data_batch_\d+\.bin"):
+            choice.require_no_columns(path)
             return _read_cifar(path)
         if _matching(path, r".*idx\d-ubyte"):
+            choice.require_no_columns(path)
             idx_files = [_only(path, rf"(.*-)?{pattern}[-.]idx\d-ubyte") for pattern in _IDX_PATTERNS]
             x_train, y_train, x_test, y_test = map(_read_idx, idx_files)
             return Source(x_train, y_train, x_test, y_test, label_title="the IDX files' labels", is_benchmark=True)
-        if source := read_folders(path, choice.label_level, wanted, progress):
+        if source := read_folders(path, choice, wanted, progress):
             return source
     except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError) as error:
         raise BadInput(f"cannot read {path}: {error}; copy or download it again") from error
     raise BadInput(
-        f"{path} holds neither images, IDX files nor CIFAR binary batches; give such a folder, or a CSV or .npz file"
+        f"{path} holds neither images, IDX files, CIFAR binary batches nor recordings as WAV, FLAC, CSV or .npy files; "
+        "give such a folder, or a CSV or .npz file"
     )
 
 

@@ -83,6 +83,11 @@ def posed(labels: Labels, choice: TaskChoice, has_model: bool) -> Posed:
     return found
 
 
+def are_values(labels: NDArray[Any], choice: TaskChoice) -> bool:
+    """Whether the labels are values to predict, and not classes."""
+    return (choice.kind or _likely_kind(labels)) == Regress.kind
+
+
 def _likely_kind(labels: NDArray[Any]) -> str:
     """Text and a few much-repeated whole numbers are classes, and many fractions are values. All else is asked."""
     labels = _without_one_hot(labels)

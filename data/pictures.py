@@ -1,5 +1,6 @@
 """A user's image files as a model's inputs."""
 
+import math
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from ..core.encoding import FULL_SCALE, Numbers
+from ..core.encoding import FULL_SCALE, Numbers, are_pixels
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.system.programs import cores
@@ -107,8 +108,25 @@ def _as_bytes(path: Path, values: NDArray[Any], depth: Depth) -> NDArray[np.uint
     return (values if highest <= FULL_SCALE and depth is Depth.BYTES else values >> 8).astype(np.uint8)
 
 
-def read_images(files: Sequence[Path], wanted: Wanted | None, progress: Progress = silent) -> tuple[NDArray[Any], bool]:
-    """Also tells whether the files have 8 bits, which leave no doubt about their units."""
+def resized(images: NDArray[Any], sides: tuple[int, int]) -> NDArray[Any]:
+    """An array's images at another height and width, as their files would be."""
+    if images.shape[1:3] == sides:
+        return images
+    count, _, _, channels = images.shape
+    kind = np.dtype(np.uint8 if images.dtype == np.uint8 else np.float32)
+    require_size("the data at this --size", count * math.prod(sides) * channels * kind.itemsize)
+    result = np.empty((count, *sides, channels), kind)
+    for index, channel in np.ndindex(count, channels):
+        plane = Image.fromarray(images[index, ..., channel].astype(kind))
+        result[index, ..., channel] = plane.resize(sides[::-1], Image.Resampling.BILINEAR)
+    # Pixels must stay pixels, in whatever type they were saved.
+    return np.rint(result) if kind != np.uint8 and are_pixels(images) and images.max() > 1 else result
+
+
+def read_images(
+    files: Sequence[Path], wanted: Wanted | None, progress: Progress = silent, sides: tuple[int, int] | None = None
+) -> tuple[NDArray[Any], bool]:
+    """Also tells whether the files have 8 bits, which leave no doubt about their units. `sides` are `--size`."""
     sampled = files[:: max(1, len(files) // _SAMPLED_FILES)]
     looks = [_look(path) for path in sampled]
     depth = _depth(looks, wanted)
@@ -118,7 +136,7 @@ def read_images(files: Sequence[Path], wanted: Wanted | None, progress: Progress
             "save the images with 8 bits, or give their values in an .npz file"
         )
     # A model that takes its pixels as one long row does not say what size they had.
-    shape = wanted.shape if wanted and wanted.shape and wanted.shape.pixels > 1 else _usual_shape(looks)
+    shape = wanted.shape if wanted and wanted.shape and wanted.shape.pixels > 1 else _usual_shape(looks, sides)
     images = _stacked(files, shape, depth, progress)
     if depth is Depth.WHOLE and not (wanted and wanted.encoding) and fitted_pixels(images):
         # The model will take pixels, so its data is read now as it will be read later.
@@ -166,10 +184,10 @@ def _depth(looks: Sequence[_Look], wanted: Wanted | None) -> Depth:
     return Depth.BYTES if wanted and 2 * max(look.highest for look in looks) > _DEEP_WHITE else Depth.WHOLE
 
 
-def _usual_shape(looks: Sequence[_Look]) -> Shape:
+def _usual_shape(looks: Sequence[_Look], sides: tuple[int, int] | None) -> Shape:
     """The median size, shrunk to what a small FPGA can take; in colour if any image is."""
     size = np.median([look.size for look in looks], axis=0)
     if size.max() > _LARGEST_KEPT_SIDE:
         size = size * _SHRUNK_SIDE / size.max()
-    width, height = np.rint(size).clip(1).astype(int).tolist()
+    height, width = sides or np.rint(size[::-1]).clip(1).astype(int).tolist()
     return Shape(height, width, 3 if any(look.has_colour for look in looks) else 1)

@@ -29,7 +29,8 @@ def find_blocks(source: Source, inputs: NDArray[Any], strata: Integers, values: 
     relations: dict[str, Integers] = {}
     if source.groups is not None:
         groups = np.unique(source.groups.ravel(), return_inverse=True)[1]
-        relations[f"the {groups.max() + 1:,} groups of {source.group_title}"] = groups
+        title = f"groups of {source.group_title}" if source.group_title else "recordings"
+        relations[f"the {groups.max() + 1:,} {title}"] = groups
     elif (found := _stretches_in_any_order(rows, strata, values)) is not None:
         relations[f"neighbouring samples of a recording, in {found.max() + 1:,} stretches"] = found
     without_copies = Blocks(next(iter(relations.values()), None), tuple(relations))

@@ -26,6 +26,7 @@ class Source:
     groups: NDArray[Any] | None = None
     """Training samples with the same value stay on one side of a split."""
     group_title: str = ""
+    """Where the groups came from. It is empty if they are recordings."""
     columns: Columns | None = None
     mirror_keeps_label: bool = False
     is_benchmark: bool = False
@@ -33,3 +34,13 @@ class Source:
     has_fixed_units: bool = False
     """An 8-bit image file cannot be in other units, however dark it is."""
     left_out: tuple[LeftOut, ...] = ()
+    is_laid_out: bool = False
+    """Whether the inputs are samples, rows, columns, channels already."""
+    channels_first: bool = False
+    """Whether the file had them first, where its shape leaves that open."""
+    hop: int | None = None
+    """The samples between two windows of a recording."""
+    sample_rate: int | None = None
+    """The inputs have one only if they are sound."""
+    windows: str | None = None
+    """How recordings were cut, in words."""

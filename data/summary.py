@@ -32,6 +32,8 @@ class DataRead:
     test_copies: int = 0
     """How many samples of the user's own test part are among their other samples too."""
     left_out: tuple[LeftOut, ...] = ()
+    windows: str | None = None
+    """How recordings were cut, in words."""
 
     def plain(self) -> dict[str, Any]:
         """As JSON has it."""
@@ -40,16 +42,20 @@ class DataRead:
             "kept_together": list(self.kept_together),
             "left_out": list(map(asdict, self.left_out)),
         }
-        plain = asdict(self) | lists
-        if self.normal is None:
-            del plain["normal"]
-        return plain
+        absent = [key for key in ("normal", "windows") if getattr(self, key) is None]
+        return {key: value for key, value in (asdict(self) | lists).items() if key not in absent}
 
     def lines(self) -> list[str]:
-        sides = "x".join(map(str, self.shape))
-        sample = counted(self.size, "value") if self.size == self.shape[2] else f"{sides} ({self.size:,} values)"
+        rows, columns, channels = self.shape
+        samples = f"{counted(self.samples, 'sample')} of {rows}x{columns}x{channels} ({self.size:,} values)"
+        if self.size == channels:
+            samples = f"{counted(self.samples, 'sample')} of {counted(self.size, 'value')}"
+        elif rows == 1:
+            samples = f"{counted(self.samples, 'window')} of {columns:,} steps in {counted(channels, 'channel')}"
         parts = ", ".join(f"{count:,} {part}" for part, count in self.split.items())
-        lines = [f"Read {counted(self.samples, 'sample')} of {sample}: {parts}"]
+        lines = [f"Read {samples}: {parts}"]
+        if self.windows:
+            lines.append(f"Windows: {self.windows}")
         label = f"Label: {self.label or 'none'}"
         if self.classes:
             counts = [f"{name} ({count:,})" for name, count in self.classes.items()]

@@ -53,7 +53,8 @@ def require_units(what: str, values: NDArray[Any], encoding: Encoding) -> None:
     if not is_off.any() or (len(values) < _FEWEST_SAMPLES and not _is_off_by_a_factor(values, usual)):
         return
     channel = int(is_off.argmax())
-    columns = encoding.columns
+    # A channel of a signal that came as one row has many columns.
+    columns = encoding.columns if encoding.columns and len(encoding.columns.input_columns) == len(is_off) else None
     place = f"{columns.title(columns.input_columns[channel])} of " if columns else ""
     if not columns and len(is_off) > 1:
         place = f"{'feature' if values[0].size == len(is_off) else 'channel'} {channel + 1} of "

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core import golden
 from ..core.costs import layer_mults
+from ..core.encoding import Sound
 from ..core.errors import BadInput, DoesNotFit
 from ..core.model import Model
 from ..core.network import Network
@@ -66,7 +67,7 @@ def evaluation(model: Model, dataset: Dataset, scores: Scores) -> EvalResult:
 
 
 def predict(options: PredictOptions) -> PredictResult:
-    """Answers for image files, converted and resized to what the model takes, and the rows of CSV and .npy files."""
+    """Answers for image and sound files, converted to what the model takes, and for CSV and .npy files."""
     from ..data import read_samples
 
     if not options.files or isinstance(options.files, str | Path):
@@ -77,11 +78,20 @@ def predict(options: PredictOptions) -> PredictResult:
     for file in options.files:
         options.progress("Reading the inputs", len(samples) / len(options.files))
         codes, rows = read_samples(Path(file), model, data_choice(options))
-        places += [{"file": str(file)} | ({"row": row} if row else {}) for row in rows]
+        places += [{"file": str(file)} | _place(Path(file), row, model) for row in rows]
         samples.append(codes)
     scores = golden.run(model.network, np.concatenate(samples))
     found = zip(places, model.decode(scores), scores.tolist(), strict=True)
     return PredictResult(predictions=[place | answer | {"scores": row} for place, answer, row in found])
+
+
+def _place(file: Path, row: int, model: Model) -> Row:
+    from ..data.signals.sound_files import SOUND_SUFFIXES
+
+    encoding = model.network.encoding
+    if row and isinstance(encoding, Sound) and file.suffix.lower() in SOUND_SUFFIXES:
+        return {"start_s": (row - 1) / encoding.front_end.sample_rate}
+    return {"row": row} if row else {}
 
 
 def info(options: InfoOptions) -> InfoResult:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..core.costs import costs, weight_bits
+from ..core.encoding import Sound
 from ..core.errors import BadInput
 from ..core.model import Model
 from ..core.system.files import require_writable, staged_file
@@ -34,12 +35,14 @@ def bits_of(model: Model) -> str:
 
 def summary(model: Model) -> Summary:
     cost = costs(model.network.graph)
+    encoding = model.network.encoding
     return Summary(
         task=model.task.outputs[0].kind,
         metric=model.origin.metric,
         validation=model.origin.validation,
         mults=cost.mults,
         costs=cost,
+        front_end_mults=encoding.mults if isinstance(encoding, Sound) else None,
         weight_bits=weight_bits(model.network),
         preprocessing=model.origin.preprocessing or None,
     )

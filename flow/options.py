@@ -169,7 +169,7 @@ class EvalOptions(Multiplying, Reading):
 
 @dataclass(frozen=True)
 class PredictOptions(Calibrating, Multiplying, Reading):
-    """Answer for image files, or the rows of CSV and .npy files."""
+    """Answer for image and sound files, or the rows or windows of CSV and .npy files."""
 
     model: ModelOption
     files: Annotated[Sequence[Location], Option("FILE", "", repeatable=True, is_argument=True)]

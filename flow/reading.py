@@ -42,6 +42,7 @@ def read_data(data: AnyData, reading: DataReading, wanted: Wanted | None = None,
             task=choice.task,
             label_level=choice.label_level,
             any_units=choice.any_units,
+            layout=choice.layout,
             wanted=wanted,
             progress=reading.progress,
         )
@@ -56,7 +57,7 @@ def read_without_model(data: AnyData, reading: Reading) -> Dataset:
 
 
 def data_choice(reading: DataReading) -> DataChoice:
-    from ..data import ColumnChoice, DataChoice, TaskChoice
+    from ..data import ColumnChoice, DataChoice, LayoutChoice, TaskChoice
 
     def listed(names: ColumnNames | None) -> Sequence[str | int]:
         return [names] if isinstance(names, str | int) else names or ()
@@ -69,7 +70,8 @@ def data_choice(reading: DataReading) -> DataChoice:
         decimal=reading.decimal,
     )
     task = TaskChoice(reading.task, None if reading.normal is None else str(reading.normal))
-    return DataChoice(columns, task, reading.label_level, reading.any_units)
+    layout = LayoutChoice(reading.window, reading.hop, reading.channels, reading.size)
+    return DataChoice(columns, task, reading.label_level, reading.any_units, layout)
 
 
 def class_names(reading: Reading) -> tuple[str, ...] | None:
@@ -103,9 +105,8 @@ def with_class_names(model: Model, reading: Reading) -> Model:
 
 def data_digest(dataset: Dataset) -> str:
     """Covers the samples, their split, names and units, and the task, but not what the file is called."""
-    contents = {
-        field.name: getattr(dataset, field.name) for field in fields(dataset) if field.name not in ("name", "read")
-    }
+    left_out = ("name", "read", "other_readings")
+    contents = {field.name: getattr(dataset, field.name) for field in fields(dataset) if field.name not in left_out}
     if not dataset.labelled:
         # These targets are a float network's answers, whose last digits depend on the machine.
         contents |= {part: contents[part].inputs for part in ("train", "validation", "test")}

@@ -70,6 +70,8 @@ class Summary(Result):
     """There are none where `--mac` has changed the network and no data was there to measure it again."""
     mults: int
     costs: Annotated[Costs, INLINE]
+    front_end_mults: Annotated[int | None, IF_ANY]
+    """What the sound front end takes for one window, beside `mults`."""
     weight_bits: int
     preprocessing: Annotated[str | None, IF_ANY]
 

@@ -162,7 +162,7 @@ def finished_search(options: SearchOptions, *, picks_widths: bool = True) -> Fin
                 (staging / _TRIALS).write_text(trials_csv(found))
                 steps.finish(step, outcome, staging)
     models = {name: load_model(folder / f"{name}.pt") for name in _REFERENCES}
-    return FinishedSearch(steps, dataset, models, outcome, is_new)
+    return FinishedSearch(steps, dataset.as_read_by(models["ref2"].network), models, outcome, is_new)
 
 
 def _hardware(options: SearchOptions) -> tuple[Board | None, Rate]:

@@ -22,12 +22,14 @@ Duration = str | float
 """A number of seconds, or a text such as `90s` or `1h30m`."""
 AnyRate = str | float
 """Samples a second, or `max`."""
+Length = str | int
+"""A number of samples or, for sound, a time such as `1s` or `250ms`."""
 ColumnNames = Sequence[str | int] | str | int
 PerChannel = Sequence[float] | float | str
 
 TEMPLATES = "lenet, five-layer, six-layer, vgg11 or, for tables, leaf-mlp or table-mlp"
 LOSS_UNIT = "points of accuracy or AUC, or percent of an error"
-_DATA = "digits, mnist, fashion-mnist, cifar10, leaf; a CSV or .npz file; or a folder of images, IDX or CIFAR files."
+_DATA = "digits, mnist, fashion-mnist, cifar10, leaf; a CSV or .npz file; or a folder of images or recordings."
 _NEW_NAME = "By default a new name in the current folder."
 
 ModelOption = Annotated[AnyModel, Option("FILE", "An evo-export .pt model, or a float .onnx one with --data.")]
@@ -39,7 +41,7 @@ RunFolder = Annotated[Location | None, Option("FOLDER", "By default in runs/, na
 
 @dataclass(frozen=True, kw_only=True)
 class DataReading(Options):
-    """What the data's labels mean, and which of a table's columns to use."""
+    """What the data's labels mean, which of a table's columns to use, and what makes one sample."""
 
     task: Annotated[str | None, Option("NAME", "classify, regress or anomaly, where that is open.")] = None
     normal: Annotated[str | int | None, Option("CLASS", "For anomalies: the normal class, if not the commonest.")] = (
@@ -61,6 +63,14 @@ class DataReading(Options):
         str | None, Option("point|comma", "A CSV file's decimal mark, where that is open.", choices=("point", "comma"))
     ] = None
     label_level: Annotated[int | None, Option("N", "The level of folders that names the classes.", lowest=1)] = None
+    window: Annotated[Length | None, Option("N", "Cut recordings into windows of N samples; for sound also 1s.")] = None
+    hop: Annotated[Length | None, Option("N", "The samples from one window to the next; half of one by default.")] = (
+        None
+    )
+    channels: Annotated[
+        str | None, Option("first|last", "Where an array has its channels.", choices=("first", "last"))
+    ] = None
+    size: Annotated[str | None, Option("HxW", "Resize pictures to this, or fold each row into it.")] = None
     any_units: Annotated[bool, Option("", "Take values that lie far from those of the training data.")] = False
 
 

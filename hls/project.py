@@ -107,7 +107,7 @@ def size_for(network: Network, target: Target) -> LayerList:
     cycles = int(target.clock_mhz * 1e6 / (target.rate or DEFAULT_RATE))
     if target.rate and cycles < fastest.cycles_per_image:
         raise DoesNotFit(
-            f"hls4ml's streaming layers cannot reach {target.rate:,.0f} images a second at {target.clock_mhz:g} MHz; "
+            f"hls4ml's streaming layers cannot reach {target.rate:,.0f} samples a second at {target.clock_mhz:g} MHz; "
             f"--rate {int(fastest.images_per_s(target.clock_mhz))} is the most"
         )
     sized = LayerList(network, Pace(max(cycles, fastest.cycles_per_image)))

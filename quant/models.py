@@ -245,6 +245,8 @@ class Quantiser:
             seed=self.seed,
             metric=dataset.metric.key,
             validation=dataset.figures(scores * score_step, targets),
+            channels_first=dataset.channels_first,
+            resizes=dataset.resizes,
         )
         return Model(floats, finished, task, score_step, origin)
 

@@ -16,6 +16,7 @@ from ..targets.boards import Board
 from ..targets.resources import RESOURCE_NAMES
 from .charts import Record, front_chart, progress_chart, pruning_chart, search_metric
 from .outputs import headline, output_sections
+from .signals import sample_noun, signal_figures
 from .weights import bins_chart, has_evolved_bins
 
 
@@ -61,6 +62,8 @@ def report_html(facts: Facts) -> str:
         kernels={layer.name: Counter(layer.kernels) for layer in graph.layers if isinstance(layer, Conv)},
         evolved_layers=[layer.name for layer in graph.weighted() if has_evolved_bins(model, layer)],
         resources={kind: name for kind, name in RESOURCE_NAMES.items() if getattr(facts.board.capacity, kind)},
+        sample=sample_noun(model.network),
+        signal=signal_figures(model.network, facts.info["plan"]["images_per_s"] if facts.info["fits"] else None),
         charts=charts,
         plotly=get_plotlyjs(),
     )

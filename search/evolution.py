@@ -29,9 +29,11 @@ from .front import FrontPoint, front, reference_points
 from .halving import SuccessiveHalving
 from .journal import Journal, Round, metric_values
 from .published import PublishedMethod
+from .readings import chosen_reading
 from .schedule import SHORTEST_BUDGET, Schedule
 from .settings import SearchSettings
 from .spaces import BinnedSpace, Design, InheritedSpace, Objective, OpenSpace, Space, TemplateSpace
+from .spaces.kernels import is_signal
 from .table_teacher import pays_to_teach, with_transfer_set
 from .workers import cluster_workers, local_workers
 
@@ -57,6 +59,7 @@ def evolve(
     If the journal holds a stopped search, that search carries on with the time that it had left.
     """
     journal = journal or Journal.in_memory()
+    dataset = chosen_reading(dataset, settings, journal, progress)
     space = _space(dataset, settings)
     space.require_room()
     baseline = _baseline(dataset, settings)
@@ -114,7 +117,10 @@ def _schedule(dataset: Dataset, settings: SearchSettings, journal: Journal, work
     if budget.seconds - setup_seconds < _FEWEST_SECONDS_AFTER_SETUP:
         raise BadInput(f"--budget is too short to train anything: starting up alone took {setup_seconds}s")
     workers = journal.as_at_start("workers", workers)
-    return Schedule(budget, workers, len(dataset.train.targets), setup_seconds, dataset.task.fits_values)
+    samples = len(dataset.train.targets)
+    return Schedule(
+        budget, workers, samples, setup_seconds, dataset.task.fits_values, is_signal=is_signal(dataset.shape)
+    )
 
 
 def _run_method(dispatcher: Dispatcher, dataset: Dataset, settings: SearchSettings, baseline: Graph) -> None:

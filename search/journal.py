@@ -4,7 +4,7 @@ import io
 import json
 import math
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -82,6 +82,11 @@ class Journal:
         """Gives the first value that was ever passed under this name, so that a decision outlasts a stop."""
         self._connection.execute("INSERT OR IGNORE INTO beginnings VALUES (?, ?)", (name, value))
         return self._connection.execute("SELECT value FROM beginnings WHERE name = ?", [name]).fetchone()[0]
+
+    def decided(self, name: str, decide: Callable[[], int]) -> int:
+        """Like `as_at_start`, for a decision that takes too long to make again."""
+        kept = self._connection.execute("SELECT value FROM beginnings WHERE name = ?", [name]).fetchone()
+        return kept[0] if kept else self.as_at_start(name, decide())
 
     def clear(self) -> None:
         """Forgets a search that would only fail again if it carried on."""

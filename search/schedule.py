@@ -27,6 +27,10 @@ _MOST_TRIAL_EPOCHS_OF_A_TRANSFER_SET = 2
 _UNTIMED_TRIAL_SAMPLES = 60_000
 _TRIALS_PER_BATCH = 8
 
+_SIGNALS_IN_AN_EPOCH = 8000
+_MOST_REPEATS = 16
+_MOST_UNTIMED_REPEATS = 2
+
 _TRIALS_PER_SEMI_FINALIST = 5
 _USUAL_SEMI_FINALISTS = 8
 _FEWEST_SEMI_FINALISTS = 2
@@ -78,6 +82,7 @@ class Schedule:
     """Such a net takes few and large steps on small data, and so needs more epochs to show its worth."""
     has_transfer_set: bool = False
     """Whether a teacher has made up the training samples. One epoch of them is then like dozens of the real ones."""
+    is_signal: bool = False
 
     @property
     def timed(self) -> bool:
@@ -116,6 +121,7 @@ class Schedule:
         most = _MOST_TRIAL_EPOCHS_FOR_VALUES if self.fits_values else _MOST_TRIAL_EPOCHS
         if self.has_transfer_set:
             most = _MOST_TRIAL_EPOCHS_OF_A_TRANSFER_SET
+        most *= self._repeats
         return most if self.timed else min(_UNTIMED_TRIAL_SAMPLES / self.training_samples, most)
 
     @property
@@ -137,10 +143,10 @@ class Schedule:
     def most_finalist_epochs(self) -> float:
         """Small datasets stop here, long before the budget is spent."""
         if self.timed:
-            return _MOST_FINALIST_EPOCHS
+            return _MOST_FINALIST_EPOCHS * self._repeats
         if self.has_transfer_set:
             return _UNTIMED_FINALIST_EPOCHS_OF_A_TRANSFER_SET
-        return min(_MOST_UNTIMED_FINALIST_EPOCHS, default_epochs(self.training_samples))
+        return min(_MOST_UNTIMED_FINALIST_EPOCHS, default_epochs(self.training_samples)) * self._repeats
 
     @property
     def affordable_mults(self) -> float:
@@ -149,6 +155,14 @@ class Schedule:
         device = training_device().type if self.timed else "cpu"
         finalist_mults = _SHARE_OF_ONE_FINALIST * seconds * _MULTS_PER_SECOND[device]
         return finalist_mults / (_FEWEST_USEFUL_EPOCHS * self.training_samples)
+
+    @property
+    def _repeats(self) -> float:
+        """A few hundred signals make an epoch of a few steps, and a net needs hundreds to find a pattern in them."""
+        if not self.is_signal or self.fits_values:
+            return 1
+        most = _MOST_REPEATS if self.timed else _MOST_UNTIMED_REPEATS
+        return min(most, max(1, _SIGNALS_IN_AN_EPOCH / self.training_samples))
 
     def _seconds_in(self, share: float) -> float:
         return share * (self.budget.seconds - self.setup_seconds)

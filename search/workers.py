@@ -148,7 +148,7 @@ def cluster_workers(dataset: Dataset, address: str, search_id: int) -> Iterator[
 
 def _without_test_split(dataset: Dataset) -> Dataset:
     """No choice may depend on it, and it would only cost each worker memory."""
-    return replace(dataset, test=dataset.test.take(slice(0)))
+    return replace(dataset, test=dataset.test.take(slice(0)), test_sound=None)
 
 
 def _receive(key: str, dataset: Dataset) -> None:

@@ -49,7 +49,7 @@ def verify(folder: Path, network: Network, images: Codes, *, seed: int = 0, prog
         bench = Bench(folder, network, Interface.read(folder / INTERFACE), scratch, seed)
         progress("Building the simulation")
         bench.build()
-        progress(f"Simulating {len(images):,} images")
+        progress(f"Simulating {len(images):,} samples")
         shards = max(1, min(cores(), len(images) // _FEWEST_IMAGES_IN_SHARD))
         (cycles, *_) = bench.stream("hdl_full_rate", images, shards)
         progress("Simulating stalls and resets")

@@ -17,6 +17,7 @@ from .binning import BinnedNet, is_binned
 from .modules import Regularisers, Start, TrainableNet
 from .muon import Muon
 from .replay import Replayed
+from .signal_batches import signal_variation
 from .standardising import Standardiser
 
 MAX_WEIGHTS = 200_000_000
@@ -126,7 +127,9 @@ def optimise(
     device = next(model.parameters()).device
     count = len(dataset.train.targets)
     inputs = torch.as_tensor(dataset.train.inputs, device=device)
-    outside = torch.as_tensor(Standardiser.fitted(dataset).centre, device=device).to(inputs.dtype)
+    standardiser = Standardiser.fitted(dataset)
+    outside = torch.as_tensor(standardiser.centre, device=device).to(inputs.dtype)
+    vary_signals = signal_variation(dataset, standardiser, device)
     batch = training_batch_size(recipe.batch, dataset)
     mirror = recipe.mirror or dataset.mirror_keeps_label
     # A position may be the very value to predict, so only a classifier's inputs are moved.
@@ -143,7 +146,7 @@ def optimise(
         places = next(batches)
         drawn = inputs.index_select(0, places)
         if augments and done < _UNSHIFTED_FROM:
-            drawn = augmented(drawn, mirror, outside)
+            drawn = vary_signals(drawn) if vary_signals else augmented(drawn, mirror, outside)
         loss = step(drawn, places)
         seen += batch
         done = max(seen / (recipe.epochs * count), (time.monotonic() - started) / recipe.seconds)

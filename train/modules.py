@@ -95,7 +95,7 @@ class TrainableNet(nn.Module):
         ]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        standard = inputs * self.gain if inputs.dtype == torch.uint8 else (inputs - self.centre).mul_(self.gain)
+        standard = (inputs - self.centre).mul_(self.gain) if self.standardiser.centre.any() else inputs * self.gain
         # On several threads the library's convolutions win again.
         one_core = inputs.is_cpu and torch.get_num_threads() == 1
         if not (self.training and self.in_lanes and one_core and len(inputs) % LANES == 0):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.encoding import FULL_SCALE, Numbers
+from ..core.encoding import FULL_SCALE, Numbers, Sound
 from ..data.dataset import Dataset
 
 _MEASURED_VALUES = 1 << 22
@@ -26,11 +26,12 @@ class Standardiser(NamedTuple):
     def fitted(cls, dataset: Dataset) -> Standardiser:
         """A signal is centred on the user's zero where its range holds that, and all else on its mean."""
         shape, encoding, inputs = dataset.shape, dataset.encoding, dataset.train.inputs
-        if not isinstance(encoding, Numbers):
+        if not isinstance(encoding, Numbers | Sound):
             return cls.uniform(shape.channels)
         values = inputs[: max(2, _MEASURED_VALUES // shape.size)].reshape(-1, shape.channels).astype(np.float64)
-        zero = np.rint(-np.array(encoding.low) / encoding.unit)
-        holds_zero = (zero >= 0) & (zero <= FULL_SCALE) & (shape.pixels > 1)
-        centre = np.where(holds_zero, zero, np.rint(values.mean(axis=0)).clip(0, FULL_SCALE))
+        centre = np.rint(values.mean(axis=0)).clip(0, FULL_SCALE)
+        if isinstance(encoding, Numbers) and shape.pixels > 1:
+            zero = np.rint(-np.array(encoding.low) / encoding.unit)
+            centre = np.where((zero >= 0) & (zero <= FULL_SCALE), zero, centre)
         spread = np.maximum(values.std(axis=0), _LEAST_SPREAD)
         return cls(centre.astype(np.float32), (1 / spread).astype(np.float32))

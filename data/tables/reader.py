@@ -32,7 +32,7 @@ class Rows(NamedTuple):
     """Each row's number in the file, from 1."""
 
 
-class _Table(NamedTuple):
+class Table(NamedTuple):
     grid: Grid
     roles: Roles
     columns: Columns
@@ -51,7 +51,12 @@ def read_rows(path: Path, choice: ColumnChoice, task: TaskChoice, wanted: Wanted
 
 
 def read_table(path: Path, choice: ColumnChoice, task: TaskChoice, wanted: Wanted | None) -> Source:
-    table = _table(path, choice, task, wanted)
+    return labelled_rows(_table(path, choice, task, wanted), task, wanted)[0]
+
+
+def labelled_rows(table: Table, task: TaskChoice, wanted: Wanted | None) -> tuple[Source, NDArray[np.bool_]]:
+    """The rows that have features and any label that the table has, and which rows those are."""
+    path = table.grid.sheet.path
     roles = table.roles
     left_out = table.left_out
     needs_numbers = task.kind == Regress.kind or len(roles.labels) > 1
@@ -71,7 +76,7 @@ def read_table(path: Path, choice: ColumnChoice, task: TaskChoice, wanted: Wante
         raise BadInput(f"no row of {path} has both features and a label; fill them in, or see --label-column")
     taken = slice(None) if kept.all() else kept
     labels = np.column_stack([each.values[taken] for each in cells]) if cells else None
-    return Source(
+    source = Source(
         table.inputs[taken],
         labels,
         columns=table.columns,
@@ -81,14 +86,24 @@ def read_table(path: Path, choice: ColumnChoice, task: TaskChoice, wanted: Wante
         group_title=roles.group.title if roles.group else "",
         left_out=tuple(left_out),
     )
+    return source, kept
 
 
-def _table(path: Path, choice: ColumnChoice, task: TaskChoice, wanted: Wanted | None) -> _Table:
+def _table(path: Path, choice: ColumnChoice, task: TaskChoice, wanted: Wanted | None) -> Table:
     known = wanted and wanted.columns
     width = wanted.shape.size if wanted and wanted.shape else None
     grid = read_grid(path, choice.decimal and DECIMAL_MARKS[choice.decimal], known)
     chosen = chosen_columns(grid.columns, choice)
     roles = known_roles(grid.columns, chosen, known) if known else new_roles(grid.columns, chosen, task, width)
+    # A model that was made elsewhere has its own numbers for categories, which we cannot know.
+    return table_of(grid, roles, task, known, takes_text=not wanted, width=width)
+
+
+def table_of(
+    grid: Grid, roles: Roles, task: TaskChoice, known: Columns | None, takes_text: bool, width: int | None = None
+) -> Table:
+    """`width` is how many features a model takes."""
+    path = grid.sheet.path
     if not roles.features or (not known and width not in (None, len(roles.features))):
         need = f"the model takes {width}" if width else "a model needs at least one"
         unused = "".join(f"; {column.title} was left out, as {why}" for column, why in list(roles.reasons.items())[:3])
@@ -96,8 +111,7 @@ def _table(path: Path, choice: ColumnChoice, task: TaskChoice, wanted: Wanted | 
             f"{path} has {counted(len(roles.features), 'feature column')}, and {need}{unused}; "
             "see --ignore-column and --keep-column"
         )
-    # A model that was made elsewhere has its own numbers for categories, which we cannot know.
-    columns = known or _layout(grid, roles, takes_text=not wanted)
+    columns = known or _layout(grid, roles, takes_text)
     categories = [columns.categories_of(position) for position in columns.features]
     require_size(path, len(grid.sheet.rows) * len(columns.input_columns) * np.float64().itemsize)
     inputs = np.empty((len(grid.sheet.rows), len(columns.input_columns)))
@@ -108,7 +122,7 @@ def _table(path: Path, choice: ColumnChoice, task: TaskChoice, wanted: Wanted | 
         values = one_hot(column, own) if own else column.numbers[:, None]
         inputs[:, start : start + values.shape[1]] = values
         start += values.shape[1]
-    return _Table(grid, roles, columns, inputs)
+    return Table(grid, roles, columns, inputs)
 
 
 def _layout(grid: Grid, roles: Roles, takes_text: bool) -> Columns:

@@ -30,7 +30,7 @@ CLOCK_NS = 10
 def require_scores(found: Any, expected: Any) -> None:
     np.save("scores.npy", found)
     wrong = np.flatnonzero((np.reshape(found, expected.shape) != expected).any(axis=1))
-    assert not len(wrong), f"image {wrong[0]} gave {found[wrong[0]]}, not {expected[wrong[0]]}"
+    assert not len(wrong), f"sample {wrong[0]} gave {found[wrong[0]]}, not {expected[wrong[0]]}"
 
 
 async def watchdog(dut: Any) -> None:
@@ -46,7 +46,7 @@ async def stream_in_hdl(dut: Any) -> None:
     await RisingEdge(dut.done)
     scores, last, _ = np.loadtxt("scores.txt", np.int64, ndmin=2).reshape(*SCORES.shape, 3).transpose(2, 0, 1)
     require_scores(scores, SCORES)
-    assert last[:, -1].all() and not last[:, :-1].any(), "tlast must mark each image's last score, and no other"
+    assert last[:, -1].all() and not last[:, :-1].any(), "tlast must mark each sample's last score, and no other"
 
 
 @cocotb.test()

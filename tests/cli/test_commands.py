@@ -113,7 +113,7 @@ def test_a_mismatch_exits_with_1_and_names_the_image_and_the_layer(cli, model_fi
     Path("other.pt").write_bytes(as_model(with_changed_weight(digits_network(), "dense3")).to_bytes())
     status, out, err = cli("sim", "--model", "other.pt", "--rtl", "some folder", "--json")
     assert (status, json.loads(out)["layer"]) == (1, "dense3") and json.loads(out)["mismatches"] > 0
-    assert f"Image {json.loads(out)['image']} first differs in layer dense3" in err
+    assert f"Sample {json.loads(out)['image']} first differs in layer dense3" in err
 
 
 def test_infer_on_the_simulated_board(cli, model_file):

@@ -4,9 +4,11 @@ import torch
 from evo_export.core import Shape
 from evo_export.core.costs import costs
 from evo_export.core.vectors import synthetic_images
+from evo_export.data.augmentations import FOR_SIGNALS, FOR_SOUND
 from evo_export.train import TEMPLATES, Recipe, fit, float_scores
 from evo_export.train.batches import augmented
 from evo_export.train.modules import Regularisers, TrainableNet
+from evo_export.train.signal_batches import varied
 from hypothesis import given, settings
 from networks import accuracy, chain, random_graph, seeds
 
@@ -58,3 +60,17 @@ def test_images_shift_by_a_sixteenth_and_mirror_only_when_allowed():
     places = {tuple(place) for place in shifted.nonzero()[:, 1:3].tolist()}
     assert places == {(row, column) for row in range(7, 10) for column in range(2, 7)}
     assert augmented(pixels, True, torch.zeros(1, dtype=pixels.dtype))[:, :, 16:].any()
+
+
+def test_a_varied_signal_is_the_same_signal_moved_and_sound_stays_in_its_codes():
+    torch.manual_seed(0)
+    ramps = torch.arange(64.0).repeat(32, 1, 1)[..., None]
+    shifted, stretched = (varied(ramps, how, torch.zeros(1), torch.ones(1))[:, 0, :, 0] for how in FOR_SIGNALS[:2])
+    assert (shifted[:, 4:-4].diff() == 1).all() and set((shifted[:, 32] - 32).abs().tolist()) == {0, 1, 2, 3, 4}
+    assert (stretched.diff() >= -1e-4).all() and stretched[:, 24:40].diff().mean(1).std() > 0.05
+
+    codes = torch.full((32, 1, 16, 4), 240, dtype=torch.uint8)
+    codes[:, :, :8] = 0
+    heard = varied(codes, FOR_SOUND[1], torch.zeros(4), torch.ones(4))
+    assert heard.dtype == torch.uint8 and heard[:, :, -1].min() >= 210 and heard.max() == 255
+    assert heard[:16, :, 0].min() > 0 and heard[16:, :, 0].max() == 0

@@ -1,0 +1,1 @@
+"""Recordings from sensors and microphones, and the windows that are cut from them."""
