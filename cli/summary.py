@@ -10,6 +10,7 @@ from ..flow.results import BitstreamResult, PruneResult, QuantResult, Result, Ru
 from ..flow.shared_options import Reading
 
 _HARDWARE_OPTIONS = ("board", "rate")
+_LISTENING = ("source", "gain", "threshold")
 _IMPORT_OPTIONS = ("data", *(field.name for field, _ in Reading.declared()))
 
 
@@ -68,7 +69,7 @@ def _next_with_board(built: BitstreamResult, model: str | Path, options: Options
     infer = ["infer", "--model", str(model), "--port", SIMULATED_PORT]
     return [
         advice[built.programmed],
-        _next(infer, options, *_HARDWARE_OPTIONS, "mac", *repeated),
+        _next(infer, options, *_HARDWARE_OPTIONS, "mac", *repeated, *(_LISTENING if built.microphone else ())),
     ]
 
 

@@ -9,6 +9,9 @@ DEFAULT_NAME = "evo_core"
 """The name of the core's top module."""
 DEFAULT_BITS = "C8F4"
 SEARCH_SECONDS = 30 * 60
+MICROPHONE_GAIN_DB = 24
+"""With a sensitivity of -26 dBFS, speech from arm's length is then about as loud as in a recording."""
+MICROPHONE_THRESHOLD_DB = -42
 
 # The settings of the thesis's search (chapters 3 and 4), and of its evolved bins (chapter 6).
 PUBLISHED_OBJECTIVES = 2

@@ -1,6 +1,7 @@
 """Seeded synthetic inputs: they exercise a network without giving away anybody's data."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .encoding import Codes
 from .layers import Shape
@@ -8,6 +9,7 @@ from .network import Network
 
 STORED_VECTORS = 8
 _BLACK, _WHITE = 4, 5  # their places among the images
+_SOUND_LEVELS = (3000, 50_000, 200, 0, 0, 1, 15_000, 20, 800)
 
 
 def synthetic_images(shape: Shape, count: int, seed: int = 0) -> Codes:
@@ -39,3 +41,14 @@ def synthetic_codes(network: Network, count: int) -> Codes:
 def stored_vectors(network: Network) -> Codes:
     """The inputs that every exported project carries and every check includes."""
     return synthetic_codes(network, STORED_VECTORS)
+
+
+def synthetic_sound(count: int, stretch: int) -> NDArray[np.int16]:
+    """Tones in noise. Every `stretch` samples the pitch changes, and the level, from clipping to silence."""
+    random = np.random.RandomState(0)
+    stretches = -(-count // stretch)
+    tones = np.sin(random.uniform(0, np.pi, (stretches, 1)) * np.arange(stretch))
+    noise = random.uniform(-1, 1, tones.shape) * random.uniform(0, 1, (stretches, 1))
+    levels = np.resize(_SOUND_LEVELS, (stretches, 1))
+    limits = np.iinfo(np.int16)
+    return np.rint((tones + noise) * levels).clip(limits.min, limits.max).astype(np.int16).ravel()[:count]

@@ -9,7 +9,7 @@ import onnx
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper
 
-from ..core.encoding import Codes, Numbers
+from ..core.encoding import Codes, Numbers, Sound
 from ..core.graph import INPUT
 from ..core.network import Network
 from ..core.tasks import Regress
@@ -49,7 +49,9 @@ def value_type(network: Network) -> np.dtype[Any]:
 
 
 def as_values(network: Network, codes: Codes) -> NDArray[Any]:
-    """The values that have these codes, as a file takes them."""
+    """The values that have these codes, as a file takes them. Sound's codes stay as they are."""
+    if isinstance(network.encoding, Sound):
+        return laid_out(network, codes)
     return laid_out(network, network.encoding.decode(codes)).astype(value_type(network))
 
 
@@ -111,9 +113,10 @@ class Ends(Nodes):
         metadata: Mapping[str, Any],
         more_outputs: Sequence[onnx.ValueInfoProto] = (),
         opset: int = OPSET,
+        input_shape: Sequence[int] = (),
     ) -> onnx.ModelProto:
-        """Each value of `metadata` is stored as JSON."""
-        input_shape = laid_out(self.network, np.empty((0, *self.graph.input_shape))).shape[1:]
+        """Each value of `metadata` is stored as JSON. `input_shape` is for a file that does not take the graph's."""
+        input_shape = input_shape or laid_out(self.network, np.empty((0, *self.graph.input_shape))).shape[1:]
         inputs = [_declared(INPUT, input_type, input_shape)]
         outputs = [_declared(self.graph.output, score_type, [self.graph.score_count]), *more_outputs]
         opsets = [helper.make_opsetid("", opset)]
@@ -131,10 +134,14 @@ def _declared(name: str, dtype: DTypeLike, sample_shape: Sequence[int]) -> onnx.
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), ["N", *sample_shape])
 
 
-def describe_input(network: Network, takes_codes: bool = False) -> dict[str, Any]:
+def describe_input(network: Network, takes_codes: bool = False, takes_sound: bool = False) -> dict[str, Any]:
     """The metadata that says what a file takes."""
     encoding = network.encoding
     layout = {"layout": "N x features" if takes_rows(network) else "N x C x H x W"}
+    if isinstance(encoding, Sound):
+        samples = {"layout": "N x samples", "takes": "sound, as signed 16-bit samples"}
+        features = {"layout": "N x bands x 1 x frames", "takes": "the codes that the sound front end gives"}
+        return (samples if takes_sound else features) | {"encoding": encoding.describe()}
     if not isinstance(encoding, Numbers):
         return layout | {"takes": "pixels from 0 to 255; multiply those that run from 0 to 1 by 255, and round"}
     takes = "the codes that the encoding gives" if takes_codes else "values in your own units"

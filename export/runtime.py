@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import NDArray
 
 from ..core.checks import Check, LayerOutputs, require_equal
-from ..core.encoding import Codes
+from ..core.encoding import Codes, Sound
 from ..core.graph import INPUT
 from ..core.network import Network
 from ..core.system.batches import map_batches
@@ -34,16 +34,21 @@ def run_file(model: bytes, inputs: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate(map_batches(scores, inputs, _BATCH))
 
 
-def check_onnx(path: Path, network: Network, images: Codes) -> Check:
+def check_onnx(path: Path, network: Network, inputs: NDArray[Any]) -> Check:
+    """`inputs` are codes, or for a sound model windows of samples."""
+    is_sound = isinstance(network.encoding, Sound)
+    images = network.encode(inputs) if is_sound else inputs
+    values = inputs if is_sound else as_values(network, inputs)
+
     def layer_outputs(image: int) -> LayerOutputs:
         hidden = [layer.name for layer in network.graph.layers[:-1]]
         model = onnx.load(path)
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in hidden)
-        values = np.ascontiguousarray(as_values(network, images[image : image + 1]))
-        _, *tensors = open_session(model.SerializeToString()).run([network.graph.output, *hidden], {INPUT: values})
+        feed = {INPUT: np.ascontiguousarray(values[image : image + 1])}
+        _, *tensors = open_session(model.SerializeToString()).run([network.graph.output, *hidden], feed)
         return {
             name: tensor.transpose(0, 2, 3, 1).astype(np.int64) - zero_point(network.ranges[name])
             for name, tensor in zip(hidden, tensors, strict=True)
         }
 
-    return require_equal("ONNX", network, images, onnx_scores(path, images, network), layer_outputs)
+    return require_equal("ONNX", network, images, run_file(path.read_bytes(), values), layer_outputs)

@@ -6,12 +6,13 @@ from typing import assert_never
 import numpy as np
 import onnx
 
-from ..core.encoding import NARROW_BITS
+from ..core.encoding import NARROW_BITS, Sound
 from ..core.graph import INPUT
 from ..core.layers import NO_PADDING, Add, AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Padding, Summing
 from ..core.network import MAX_SHIFT, Integers, Interval, Network
 from .ends import Ends, Outputs, describe_input, value_type
 from .nodes import per_channel
+from .sound import SoundNodes
 
 WEIGHT_ZERO_POINT = 128
 """onnxruntime's uint8 x int8 product saturates on some CPUs, so weights are stored as uint8 too."""
@@ -35,7 +36,9 @@ def to_onnx(network: Network, outputs: Outputs = _NO_TASK) -> onnx.ModelProto:
     builder = _Builder(network)
     for layer in network.graph.layers:
         builder.add_layer(layer)
-    metadata = {**outputs, "input": describe_input(network)}
+    metadata = {**outputs, "input": describe_input(network, takes_sound=True)}
+    if isinstance(sound := network.encoding, Sound):
+        return builder.model(np.int16, np.int32, metadata, builder.decoded(outputs), input_shape=[sound.window])
     return builder.model(value_type(network), np.int32, metadata, builder.decoded(outputs))
 
 
@@ -51,7 +54,10 @@ class _Builder(Ends):
 
     def __init__(self, network: Network) -> None:
         super().__init__(network)
-        self.codes = self.encoded(np.int32 if network.encoding.bits > NARROW_BITS else np.uint8)
+        if isinstance(network.encoding, Sound):
+            self.codes = self.cast(SoundNodes(self, network.encoding).codes(), np.uint8)
+        else:
+            self.codes = self.encoded(np.int32 if network.encoding.bits > NARROW_BITS else np.uint8)
 
     def add_layer(self, layer: Layer) -> None:
         self.prefix = layer.name

@@ -9,13 +9,17 @@ from pathlib import Path
 
 from ..core.checks import require_equal
 from ..core.defaults import DEFAULT_NAME
-from ..core.encoding import Codes
+from ..core.encoding import Sound
 from ..core.errors import BadInput, DoesNotFit
 from ..core.model import write_ends
+from ..core.streams import Stream, codes_of, hardware_vectors
 from ..core.system.files import require_writable, scratch_folder, staged_folder
 from ..core.system.tools import SIMULATION_TOOLS, require_tools
-from ..core.vectors import STORED_VECTORS, stored_vectors
+from ..core.vectors import STORED_VECTORS, synthetic_sound
 from ..fpga import Build, Device, Project, build, build_tools, load_bitstream, simulated_board, tidy
+from ..fpga.listening import check_listening, with_pauses
+from ..fpga.microphone import MICROPHONE_PINS
+from ..fpga.stream_session import microphone_load
 from ..rtl import core_verilog
 from ..rtl.plan import plan
 from ..sim import Simulation, verify, write_project
@@ -23,9 +27,11 @@ from ..targets.boards import Board, board_named
 from .arguments import parse_rate
 from .inputs import CHECKED_IMAGES, Inputs
 from .options import SIMULATED_PORT, BitstreamOptions, InferOptions
-from .results import BitstreamResult, InferResult, Passed
+from .results import BitstreamResult, InferResult, MicrophoneSummary, Passed
+from .streaming import Announcer, hardware_inputs, microphone_of, sound_to_check
 
 _SIMULATED_IMAGES = 10
+_SIMULATED_RECORDINGS = 1  # A second of sound is tens of millions of cycles.
 _BOARD_VECTORS = slice(1, 3)  # the serial link makes each vector slow to simulate
 
 
@@ -60,8 +66,9 @@ def bitstream(options: BitstreamOptions, meanwhile: Callable[[], object] = lambd
     require_board_tools(board, options.program)
     folder = given.output(options.out, f"-{board.name}")
     network = given.model.network
+    microphone = microphone_of(options, given.model)
     planned = plan(network, board, rate)
-    vectors = stored_vectors(network)
+    vectors = hardware_vectors(network)
     with scratch_folder() as core, staged_folder(folder, "bitstream") as staging:
 
         @cache
@@ -75,16 +82,16 @@ def bitstream(options: BitstreamOptions, meanwhile: Callable[[], object] = lambd
             require_writable(folder, "bitstream", [project.bitstream, "Makefile", "README.md", "top.v", "pll.v"])
             simulate_core()
             progress("Simulating the board")
-            _check_board(project, None, vectors[_BOARD_VECTORS])
+            _check_board(project, None)
 
         progress("Writing Verilog")
         write_project(planned, core)
         verilog = (core / f"{DEFAULT_NAME}.v").read_text()
-        project = Project(planned, verilog, planned.clock_mhz, options.seed, given.model.describe_outputs())
+        project = Project(planned, verilog, planned.clock_mhz, options.seed, given.model.describe_outputs(), microphone)
         built = build(project, staging, meanwhile=check, progress=progress)
         if board.family.toolchain.netlist_models:
             progress("Simulating the synthesised netlist")
-            _check_board(built.project, staging, vectors[_BOARD_VECTORS])
+            _check_board(built.project, staging)
         tidy(staging)
         write_ends(given.model, staging)
         result = _build_result(built, simulate_core(), folder)
@@ -96,10 +103,21 @@ def bitstream(options: BitstreamOptions, meanwhile: Callable[[], object] = lambd
     return result
 
 
-def _check_board(project: Project, built: Path | None, images: Codes) -> None:
+def _check_board(project: Project, built: Path | None) -> None:
+    """Connecting checks the self-test. That is all for a netlist with a microphone, whose pace would take too long."""
+    network = project.plan.network
+    if isinstance(network.encoding, Sound) and project.microphone and not built:
+        stream = Stream.of(network)
+        assert stream
+        check_listening(
+            project, synthetic_sound(stream.samples_for(STORED_VECTORS), network.encoding.front_end.frame_length)
+        )
+        return
     with simulated_board(project, built) as board, board.connect() as device:
-        backend = "The synthesised netlist" if built else "The board design"
-        require_equal(backend, project.plan.network, images, device.run(images), lambda image: {})
+        if not project.microphone:
+            backend = "The synthesised netlist" if built else "The board design"
+            inputs = hardware_vectors(network)[_BOARD_VECTORS]
+            require_equal(backend, network, codes_of(network, inputs), device.run(inputs), lambda image: {})
 
 
 def _build_result(built: Build, simulation: Simulation, folder: Path) -> BitstreamResult:
@@ -118,25 +136,44 @@ def _build_result(built: Build, simulation: Simulation, folder: Path) -> Bitstre
         multipliers=planned.multipliers,
         used=built.used,
         check=Passed(images=STORED_VECTORS),
+        microphone=_microphone_summary(built.project) if built.project.microphone else None,
+    )
+
+
+def _microphone_summary(project: Project) -> MicrophoneSummary:
+    stream = project.wire_format.stream
+    assert stream
+    sample_rate = project.clock_hz / project.clocking.sample_cycles
+    return MicrophoneSummary(
+        pins={pin.port: pin.site for pin in project.pinout.pins if pin.port in MICROPHONE_PINS},
+        sample_rate_hz=sample_rate,
+        answers_per_s=sample_rate / stream.hop,
+        load=microphone_load(project.plan, project.wire_format, project.clock_hz, project.clocking),
     )
 
 
 def infer(options: InferOptions) -> InferResult:
-    """Runs samples on a board and compares with the golden model. The port `sim` is the board design in Verilator."""
+    """Runs samples on a board and compares with the golden model. The port `sim` is the board design in Verilator.
+
+    A board with a microphone has samples of its own, and its detections are printed as they come.
+    """
     given = Inputs(options.model, options.data, options, options.mac)
     board = board_named(options.board)
     rate = parse_rate(options.rate)
     is_simulated = options.port == SIMULATED_PORT
     network = given.model.network
-    inputs = given.to_check(options.images, _SIMULATED_IMAGES if is_simulated else CHECKED_IMAGES)
+    microphone = microphone_of(options, given.model)
+    announcer = Announcer(given.model, given, [])
+    inputs = hardware_inputs(given, options.images, _SIMULATED_IMAGES if is_simulated else CHECKED_IMAGES)
     with ExitStack() as cleanup:
         if is_simulated:
             require_tools(*SIMULATION_TOOLS)
             options.progress("Building the simulated board")
             planned = plan(network, board, rate)
-            simulated = cleanup.enter_context(
-                simulated_board(Project(planned, core_verilog(planned), planned.clock_mhz))
-            )
+            project = Project(planned, core_verilog(planned), planned.clock_mhz, microphone=microphone)
+            if microphone and not options.benchmark:
+                return _listen_in_simulation(project, announcer, options)
+            simulated = cleanup.enter_context(simulated_board(project))
             device = cleanup.enter_context(simulated.connect())
         else:
             options.progress("Connecting")
@@ -150,14 +187,28 @@ def infer(options: InferOptions) -> InferResult:
                 cycles_per_image=hello.cycles_per_image,
                 images_per_s=hello.images_per_s,
             )
+        if microphone or device.has_microphone:
+            announcer.follow(device.listen(), options.seconds)
+            return InferResult(port=options.port, clock_mhz=clock_mhz, detections=announcer.detections)
         started = time.monotonic()
         scores = device.run(inputs.images, options.progress)
         seconds = time.monotonic() - started
-    require_equal("The board", network, inputs.images, scores, lambda image: {})
+    require_equal("The board", network, codes_of(network, inputs.images), scores, lambda image: {})
     return InferResult(
         port=options.port,
         clock_mhz=clock_mhz,
         link_images_per_s=None if is_simulated else len(scores) / seconds,
         retries=device.retries,
         check=inputs.passed,
+    )
+
+
+def _listen_in_simulation(project: Project, announcer: Announcer, options: InferOptions) -> InferResult:
+    """The simulated microphone plays test recordings, with pauses between them."""
+    options.refuse("seconds", because="is for a real microphone, and the simulated one plays --images recordings")
+    recordings = sound_to_check(announcer.given, options.images or _SIMULATED_RECORDINGS)
+    options.progress("Playing to the simulated microphone")
+    answers = check_listening(project, with_pauses(recordings.images[: recordings.count]), announcer)
+    return InferResult(
+        port=options.port, clock_mhz=project.pll.mhz, detections=announcer.detections, check=Passed(images=len(answers))
     )

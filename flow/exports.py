@@ -1,6 +1,7 @@
 """The commands that export a model for other tools, and check what they wrote."""
 
 from ..core.defaults import HLS_BOARD
+from ..core.encoding import Sound
 from ..core.errors import BadInput
 from ..core.model import write_ends
 from ..core.system.files import require_writable, staged_file, staged_folder
@@ -10,6 +11,7 @@ from .arguments import parse_rate
 from .inputs import CHECKED_IMAGES, Inputs
 from .options import HlsOptions, OnnxOptions
 from .results import HlsResult, OnnxResult
+from .streaming import sound_to_check
 
 
 def onnx(options: OnnxOptions) -> OnnxResult:
@@ -24,7 +26,8 @@ def onnx(options: OnnxOptions) -> OnnxResult:
     path = given.output(options.out, ".onnx" if is_exact and not given.is_imported else f"-{options.format}.onnx")
     require_writable(path.parent, "onnx", [path.name])
     model = given.model
-    inputs = given.to_check(options.images, None)
+    takes_sound = is_exact and isinstance(model.network.encoding, Sound)
+    inputs = sound_to_check(given, options.images) if takes_sound else given.to_check(options.images, None)
     with staged_file(path, "onnx") as draft:
         options.progress("Checking the ONNX file")
         if not is_exact:

@@ -13,6 +13,7 @@ from .inputs import CHECKED_IMAGES, Inputs
 from .inspection import plan_summary
 from .options import RtlOptions, SimOptions
 from .results import CoreResult
+from .streaming import hardware_inputs
 
 
 def rtl(options: RtlOptions) -> CoreResult:
@@ -24,7 +25,7 @@ def rtl(options: RtlOptions) -> CoreResult:
     require_tools(*SIMULATION_TOOLS)
     network = given.model.network
     planned = plan(network, board, rate)
-    inputs = given.to_check(options.images, CHECKED_IMAGES)
+    inputs = hardware_inputs(given, options.images, CHECKED_IMAGES)
     with staged_folder(folder, "rtl") as staging:
         options.progress("Writing Verilog")
         write_project(planned, staging, options.name)
@@ -50,7 +51,7 @@ def sim(options: SimOptions) -> CoreResult:
     waves = Path(options.waves) if options.waves else None
     require_tools(*SIMULATION_TOOLS)
     network = given.model.network
-    inputs = given.to_check(options.images, CHECKED_IMAGES)
+    inputs = hardware_inputs(given, options.images, CHECKED_IMAGES)
     planned = None
     with scratch_folder() as folder:
         if options.rtl is None:

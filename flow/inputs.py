@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..core.encoding import Codes
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.mac import Mac, parse_macs
@@ -36,7 +36,8 @@ _MOST_FLAGGED = 0.1  # of samples that are said to be normal; false alarms alone
 class CheckInputs:
     """The user's test samples first, so that a mismatch names their index, and then the stored vectors."""
 
-    images: Codes
+    images: NDArray[Any]
+    """Codes, or raw samples for an export that takes those."""
     count: int
     """How many of `images` come before the stored vectors."""
 

@@ -16,6 +16,7 @@ from ..core.system.files import staged_file
 from ..core.system.progress import Progress
 from ..core.tasks import Figures, Scores
 from ..rtl.plan import Plan, Rate, plan
+from ..rtl.plan.front import Front, answer_cycles
 from ..targets.boards import Board, board_named
 from .arguments import parse_rate
 from .inputs import Inputs
@@ -124,13 +125,15 @@ def model_info(model: Model, board: Board, rate: Rate) -> InfoResult:
 
 
 def plan_summary(planned: Plan) -> PlanSummary:
+    """A streaming core's figures include what lies ahead of its first layer."""
+    front = Front.of(planned.network)
     return PlanSummary(
         clock_mhz=planned.clock_mhz,
-        cycles_per_image=planned.cycles_per_image,
-        images_per_s=planned.images_per_s,
+        cycles_per_image=answer_cycles(planned),
+        images_per_s=planned.clock_mhz * 1e6 / answer_cycles(planned),
         multipliers=planned.multipliers,
         multiplier_efficiency=planned.efficiency,
-        resources=planned.resources,
+        resources=planned.resources + front.resources(planned.board.family) if front else planned.resources,
     )
 
 

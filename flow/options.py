@@ -17,6 +17,7 @@ from .shared_options import (
     DataReading,
     Duration,
     FineTuning,
+    Listening,
     Location,
     ModelOption,
     Multiplying,
@@ -229,7 +230,7 @@ class SimOptions(OnBoard, Checking, Multiplying, Seeded, Reading):
 
 
 @dataclass(frozen=True)
-class BitstreamOptions(OnBoard, Calibrating, Multiplying, Seeded, Reading):
+class BitstreamOptions(OnBoard, Listening, Calibrating, Multiplying, Seeded, Reading):
     """Build a board's project and bitstream."""
 
     model: ModelOption
@@ -239,13 +240,16 @@ class BitstreamOptions(OnBoard, Calibrating, Multiplying, Seeded, Reading):
 
 
 @dataclass(frozen=True)
-class InferOptions(OnBoard, Checking, Multiplying, Reading):
+class InferOptions(OnBoard, Listening, Checking, Multiplying, Reading):
     """Run samples on a board, and compare."""
 
     model: ModelOption
     port: Annotated[str, Option("PORT", f"The serial port, or {SIMULATED_PORT} for Verilator.")]
     _: KW_ONLY
     benchmark: Annotated[bool, Option("", "Read the core's rate off the chip.")] = False
+    seconds: Annotated[float | None, Option("N", "Follow a microphone this long, not until Ctrl-C.", lowest=0.01)] = (
+        None
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -214,6 +214,16 @@ class CoreResult(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MicrophoneSummary(Result):
+    pins: dict[str, str]
+    sample_rate_hz: float
+    """What the chip's clock divides down to, which is near the model's."""
+    answers_per_s: float
+    load: float
+    """The share of the time between two answers that the slowest part may need."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class BitstreamResult(Result):
     project: Path
     bitstream: Path | None
@@ -227,6 +237,7 @@ class BitstreamResult(Result):
     multipliers: int
     used: Annotated[Resources, INLINE]
     check: Annotated[Passed, INLINE]
+    microphone: Annotated[MicrophoneSummary | None, IF_ANY] = None
     programmed: Annotated[str | None, IF_ANY] = None
     """Where `--program` put the design: `sram`, which loses it at power-off, or `flash`."""
 
@@ -242,6 +253,8 @@ class InferResult(Result):
     images_per_s: Annotated[float | None, IF_ANY] = None
     link_images_per_s: Annotated[float | None, IF_ANY] = None
     retries: Annotated[int | None, IF_ANY] = None
+    detections: Annotated[list[Row] | None, IF_ANY] = None
+    """What a microphone heard: the `seconds` at which each window ended, and its answer as `predict` gives it."""
     check: Annotated[Passed | None, INLINE] = None
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Union
 
-from ..core.defaults import DEFAULT_BOARD, DEFAULT_RATE
+from ..core.defaults import DEFAULT_BOARD, DEFAULT_RATE, MICROPHONE_GAIN_DB, MICROPHONE_THRESHOLD_DB
 from .declaring import Option, Options
 
 if TYPE_CHECKING:
@@ -102,6 +102,22 @@ class OnBoard(Options):
     rate: Annotated[
         AnyRate | None,
         Option("N|max", f"Samples a second. By default {DEFAULT_RATE}, or what a third of the chip gives."),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listening(Options):
+    source: Annotated[
+        str, Option("host|i2s", "Where the samples come from: the host, or a microphone.", choices=("host", "i2s"))
+    ] = "host"
+    pins: Annotated[
+        Sequence[str] | str | None, Option("SCK,WS,SD", "The microphone's. By default the first connector's first.")
+    ] = None
+    gain: Annotated[int | None, Option("DB", f"The microphone's, in steps of 6. By default {MICROPHONE_GAIN_DB}.")] = (
+        None
+    )
+    threshold: Annotated[
+        int | None, Option("DB", f"A sound this loud is a detection. By default {MICROPHONE_THRESHOLD_DB}.")
     ] = None
 
 

@@ -2,6 +2,7 @@
 
 from .building import Build, build, build_tools, tidy
 from .host import Device
+from .microphone import Microphone
 from .programming import load_bitstream
 from .project import Project
 from .simulated import simulated_board
@@ -9,6 +10,7 @@ from .simulated import simulated_board
 __all__ = [
     "Build",
     "Device",
+    "Microphone",
     "Project",
     "build",
     "build_tools",

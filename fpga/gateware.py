@@ -19,8 +19,11 @@ from ..rtl.plan.spram import LOAD_SPRAMS
 from .flash import FlashLoader
 from .framing import ReplyWriter, RequestReader
 from .links import Link
+from .links.link import pass_pins
+from .microphone import MICROPHONE_PINS, Microphone
 from .protocol import WireFormat
 from .session import Session
+from .stream_session import MicrophoneSession, StreamSession
 
 _START_UP_CYCLES = 256  # An iCE40's block RAM is not ready for the first few microseconds. This is a power of two.
 
@@ -31,11 +34,15 @@ class Gateware(Component):
     Ports, all active high:
         clock, locked: From the PLL. Everything is held in reset until a little after it has locked.
         led_pass, led_fail: The verdict of the latest self-test. Both are low while one runs.
+            With a microphone, `led_pass` shows detections instead.
         flash_*: The SPI flash, which only a design with weights in SPRAM uses.
-        One more port for each of the link's pins.
+        One more port for each of the link's pins, and of a microphone's.
     """
 
-    def __init__(self, plan: Plan, link: Link, core_name: str, clock_hz: int) -> None:
+    def __init__(
+        self, plan: Plan, link: Link, core_name: str, clock_hz: int, microphone: Microphone | None = None
+    ) -> None:
+        self.microphone = microphone
         self.plan = plan
         self.link = link
         self.core_name = core_name
@@ -45,6 +52,7 @@ class Gateware(Component):
                 "clock": In(1),
                 "locked": In(1),
                 **link.pins,
+                **(MICROPHONE_PINS if microphone else {}),
                 "led_pass": Out(1),
                 "led_fail": Out(1),
                 "flash_cs": Out(1),
@@ -57,9 +65,9 @@ class Gateware(Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         self._start_up(m)
-        wire_format = WireFormat(self.plan.network, self.link)
+        wire_format = WireFormat(self.plan.network, self.link, bool(self.microphone))
         restart = Signal(init=1)
-        session = Session(self.plan, wire_format, self.clock_hz)
+        session = self._session(wire_format)
         writer = ReplyWriter()
         m.submodules.transceiver = transceiver = self.link.transceiver(self.clock_hz)
         m.submodules.reader = reader = RequestReader(wire_format.image_bytes)
@@ -69,11 +77,10 @@ class Gateware(Component):
         wiring.connect(m, reader.requests, session.requests)
         wiring.connect(m, session.replies, writer.i)
         wiring.connect(m, writer.o, transceiver.to_send)
-        for name, member in self.link.pins.items():
-            outer, inner = getattr(self, name), getattr(transceiver, name)
-            m.d.comb += inner.eq(outer) if member.flow == In else outer.eq(inner)
-        m.d.sync += self.led_pass.eq(session.passed)
-        m.d.sync += self.led_fail.eq(session.tested & ~session.passed)
+        pass_pins(m, self.link.pins, self, transceiver)
+        if self.microphone:
+            pass_pins(m, MICROPHONE_PINS, self, session)
+        m.d.sync += Cat(self.led_fail, self.led_pass).eq(session.leds)
 
         # The session and the core start afresh at each hello, and not before the weights are loaded.
         in_reset = reader.hello
@@ -83,7 +90,7 @@ class Gateware(Component):
             core_ports |= {"load_write": loader.write, "load_address": loader.address, "load_data": loader.word}
             in_reset |= ~loader.done
         core_runs = Signal()
-        m.d.sync += [restart.eq(in_reset), core_runs.eq(~in_reset)]
+        m.d.sync += [restart.eq(in_reset), core_runs.eq(~in_reset & ~session.resets_core)]
         core_ports |= {"aclk": self.clock, "aresetn": core_runs}
         m.submodules.core = Instance(
             self.core_name,
@@ -93,6 +100,11 @@ class Gateware(Component):
             ),
         )
         return m
+
+    def _session(self, wire_format: WireFormat) -> Session:
+        if self.microphone:
+            return MicrophoneSession(self.plan, wire_format, self.clock_hz, self.microphone)
+        return (StreamSession if wire_format.stream else Session)(self.plan, wire_format, self.clock_hz)
 
     def _stream_ports(self, m: Module, session: Session, restart: Value) -> dict[str, Value]:
         value_bits = 8 * session.format.value_bytes

@@ -2,8 +2,10 @@
 
 import time
 from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +13,42 @@ from numpy.typing import NDArray
 from ..core.encoding import Codes
 from ..core.errors import BadInput, CheckFailed, LinkFailed
 from ..core.network import Network
+from ..core.streams import Stream, Windows
 from ..core.system.progress import Progress, silent
 from .links import Uart
-from .protocol import END, HELLO, IDENTITY, MEASUREMENT, TAGS, VERSION, Frame, Hello, WireFormat, decode, encode
+from .protocol import (
+    DETECTED,
+    END,
+    HELLO,
+    IDENTITY,
+    MEASUREMENT,
+    MICROPHONE_VERSION,
+    OVERRUN,
+    STREAM_VERSION,
+    TAGS,
+    VERSION,
+    Frame,
+    Hello,
+    WireFormat,
+    decode,
+    encode,
+)
 
+_RUNNING = "Running on the board"
 _TIMEOUTS_TO_CONNECT = 5  # A port that has never answered gets less patience than one that has.
 
 
 class _Lost(Exception):
     """A frame went missing or came out damaged."""
+
+
+class Heard(NamedTuple):
+    """The answer to one hop of a microphone."""
+
+    hop: int
+    """It counts from 0, which is the first whole window after the host connected."""
+    scores: list[int]
+    is_detection: bool
 
 
 class Device:
@@ -41,6 +70,7 @@ class Device:
         self._received = bytearray()
         self._hellos_sent = 0
         self._next_tag = 0
+        self._has_requested = False
         self._port = self._format.link.open(port, write_timeout_s=patience)
         try:
             self.hello = self._connect(time.monotonic() + min(patience, _TIMEOUTS_TO_CONNECT * timeout))
@@ -59,17 +89,50 @@ class Device:
 
     def scores(self, values: NDArray[Any], progress: Progress = silent) -> NDArray[np.int32]:
         """One row of scores for each sample of the user's own values, which pass through the network's encoding."""
+        if stream := self._format.stream:
+            windows, step = stream.apart(np.asarray(values))
+            return self.run(windows, progress)[::step]
         return self.run(self.network.encode(values), progress)
 
-    def run(self, images: Codes, progress: Progress = silent) -> NDArray[np.int32]:
-        """One row of scores for each input that is already encoded."""
-        self.network.require_codes(images)
+    @property
+    def has_microphone(self) -> bool:
+        return self._format.has_microphone
+
+    def listen(self) -> Iterator[Heard]:
+        """A microphone's answers, without end. One that is damaged on its way is left out."""
+        if not self.has_microphone:
+            raise BadInput("the board has no microphone; build its bitstream with --source i2s")
+        hop = -1
+        while True:
+            try:
+                reply = self._read_frame(time.monotonic() + self.patience)
+            except (_Lost, OSError) as error:
+                raise LinkFailed(f"{self._port.name} has gone silent; check the cable, and start again") from error
+            if reply and reply.tag < TAGS and (words := self._format.unpack_scores(reply.payload)):
+                *scores, flags = words
+                if flags & OVERRUN:
+                    raise CheckFailed("the board has lost samples of its microphone; build it with a higher --rate")
+                hop += 1 + (reply.tag - hop - 1) % TAGS
+                yield Heard(hop, scores, bool(flags & DETECTED))
+
+    def run(self, images: Codes | Windows, progress: Progress = silent) -> NDArray[np.int32]:
+        """One row of scores for each input that is already encoded, or for each consecutive window of a stream."""
+        stream = self._format.stream
+        if self.has_microphone:
+            raise BadInput("the board takes its samples from a microphone; for your own, build it without --source")
+        if not stream:
+            self.network.require_codes(images)
+        elif images.shape[1:] != (stream.window, stream.channels):
+            raise BadInput(f"the board takes windows of {stream.window} x {stream.channels} samples; call `scores`")
         rows: list[list[int]] = []
         deadline = time.monotonic() + self.patience
         while True:
             answered = len(rows)
             try:
-                self._stream(images, rows, progress)
+                if stream:
+                    self._send_samples(stream, images, rows, progress)
+                else:
+                    self._stream(images, rows, progress)
                 return np.array(rows, np.int32)
             except _Lost, OSError:
                 self.retries += 1
@@ -85,16 +148,47 @@ class Device:
         in_flight = deque[int]()
         while len(rows) < len(images):
             while len(in_flight) < most_in_flight and len(rows) + len(in_flight) < len(images):
-                request = encode(self._next_tag, self._format.pack_image(images[len(rows) + len(in_flight)]))
-                self._port.write(request.ljust(period, bytes([END])))
-                in_flight.append(self._next_tag)
-                self._next_tag = (self._next_tag + 1) % TAGS
-            reply = self._read_frame(time.monotonic() + self.timeout + 2 / core_rate)
-            scores = self._format.unpack_scores(reply.payload) if reply and reply.tag == in_flight.popleft() else None
-            if scores is None:
-                raise _Lost
-            rows.append(scores)
-            progress("Running on the board", len(rows) / len(images))
+                in_flight.append(self._request(self._format.pack_image(images[len(rows) + len(in_flight)]), period))
+            rows.append(self._read_scores(in_flight.popleft(), self.timeout + 2 / core_rate))
+            progress(_RUNNING, len(rows) / len(images))
+
+    def _send_samples(self, stream: Stream, windows: Windows, rows: list[list[int]], progress: Progress) -> None:
+        """The same for a stream, which starts afresh with the first unanswered window."""
+        if self._has_requested:
+            self.hello = self._greet(self.timeout + self.patience)
+        core_rate = self._format.slowest_rate(self.hello)
+        period = self._format.request_period(core_rate)
+        most_in_flight = self._format.most_in_flight(core_rate)
+        first = len(rows)
+        samples = stream.samples(windows[first:]).tobytes()
+        block = self._format.image_bytes
+        wait = self.timeout + (2 + stream.window / stream.hop) / core_rate
+
+        def read_until(count: int) -> None:
+            while len(rows) < min(count, len(windows)):
+                rows.append(self._read_scores((len(rows) - first) % TAGS, wait))
+                progress(_RUNNING, len(rows) / len(windows))
+
+        for start in range(0, len(samples), block):
+            self._request(samples[start : start + block].ljust(block, b"\0"), period)
+            sent = (start + block) // (stream.channels * stream.value_bytes)
+            read_until(first + 1 + (sent - stream.window) // stream.hop - most_in_flight)
+        read_until(len(windows))
+
+    def _request(self, payload: bytes, period: int) -> int:
+        """Gives the request's tag."""
+        tag = self._next_tag
+        self._has_requested = True
+        self._port.write(encode(tag, payload).ljust(period, bytes([END])))
+        self._next_tag = (tag + 1) % TAGS
+        return tag
+
+    def _read_scores(self, tag: int, wait: float) -> list[int]:
+        reply = self._read_frame(time.monotonic() + wait)
+        scores = self._format.unpack_scores(reply.payload) if reply and reply.tag == tag else None
+        if scores is None:
+            raise _Lost
+        return scores
 
     def _connect(self, deadline: float) -> Hello:
         wait = self.timeout
@@ -115,6 +209,7 @@ class Device:
         self._hellos_sent += 1
         tag = HELLO | (self._hellos_sent % (TAGS - 1) + 1)
         self._next_tag = 0
+        self._has_requested = False
         self._port.write(bytes([END]) + encode(tag))
         deadline = time.monotonic() + wait
         while True:
@@ -123,7 +218,7 @@ class Device:
                 return self._checked_hello(reply.payload)
 
     def _checked_hello(self, payload: bytes) -> Hello:
-        if payload[:1] != bytes([VERSION]):
+        if not payload or payload[0] not in (VERSION, STREAM_VERSION, MICROPHONE_VERSION):
             raise BadInput("the board's bitstream is from another release of evo-export; build it again")
         if len(payload) != IDENTITY.size + MEASUREMENT.size:
             raise _Lost
@@ -137,6 +232,7 @@ class Device:
             raise CheckFailed("the board fails its self-test; load the bitstream again")
         if not hello.cycles or not hello.clock_hz:
             raise _Lost
+        self._format = replace(self._format, has_microphone=hello.version == MICROPHONE_VERSION)
         return hello
 
     def _read_frame(self, deadline: float) -> Frame | None:

@@ -18,9 +18,11 @@ from ..targets.pll import Band, PllSetting
 from .flash import WEIGHTS_OFFSET
 from .gateware import Gateware
 from .links import Link, Uart
+from .microphone import Clocking, Microphone
 from .pins import Pinout, pinout
 from .programming import FAILURE, TO_FLASH
 from .protocol import WireFormat
+from .stream_session import microphone_clocking
 
 SOURCES = ("top.v", "pll.v", "evo_link.v", f"{DEFAULT_NAME}.v")
 _PLACER_NEEDS = ("msgspec", "numba", "scipy")
@@ -35,6 +37,8 @@ class Project:
     seed: int = 0
     outputs: Mapping[str, Any] = field(default_factory=dict)
     """What the scores mean, from `Model.describe_outputs`. Only the README uses it."""
+    microphone: Microphone | None = None
+    """Where the samples come from, if not from the host."""
 
     @property
     def link(self) -> Link:
@@ -42,7 +46,7 @@ class Project:
 
     @property
     def wire_format(self) -> WireFormat:
-        return WireFormat(self.plan.network, self.link)
+        return WireFormat(self.plan.network, self.link, bool(self.microphone))
 
     @cached_property
     def weights(self) -> bytes:
@@ -51,12 +55,21 @@ class Project:
 
     @cached_property
     def pinout(self) -> Pinout:
-        return pinout(self.plan.board, self.link, with_flash=bool(self.weights))
+        return pinout(self.plan.board, self.link, with_flash=bool(self.weights), microphone=self.microphone)
 
     @cached_property
     def pll(self) -> PllSetting:
         wanted = Band(self.link.slowest_clock_mhz, self.limit_mhz)
         return self.plan.board.family.fastest_clock(self.pinout.oscillator_mhz, wanted)
+
+    @property
+    def clock_hz(self) -> int:
+        return round(self.pll.mhz * 1e6)
+
+    @property
+    def clocking(self) -> Clocking:
+        """The microphone's. It raises `DoesNotFit` if the design cannot keep up with that."""
+        return microphone_clocking(self.plan, self.wire_format, self.clock_hz)
 
     @property
     def toolchain(self) -> Toolchain:
@@ -82,6 +95,7 @@ class Project:
                 [*map(WHEELS.get, self.toolchain.tools), *(_PLACER_NEEDS if self.toolchain.placer else ())]
             ),
             "link": self.link,
+            "microphone": self.microphone,
             "pins": self.pinout.pins,
             "pll": self.pll,
             "sources": SOURCES,
@@ -94,7 +108,7 @@ class Project:
 
     @cached_property
     def gateware_verilog(self) -> str:
-        return to_verilog(Gateware(self.plan, self.link, DEFAULT_NAME, round(self.pll.mhz * 1e6)), "evo_link")
+        return to_verilog(Gateware(self.plan, self.link, DEFAULT_NAME, self.clock_hz, self.microphone), "evo_link")
 
     def write(self, folder: Path) -> None:
         """A file that is there already stays untouched, so that `make` repeats only the steps that must change."""

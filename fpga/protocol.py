@@ -1,6 +1,7 @@
 """The wire format, shared by the host and the gateware: SLIP frames of a tag, a payload and a CRC-16."""
 
 import binascii
+import hashlib
 import math
 import struct
 from dataclasses import dataclass
@@ -10,10 +11,15 @@ from typing import NamedTuple
 from ..core.encoding import Codes
 from ..core.network import Interval, Network
 from ..core.stored import network_hash
+from ..core.streams import Stream
 from ..rtl.plan.core_plan import input_value_bytes
+from ..rtl.plan.front import front_cycles
 from .links import Link
 
-VERSION = 1
+VERSION, STREAM_VERSION, MICROPHONE_VERSION = 1, 2, 3
+"""A board takes images from the host, or a stream's samples from the host, or those of a microphone."""
+DETECTED, OVERRUN = 1, 2
+"""The flags that follow the scores of a microphone's answer, as one more score."""
 END, ESCAPE, ESCAPED_END, ESCAPED_ESCAPE = 0xC0, 0xDB, 0xDC, 0xDD
 HELLO = 0x80
 """A tag with this bit asks for a restart and a self-test. Any other numbers an image, counting from that."""
@@ -29,6 +35,10 @@ OVERHEAD_BYTES = 1 + CRC_BYTES
 IDENTITY = struct.Struct(f"<B{HASH_BYTES}sI")
 MEASUREMENT = struct.Struct("<I?")
 
+STREAM_BLOCK_BYTES = 128
+"""The most of a stream's bytes in one request."""
+
+_MOST_HOPS_IN_BLOCK = 4
 _SPARE_TAGS = 8  # These are never in flight, so that a stale reply cannot pass for a new one.
 _PACING_MARGIN = 1.03  # The two ends' clocks may differ by a few percent.
 
@@ -67,17 +77,39 @@ class WireFormat:
 
     network: Network
     link: Link
+    has_microphone: bool = False
+
+    @cached_property
+    def stream(self) -> Stream | None:
+        return Stream.of(self.network)
+
+    @property
+    def version(self) -> int:
+        return MICROPHONE_VERSION if self.has_microphone else STREAM_VERSION if self.stream else VERSION
 
     @cached_property
     def model_hash(self) -> bytes:
-        return bytes.fromhex(network_hash(self.network))[:HASH_BYTES]
+        digest = bytes.fromhex(network_hash(self.network))
+        if self.stream:
+            digest = hashlib.sha256(digest + f"{self.stream.hop} {self.stream.values.high}".encode()).digest()
+        return digest[:HASH_BYTES]
 
     @property
     def value_bytes(self) -> int:
-        return input_value_bytes(self.network)
+        return self.stream.value_bytes if self.stream else input_value_bytes(self.network)
 
     @property
     def image_bytes(self) -> int:
+        """The payload of a request. A stream's is a block of its bytes, which may end anywhere."""
+        if self.stream:
+            return min(STREAM_BLOCK_BYTES, _MOST_HOPS_IN_BLOCK * self._answer_bytes)
+        return self._answer_bytes
+
+    @property
+    def _answer_bytes(self) -> int:
+        """The input that each further answer takes."""
+        if self.stream:
+            return self.stream.hop * self.stream.channels * self.value_bytes
         return self.network.graph.input_shape.size * self.value_bytes
 
     @cached_property
@@ -94,7 +126,11 @@ class WireFormat:
     @property
     def longest_reply(self) -> int:
         """The bytes of a reply in which every byte is escaped, with an END on each side."""
-        return 2 * (self.network.graph.score_count * self.score_bytes + OVERHEAD_BYTES) + 2
+        return 2 * (self._reply_scores * self.score_bytes + OVERHEAD_BYTES) + 2
+
+    @property
+    def _reply_scores(self) -> int:
+        return self.network.graph.score_count + self.has_microphone
 
     def pack_image(self, image: Codes) -> bytes:
         return image.astype(f"<u{self.value_bytes}").tobytes()
@@ -102,7 +138,7 @@ class WireFormat:
     def unpack_scores(self, payload: bytes) -> list[int] | None:
         """None if the payload has the wrong length."""
         size = self.score_bytes
-        if len(payload) != size * self.network.graph.score_count:
+        if len(payload) != size * self._reply_scores:
             return None
         return [int.from_bytes(payload[at : at + size], "little", signed=True) for at in range(0, len(payload), size)]
 
@@ -114,17 +150,24 @@ class WireFormat:
         """
         plain_request = self.image_bytes + OVERHEAD_BYTES + 1
         core_period = self.link.bytes_per_s / core_images_per_s
-        return max(plain_request, math.ceil(_PACING_MARGIN * max(self.longest_reply, core_period)))
+        answers = self.image_bytes / self._answer_bytes
+        return max(plain_request, math.ceil(_PACING_MARGIN * answers * max(self.longest_reply, core_period)))
+
+    def slowest_rate(self, hello: Hello) -> float:
+        """The answers a second that a core gives on any input. A sound front end is slowest in silence."""
+        return min(hello.images_per_s, hello.clock_hz / front_cycles(self.network))
 
     def most_in_flight(self, core_images_per_s: float) -> int:
         """How many images may be unanswered: enough to keep the wire busy, but no more than the replies have room."""
         to_keep_busy = max(2, self.link.request_bytes_ahead // self.request_period(core_images_per_s))
         with_room = max(1, self.link.reply_buffer_bytes // self.longest_reply)
+        if self.stream:
+            return max(1, min(with_room, TAGS - _SPARE_TAGS) - _MOST_HOPS_IN_BLOCK)
         return min(to_keep_busy, with_room, TAGS - _SPARE_TAGS)
 
     def images_per_s(self, core_images_per_s: float) -> float:
         """The most that the link carries, for images with no byte that needs escaping."""
-        return self.link.bytes_per_s / self.request_period(core_images_per_s)
+        return self.link.bytes_per_s / self.request_period(core_images_per_s) * self.image_bytes / self._answer_bytes
 
 
 def encode(tag: int, payload: bytes = b"") -> bytes:

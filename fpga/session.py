@@ -3,11 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from numpy.typing import NDArray
 
 from ..core import golden
+from ..core.encoding import Codes
 from ..core.graph import INPUT
 from ..core.network import SCORE_BITS, Interval
 from ..core.vectors import synthetic_codes
@@ -15,10 +18,11 @@ from ..rtl.blocks.logic import Component, Counter, Credits, beats, delay, fires,
 from ..rtl.blocks.memories import build_rom
 from ..rtl.blocks.streams import Queue, WidthConverter
 from ..rtl.plan import Plan
+from ..rtl.plan.front import InputPort
 from ..rtl.plan.memories import Memories, to_bits
 from ..rtl.plan.stages import WidthConversion
 from .framing import REPLIES, REQUESTS
-from .protocol import IDENTITY, TAGS, TIMED_IMAGES, VERSION, WireFormat
+from .protocol import IDENTITY, TAGS, TIMED_IMAGES, WireFormat
 
 _BYTE = Interval(0, 255)
 _LUTS_PER_BRAM = 60  # The planner leaves block RAM for the test image and the queue, and few LUTs.
@@ -36,34 +40,50 @@ class Session(Component):
         from_core, last_score: The core's scores, and its `tlast`.
         tested: High from the end of the self-test on.
         passed: High with `tested` if every score was right.
+        resets_core: High while the core must forget what it has had. Only a stream needs that.
+        leds: LED 0, which tells of a fault, and LED 1.
     """
 
-    def __init__(self, plan: Plan, wire_format: WireFormat, clock_hz: int) -> None:
+    def __init__(self, plan: Plan, wire_format: WireFormat, clock_hz: int, **more_ports: wiring.Member) -> None:
+        port = InputPort.of(plan)
         self.plan = plan
         self.format = wire_format
         self.clock_hz = clock_hz
         self.memories = Memories(plan.board.family, _LUTS_PER_BRAM)
-        self.test_image = synthetic_codes(plan.network, 1)
+        self.reported = Signal()
+        """It is low until the self-test's report has left."""
         super().__init__(
             {
                 "requests": In(REQUESTS),
                 "replies": Out(REPLIES),
-                "to_core": Out(beats(plan.network.ranges[INPUT], plan.lanes[INPUT])),
+                "to_core": Out(beats(port.values, port.lanes)),
                 "from_core": In(stream.Signature(SCORE_BITS)),
                 "last_score": In(1),
                 "tested": Out(1),
                 "passed": Out(1),
+                "resets_core": Out(1),
+                "leds": Out(2),
+                **more_ports,
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        self._feed(m)
-        cycles = self._self_test(m)
-        self._answer(m, cycles)
+        test_image = synthetic_codes(self.plan.network, 1)
+        self._feed(m, test_image)
+        expected = golden.run(self.plan.network, test_image)
+        cycles = self._self_test(m, expected, TIMED_IMAGES, self.plan.cycles_per_image)
+        # An image is answered only once its checksum has proved good.
+        good_images = Credits(m, most=TAGS - 1, start=0, name="good_images")
+        score_sent = self._answer(
+            m, cycles, self.from_core.payload, self.last_score, good_images.available & self.from_core.valid
+        )
+        m.d.comb += [good_images.give.eq(self.requests.image_ok), good_images.take.eq(score_sent & self.last_score)]
+        m.d.comb += self.from_core.ready.eq(~self.tested | score_sent)
+        m.d.comb += self.leds.eq(Cat(self.tested & ~self.passed, self.passed))
         return m
 
-    def _feed(self, m: Module) -> None:
+    def _feed(self, m: Module, test_image: Codes) -> None:
         """Gives the core the test image as fast as it takes it, and after the self-test the host's images."""
         plan = self.plan
         # A core that is slower than the link falls behind within each image, and catches up before the next.
@@ -79,7 +99,7 @@ class Session(Component):
         takes_host_beat = host_beat_arrives & accepts
         m.d.sync += self.requests.overflow.eq(host_beat_arrives & ~accepts)
 
-        contents = to_bits(self.test_image.reshape(-1, plan.lanes[INPUT]), plan.network.ranges[INPUT].bits)
+        contents = to_bits(test_image.reshape(-1, plan.lanes[INPUT]), plan.network.ranges[INPUT].bits)
         feeding_test = Signal(init=1)
         reads_test_beat = feeding_test & queue.room.available
         test_beat = Counter(m, len(contents), reads_test_beat, "test_beat")
@@ -105,33 +125,34 @@ class Session(Component):
         values = (gather.o.payload.as_value().word_select(lane, 8 * self.format.value_bytes) for lane in range(lanes))
         return Cat(value[: self.plan.network.ranges[INPUT].bits] for value in values), gather.o.valid
 
-    def _self_test(self, m: Module) -> Value:
-        """Compares every score with the golden model's, and returns the cycles that `TIMED_IMAGES` took."""
+    def _self_test(self, m: Module, answers: NDArray[np.int32], timed: int, cycles_each: int) -> Value:
+        """Holds `timed + 1` answers to the rows of `answers` in turn, and returns the cycles for `TIMED_IMAGES`."""
         bits = 8 * self.format.score_bytes
-        expected = [score % (1 << bits) for score in golden.run(self.plan.network, self.test_image)[0].tolist()]
+        expected = [score % (1 << bits) for score in answers.ravel().tolist()]
         score_arrived = delay(m, self.from_core.valid & ~self.tested, reset=True)
-        score = Counter(m, len(expected), score_arrived, "test_score")
+        score = Counter(m, answers.shape[1], score_arrived, "test_score")
+        place = score if len(answers) == 1 else Counter(m, len(expected), score_arrived, "test_place")
         # The comparison is made two cycles after the score left the core.
-        differs = delay(m, lookup(expected, score.value)) != delay(m, self.from_core.payload[:bits], 2)
+        differs = delay(m, lookup(expected, place.value)) != delay(m, self.from_core.payload[:bits], 2)
         failed = Signal()
         with m.If(delay(m, score_arrived, reset=True) & differs):
             m.d.sync += failed.eq(1)
 
-        finished = Counter(m, TIMED_IMAGES + 1, score.wraps, "test_result").wraps
+        finished = Counter(m, timed + 1, score.wraps, "test_result").wraps
         with m.If(delay(m, finished, reset=True)):
             m.d.sync += self.tested.eq(1)
         m.d.comb += self.passed.eq(self.tested & ~failed)
 
         timing = Signal()
-        cycles = Signal(range(2 * TIMED_IMAGES * self.plan.cycles_per_image))
+        cycles = Signal(range(2 * timed * cycles_each))
         with m.If(score.wraps):
             m.d.sync += timing.eq(~finished)
         m.d.sync += cycles.eq(cycles + timing)
-        return cycles
+        return cycles.shift_left((TIMED_IMAGES // timed).bit_length() - 1)
 
-    def _answer(self, m: Module, cycles: Value) -> None:
-        """Sends the report once. Then it sends each image's tag and scores, once its checksum has proved good."""
-        reported = Signal()  # This is low while the report is sent.
+    def _answer(self, m: Module, cycles: Value, score: Value, is_last: Value, is_offered: Value) -> Value:
+        """Sends the report once, and then each answer's tag and scores. It returns a pulse for each score sent."""
+        reported = self.reported
         tagged = Signal()  # After the report, this is low while a tag is sent and high while scores are.
         byte_taken = fires(self.replies)
 
@@ -140,25 +161,23 @@ class Session(Component):
         report_byte = delay(m, pick(report, in_report.value))
 
         in_score = Counter(m, self.format.score_bytes, byte_taken & tagged, "score_byte")
-        score_byte = pick([self.from_core.payload.word_select(n, 8) for n in range(in_score.count)], in_score.value)
-        ends_reply = in_score.wraps & self.last_score
+        score_byte = pick([score.word_select(n, 8) for n in range(in_score.count)], in_score.value)
+        ends_reply = in_score.wraps & is_last
         tag = Counter(m, TAGS, ends_reply, "reply_tag")
-        good_images = Credits(m, most=TAGS - 1, start=0, name="good_images")
-        m.d.comb += [good_images.give.eq(self.requests.image_ok), good_images.take.eq(ends_reply)]
 
         with m.If(byte_taken):
             m.d.sync += reported.eq(reported | in_report.last)
             m.d.sync += tagged.eq(reported & ~ends_reply)
         m.d.comb += [
-            self.replies.valid.eq(Mux(reported, good_images.available & self.from_core.valid, self.tested)),
+            self.replies.valid.eq(Mux(reported, is_offered, self.tested)),
             self.replies.payload.byte.eq(Mux(reported, Mux(tagged, score_byte, tag.value), report_byte)),
-            self.replies.payload.last.eq(Mux(reported, tagged & in_score.last & self.last_score, in_report.last)),
-            self.from_core.ready.eq(~self.tested | in_score.wraps),
+            self.replies.payload.last.eq(Mux(reported, tagged & in_score.last & is_last, in_report.last)),
         ]
+        return in_score.wraps
 
     def _report(self, cycles: Value) -> list[Value]:
         """The bytes of the reply to a hello: its tag, and then a `Hello`."""
-        identity = IDENTITY.pack(VERSION, self.format.model_hash, self.clock_hz)
+        identity = IDENTITY.pack(self.format.version, self.format.model_hash, self.clock_hz)
         padded_cycles = Cat(cycles, Const(0, 8 * _CYCLE_COUNT_BYTES))
         cycle_bytes = [padded_cycles.word_select(n, 8) for n in range(_CYCLE_COUNT_BYTES)]
         return [self.requests.hello_tag, *map(Const, identity), *cycle_bytes, self.passed]

@@ -7,9 +7,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..core.system.files import scratch_folder
 from ..core.system.programs import Job, run_programs, start_program
 from ..core.system.tools import tool_path
+from ..rtl.plan.front import Front, answer_cycles
 from ..rtl.verilog import primitive_models
 from ..sim.bench import build_simulation
 from .flash import WEIGHTS_OFFSET
@@ -43,18 +47,27 @@ class SimulatedBoard:
         return self.project.pll.mhz * 1e6 / self.project.plan.board.baud
 
     def events(self, kind: str) -> list[int]:
-        """`byte` gives the cycle at which each of the host's bytes began; `leds` is 1 for pass and 2 for fail."""
+        """`byte` gives the cycle at which each of the host's bytes began; `leds` is 1 for pass and 2 for fail.
+
+        `violation` gives the cycles in which the design broke the microphone's timing.
+        """
         return [int(line.split()[1]) for line in self.log.read_text().split("\n")[:-1] if line.startswith(kind)]
 
 
 @contextmanager
 def simulated_board(
-    project: Project, built: Path | None = None, *, reply_delay_s: float = 0
+    project: Project, built: Path | None = None, *, reply_delay_s: float = 0, sound: NDArray[np.integer] | None = None
 ) -> Iterator[SimulatedBoard]:
-    """With `built`, a built project's folder, it is the synthesised netlist and the flash image that run."""
+    """With `built`, a built project's folder, it is the synthesised netlist and the flash image that run.
+
+    A microphone plays the 24-bit words of `sound` once the design has started its clock, and then silence.
+    """
     with ExitStack() as cleanup:
         folder = cleanup.enter_context(scratch_folder())
         files = {name: project.render(name) for name in ("harness.sv", "board.cpp")}
+        if project.microphone:
+            files["microphone.sv"] = project.render("microphone.sv")
+            np.asarray([] if sound is None else sound, ">i4").tofile(folder / "microphone.bin")
         if built:
             files["netlist.v"] = _netlist(project, built, folder)
             (folder / "flash.bin").write_bytes((built / project.bitstream).read_bytes())
@@ -83,6 +96,11 @@ def simulated_board(
 def _busy_cycles(project: Project) -> int:
     """The longest that a board can work in silence: loading its weights, and then its self-test."""
     self_test = project.plan.longest_wait + (TIMED_IMAGES + 1) * project.plan.cycles_per_image
+    if front := Front.of(project.plan.network):
+        self_test += front.cycles_per_window + answer_cycles(project.plan)
+        if front.log_mel and project.microphone:
+            # The first answer waits for a window of sound, and any other for a hop.
+            self_test += 2 * front.stream.samples_for(2) * project.clock_hz // front.log_mel.sample_rate
     return _LOAD_CYCLES_PER_BYTE * len(project.weights) + self_test
 
 

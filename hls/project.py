@@ -17,7 +17,7 @@ from hls4ml.model import ModelGraph
 
 from ..core import golden
 from ..core.defaults import HLS_BOARD
-from ..core.encoding import Codes, Numbers
+from ..core.encoding import Codes, Numbers, Sound
 from ..core.errors import BadInput, DoesNotFit
 from ..core.network import Network
 from ..core.system.templates import render
@@ -86,6 +86,7 @@ def write_project(
         "input": sizing.input,
         "input_bits": network.encoding.bits,
         "takes_numbers": isinstance(network.encoding, Numbers),
+        "takes_features": isinstance(network.encoding, Sound),
         "scores": sizing.output,
         "outputs": outputs.get("outputs", [outputs]) if outputs else [],
     }

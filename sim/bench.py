@@ -17,6 +17,7 @@ from ..core.checks import Check, LayerOutputs, require_equal
 from ..core.encoding import Codes
 from ..core.errors import CheckFailed, ToolFailed
 from ..core.network import Integers, Network
+from ..core.streams import codes_of
 from ..core.system.files import cache_folder, scratch_folder
 from ..core.system.programs import Job, cores, log_tail, run_programs
 from ..core.system.progress import Progress, silent
@@ -44,7 +45,10 @@ class Simulation(Check):
 
 
 def verify(folder: Path, network: Network, images: Codes, *, seed: int = 0, progress: Progress = silent) -> Simulation:
-    """All images at full rate, then the first few under random stalls and through the protocol tests."""
+    """All images at full rate, then the first few under random stalls and through the protocol tests.
+
+    For a model that streams, `images` are consecutive `Windows` of its samples.
+    """
     with scratch_folder() as scratch:
         bench = Bench(folder, network, Interface.read(folder / INTERFACE), scratch, seed)
         progress("Building the simulation")
@@ -54,12 +58,8 @@ def verify(folder: Path, network: Network, images: Codes, *, seed: int = 0, prog
         (cycles, *_) = bench.stream("hdl_full_rate", images, shards)
         progress("Simulating stalls and resets")
         # Only our own cores have probes. hls4ml keeps its place in an image in variables that no reset clears.
-        bench.stream(
-            "hdl_stalls",
-            images[:_STALLED_IMAGES],
-            1,
-            also=PROTOCOL_TESTS if bench.interface.probes else PROTOCOL_TESTS[:2],
-        )
+        also = PROTOCOL_TESTS if bench.interface.probes else PROTOCOL_TESTS[:2]
+        bench.stream("hdl_stalls", images[:_STALLED_IMAGES], 1, also if bench.interface.python_drives else ())
     interval = int(cycles[-1] - cycles[-2]) if len(cycles) > 1 else 0
     before_first_pixel = max(1, bench.interface.load_words, bench.interface.reset_cycles)
     return Simulation(
@@ -151,7 +151,7 @@ class Bench:
         if all(run.output("scores.npy").exists() for run in runs):
             scores = np.concatenate([np.load(run.output("scores.npy")) for run in runs])
             backend = "The Verilog under stalls" if "stalls" in test else "The Verilog"
-            require_equal(backend, self.network, images, scores, layer_outputs)
+            require_equal(backend, self.network, codes_of(self.network, images), scores, layer_outputs)
         for run in (*runs, *others):
             if failure := run.failure():
                 raise CheckFailed(f"The Verilog fails the test {run.test}: {failure}")
@@ -159,7 +159,7 @@ class Bench:
 
     def prepare(self, test: str, images: Codes, *options: str) -> Run:
         work = Path(tempfile.mkdtemp(dir=self.scratch))
-        write_vectors(self.network, images, work / "vectors.npz")
+        write_vectors(self.network, images, work / "vectors.npz", self.interface.is_stream)
         arguments = ["--test", f"^{test}$", "--vectors", work / "vectors.npz", "--seed", str(self.seed), *options]
         return Run(test, work, self._job(f"The test {test}", work, *arguments))
 

@@ -9,6 +9,7 @@ from ..core.costs import costs
 from ..core.errors import BadInput
 from ..core.graph import INPUT
 from ..core.network import Network
+from ..core.streams import Stream
 from ..core.system.templates import render
 from ..rtl.plan.core_plan import input_value_bytes
 from ..rtl.plan.workload import fusable_pool
@@ -53,12 +54,11 @@ def _describes(interface: Interface, network: Network) -> bool:
     probed = [probe.name for probe in interface.probes]
     # A convolution that has taken over its pool has no stream of its own.
     streamed = [layer.name for layer in graph.layers if layer.name in probed or not fusable_pool(graph, layer.name)]
-    return (
-        probed == streamed
-        and interface.input_lanes * interface.input_beats == graph.input_shape.size
-        and interface.input_value_bytes == input_value_bytes(network)
-        and interface.score_count == graph.score_count
-    )
+    takes = interface.input_lanes * interface.input_beats, interface.lead_beats, interface.input_value_bytes
+    wanted = graph.input_shape.size, 0, input_value_bytes(network)
+    if stream := Stream.of(network):
+        wanted = stream.hop * stream.channels, (stream.window - stream.hop) * stream.channels, stream.value_bytes
+    return probed == streamed and takes == wanted and interface.score_count == graph.score_count
 
 
 def _write_hls_adapter(top: _HlsTop, network: Network, folder: Path) -> Interface:

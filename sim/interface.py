@@ -8,6 +8,9 @@ import msgspec
 from ..core.errors import BadInput
 from ..core.graph import INPUT
 from ..rtl.plan.core_plan import Plan, input_value_bytes
+from ..rtl.plan.front import Front, answer_cycles
+
+_MOST_DRIVEN_CYCLES = 100_000  # A driver in Python takes about ten seconds for these.
 
 Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\Z")]
 """Names go into Verilog as they are, so a file that has any other is refused."""
@@ -35,10 +38,16 @@ class Interface(msgspec.Struct, frozen=True, kw_only=True, rename={"score_count"
     probes: tuple[Probe, ...] = ()
     """Only our own cores have these."""
     reset_cycles: int = 0
+    is_stream: bool = False
+    """A streaming core takes raw samples. `input_beats` are then those of a hop."""
+    lead_beats: int = 0
+    """The beats that a stream's first answer needs beyond `input_beats`."""
+    python_drives: bool = True
+    """Whether the tests with drivers in Python are quick enough to run unasked."""
 
     @classmethod
     def of(cls, plan: Plan, name: str) -> Interface:
-        return cls(
+        layers = cls(
             name=name,
             input_lanes=plan.lanes[INPUT],
             input_beats=plan.beats(INPUT),
@@ -49,6 +58,21 @@ class Interface(msgspec.Struct, frozen=True, kw_only=True, rename={"score_count"
             load_words=plan.load_words,
             probes=tuple(Probe(layer, plan.lanes[layer], plan.beats(layer)) for layer in plan.streamed),
             reset_cycles=plan.reset_cycles,
+        )
+        front = Front.of(plan.network)
+        if not front:
+            return layers
+        stream = front.stream
+        return msgspec.structs.replace(
+            layers,
+            input_lanes=1,
+            input_beats=stream.hop * stream.channels,
+            input_value_bytes=stream.value_bytes,
+            cycles_per_image=answer_cycles(plan),
+            longest_wait=plan.longest_wait + front.cycles_per_window + front.cycles_per_hop,
+            is_stream=True,
+            lead_beats=(stream.window - stream.hop) * stream.channels,
+            python_drives=front.cycles_per_window + front.cycles_per_hop <= _MOST_DRIVEN_CYCLES,
         )
 
     @classmethod

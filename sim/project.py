@@ -11,8 +11,8 @@ import numpy as np
 from ..core import golden
 from ..core.encoding import Codes
 from ..core.network import Network
+from ..core.streams import Stream, Windows, codes_of, hardware_vectors
 from ..core.system.templates import render
-from ..core.vectors import stored_vectors
 from ..rtl.plan.core_plan import Plan, input_value_bytes
 from ..rtl.verilog import DEFAULT_NAME, core_verilog, primitive_models
 from .interface import Interface
@@ -53,6 +53,7 @@ def describe_ends(network: Network, outputs: Mapping[str, Any]) -> str:
         "ends.md",
         graph=network.graph,
         encoding=network.encoding,
+        stream=Stream.of(network),
         value_bytes=input_value_bytes(network),
         outputs=outputs.get("outputs", [outputs]) if outputs else [],
         # The user's names stay text: as JSON each is on one line, which the template indents as code.
@@ -65,8 +66,12 @@ def write_bench(interface: Interface, network: Network, folder: Path) -> None:
     for file in _BENCH_FILES:
         (folder / BENCH / file).write_text(render(__package__, file, **interface.template_values))
     interface.write(folder / INTERFACE)
-    write_vectors(network, stored_vectors(network), folder / BENCH / "vectors.npz")
+    write_vectors(network, hardware_vectors(network), folder / BENCH / "vectors.npz", interface.is_stream)
 
 
-def write_vectors(network: Network, images: Codes, path: Path) -> None:
-    np.savez(path, images=images, scores=golden.run(network, images))
+def write_vectors(network: Network, inputs: Codes | Windows, path: Path, as_stream: bool = False) -> None:
+    """A streaming core gets all of its samples as one image."""
+    codes = codes_of(network, inputs)
+    stream = Stream.of(network)
+    images = stream.samples(inputs)[None] if stream and as_stream else codes
+    np.savez(path, images=images, scores=golden.run(network, codes))

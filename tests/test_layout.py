@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 ORDER = "core targets data train quant importer export rtl hls sim fpga search report flow cli".split()  # noqa: SIM905
 
 
-RTL_ORDER = ["plan", "blocks", "buses", "verilog"]
+RTL_ORDER = ["plan", "blocks", "front", "buses", "verilog"]
 
 
 def imported_names(source, package):

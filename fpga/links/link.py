@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
+from amaranth.hdl import Module
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,6 +12,13 @@ from ...rtl.blocks.logic import Component
 BYTES = stream.Signature(8)
 RECEIVED_BYTES = stream.Signature(8, always_ready=True)
 """Received bytes cannot wait, and come several cycles apart. The host paces them by padding its requests."""
+
+
+def pass_pins(m: Module, pins: dict[str, wiring.Member], outer: Component, inner: Component) -> None:
+    """Joins the ports of these names on a component and on one inside it."""
+    for name, member in pins.items():
+        outside, inside = getattr(outer, name), getattr(inner, name)
+        m.d.comb += inside.eq(outside) if member.flow == In else outside.eq(inside)
 
 
 class Transceiver(Component):

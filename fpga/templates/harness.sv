@@ -25,6 +25,11 @@ module harness (input oscillator, input uart_rx, output uart_tx, output passed, 
     if (!flash_cs && awake && bits >= 32 && command[31:24] == 8'h03)
       flash_cipo <= contents[command[23:0]+(bits-32)/8][7-bits%8];
 {% endif %}
+{% if microphone %}
+
+  wire i2s_sck, i2s_ws, i2s_sd;
+  microphone microphone (.clock(oscillator), .sck(i2s_sck), .ws(i2s_ws), .sd(i2s_sd));
+{% endif %}
 
   top top (.*);
 endmodule

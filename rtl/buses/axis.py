@@ -6,23 +6,25 @@ from amaranth.hdl import Cat, ClockDomain, Module, ResetInserter
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ...core.graph import INPUT
 from ...core.network import SCORE_BITS
 from ...targets.cells import SPRAM_WIDTH
 from ..blocks.logic import Component, Counter, beats, fires
 from ..blocks.pipeline import build_pipeline, stretch_reset
 from ..blocks.weights import LOAD
-from ..plan.core_plan import Plan, input_value_bytes
+from ..front import build_front
+from ..plan.core_plan import Plan
+from ..plan.front import InputPort
 
 LOAD_ADDRESS_BITS = LOAD["block"].width + LOAD["row"].width
 
 
 def axis_ports(plan: Plan) -> dict[str, wiring.Member]:
+    port = InputPort.of(plan)
     load = {"load_write": In(1), "load_address": In(LOAD_ADDRESS_BITS), "load_data": In(SPRAM_WIDTH)}
     return (load if plan.resources.sprams else {}) | {
         "aclk": In(1),
         "aresetn": In(1),
-        "s_axis_tdata": In(8 * input_value_bytes(plan.network) * plan.lanes[INPUT]),
+        "s_axis_tdata": In(8 * port.value_bytes * port.lanes),
         "s_axis_tvalid": In(1),
         "s_axis_tready": Out(1),
         "m_axis_tdata": Out(SCORE_BITS),
@@ -39,6 +41,7 @@ class AxisCore(Component):
         aclk: The clock.
         aresetn: A synchronous reset, active low. One cycle is enough; both streams then wait `plan.reset_cycles`.
         s_axis_*: The input, in beats of `plan.lanes[INPUT]` values. Each has one byte or two, with its code lowest.
+            A streaming core takes one raw value in each beat.
         m_axis_*: The signed scores, one in each beat. `tlast` marks an image's last.
         load_*: Only with weights in SPRAM. Each cycle with `load_write` high stores a word of `plan.load_image()`.
     """
@@ -57,11 +60,13 @@ class AxisCore(Component):
         m.submodules.ports = ResetInserter(~self.aresetn)(ports)
         resetting, running = stretch_reset(ports, plan)
 
-        pixels: Any = beats(plan.network.ranges[INPUT], plan.lanes[INPUT]).create(path=("pixels",))
-        value_bits = 8 * input_value_bytes(plan.network)
+        port = InputPort.of(plan)
+        pixels: Any = beats(port.values, port.lanes).create(path=("pixels",))
+        value_bits = 8 * port.value_bytes
         m.d.comb += [value.eq(self.s_axis_tdata.word_select(lane, value_bits)) for lane, value in enumerate(pixels.p)]
         m.d.comb += pixels.valid.eq(self.s_axis_tvalid & running)
         m.d.comb += self.s_axis_tready.eq(pixels.ready & running)
+        pixels = build_front(m, plan, pixels, resetting)
 
         load = Cat(self.load_write, self.load_address, self.load_data) if plan.resources.sprams else None
         scores = build_pipeline(m, plan, pixels, resetting, load)

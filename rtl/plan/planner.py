@@ -18,6 +18,7 @@ from ...targets.cells import SPRAM_DEPTH, SPRAM_WIDTH
 from ...targets.resources import Resources
 from .core_plan import Plan
 from .fold_search import FoldSearch
+from .front import Front, front_cycles
 
 Rate = float | Literal["max"] | None
 """Images a second. None is `DEFAULT_RATE`, or what `_default_room` gives if that is less."""
@@ -41,9 +42,12 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     if rate is None:
         search = FoldSearch(network, board)
         room = _default_room(search, _room(network, board))
-        return _closest_or_refuse(search, room, _cycles(board.clock_mhz, DEFAULT_RATE))
+        return _closest_or_refuse(search, room, max(_cycles(board.clock_mhz, DEFAULT_RATE), front_cycles(network)))
     if rate == "max":
         return _most_images(network, board)
+    if _cycles(board.clocks[-1], rate) < front_cycles(network):
+        most = board.clocks[-1] * 1e6 / front_cycles(network)
+        raise DoesNotFit(f"on {board.name}, a stream's samples go in at up to {most:,.1f} hops a second; lower --rate")
     if found := _at_rate(network, board, rate, board.faster_clocks):
         return found
     offered = int(_most_images(network, board).images_per_s)
@@ -85,7 +89,8 @@ def _at_rate(
         ways += [(fast, part, clock_mhz) for clock_mhz in faster_clocks]
         ways += [(usual, part, board.clock_mhz)]
     for search, part, clock_mhz in dict.fromkeys(ways):
-        if found := search.within(part, _cycles(clock_mhz, rate)):
+        cycles = _cycles(clock_mhz, rate)
+        if cycles >= front_cycles(network) and (found := search.within(part, cycles)):
             return replace(found, clock_mhz=clock_mhz)
     return None
 
@@ -103,7 +108,7 @@ def _most_images(network: Network, board: Board) -> Plan:
     elif not search.at_any_rate(room):
         search = FoldSearch(network, board)
         clock_mhz = board.clock_mhz
-    return replace(_closest_or_refuse(search, room, wanted_cycles=1), clock_mhz=clock_mhz)
+    return replace(_closest_or_refuse(search, room, wanted_cycles=front_cycles(network)), clock_mhz=clock_mhz)
 
 
 def _closest_or_refuse(search: FoldSearch, room: Resources, wanted_cycles: int) -> Plan:
@@ -122,6 +127,10 @@ def _room(network: Network, board: Board) -> Resources:
     image_bits = network.graph.input_shape.size * (network.ranges[INPUT].bits + 1)
     image_brams = math.ceil(image_bits / board.family.bram_bits)
     luts = int(board.capacity.luts * board.family.routable_share) - _LINK_LUTS
+    if front := Front.of(network):
+        # A stream's link keeps no test image, and has one block RAM for its queue.
+        ahead = front.resources(board.family)
+        return replace(board.capacity, luts=luts - ahead.luts, brams=board.capacity.brams - ahead.brams - 1)
     return replace(board.capacity, luts=luts, brams=board.capacity.brams - 2 * image_brams)
 
 

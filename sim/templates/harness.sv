@@ -3,6 +3,7 @@
 // Without, a test drives aclk, aresetn and the stream signals below.
 module harness;
   localparam int BEAT_BYTES = {{ input_lanes * input_value_bytes }}, INPUT_BEATS = {{ input_beats }}, SCORES = {{ score_count }};
+  localparam longint LEAD_BEATS = {{ lead_beats }};  // What a stream's first answer needs beyond a hop.
   localparam longint CYCLES_PER_IMAGE = {{ cycles_per_image }}, LONGEST_WAIT = {{ longest_wait }};
 
   logic aclk = 0, aresetn = 0;
@@ -58,7 +59,7 @@ module harness;
       s_axis_tvalid <= 0;
       if (stalls != 0) s_axis_tdata <= $urandom;
       if (source_pause != 0) source_pause <= source_pause - 1;
-      else if (offered < longint'(count) * INPUT_BEATS) begin
+      else if (offered < LEAD_BEATS + longint'(count) * INPUT_BEATS) begin
         for (int place = 0; place < BEAT_BYTES; place++) s_axis_tdata[8*place+:8] <= $fgetc(images_file);
         s_axis_tvalid <= 1;
         offered <= offered + 1;
@@ -81,7 +82,8 @@ module harness;
 
   // The watchdog. The stuck stage is the first that owes beats and offers none.
   longint beats[{{ probes | length or 1 }}];
-  wire owes = taken / INPUT_BEATS > given / SCORES || s_axis_tvalid;
+  wire signed [63:0] whole_images = (taken - LEAD_BEATS) / INPUT_BEATS;
+  wire owes = whole_images > given / SCORES || s_axis_tvalid;
   always @(posedge aclk) begin
     taken <= taken + takes;
     given <= given + gives;
@@ -91,7 +93,7 @@ module harness;
     else if (!hung) begin
       hung <= 1;
 {% for stage in probes | reverse %}
-      if (!dut.probe_{{ stage.name }}_valid && beats[{{ loop.revindex0 }}] < (taken / INPUT_BEATS + s_axis_tvalid) * {{ stage.beats }})
+      if (!dut.probe_{{ stage.name }}_valid && beats[{{ loop.revindex0 }}] < (whole_images + s_axis_tvalid) * {{ stage.beats }})
         stuck_stage <= {{ loop.revindex0 }};
 {% endfor %}
     end

@@ -1,6 +1,7 @@
 """Builds the harness and runs each test of test_core.py in a simulation of its own. Exits with 1 if any fails."""
 
 import argparse
+import json
 import os
 import re
 import shutil
@@ -21,7 +22,9 @@ def files(*patterns: str) -> list[Path]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--test", default="", help="run the tests whose names match this")
+    # A sound front end takes millions of cycles, for which the drivers in Python need minutes.
+    usual_tests = "" if json.loads((HERE / "bench.json").read_text())["python_drives"] else "^(?!axi_)"
+    parser.add_argument("--test", default=usual_tests, help="run the tests whose names match this")
     parser.add_argument("--vectors", type=Path, default=HERE / "vectors.npz")
     parser.add_argument("--work", type=Path, default=HERE.parent / "build", help="where each test gets a folder")
     parser.add_argument("--cache", type=Path, default=HERE.parent / "build", help="where simulations are kept")
@@ -47,9 +50,9 @@ def run(test: str, build: Path, arguments: argparse.Namespace) -> bool:
     for contents in files("*.hex", "*.dat"):
         shutil.copy(contents, folder)
     if test.startswith("hdl_"):
-        images = np.load(arguments.vectors)["images"]
-        images.tofile(folder / "images.bin")
-        plusargs += ["+images=images.bin", f"+count={len(images)}", f"+stalls={int('stalls' in test)}"]
+        vectors = np.load(arguments.vectors)
+        vectors["images"].tofile(folder / "images.bin")
+        plusargs += ["+images=images.bin", f"+count={len(vectors['scores'])}", f"+stalls={int('stalls' in test)}"]
     os.environ.pop("PYTEST_CURRENT_TEST", None)  # under pytest, the runner would exit instead of returning
     os.environ["VECTORS"] = str(arguments.vectors.absolute())
     results = get_runner("verilator").test(

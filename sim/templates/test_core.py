@@ -2,6 +2,7 @@
 
 `vectors.npz` has the images (count, rows, columns, channels) and their scores; `bench.json` describes the core.
 The images are uint8, or little-endian uint16 where the core's input has more than 8 bits.
+A streaming core has one image, which is all of its samples, and scores for each hop.
 """
 
 import itertools
@@ -82,8 +83,11 @@ class Axi:
     async def classify(self, images: Any) -> Any:
         for image in images:
             self.source.send_nowait(image.tobytes())
+        answers = len(images)
+        if CORE["is_stream"]:
+            answers = (sum(image.size for image in images) - CORE["lead_beats"]) // CORE["input_beats"]
         patience = (20 * CORE["longest_wait"] + CORE["load_words"]) * CLOCK_NS
-        frames = [await with_timeout(self.sink.recv(), patience, "ns") for _ in images]
+        frames = [await with_timeout(self.sink.recv(), patience, "ns") for _ in range(answers)]
         return np.array([np.frombuffer(frame.tdata, "<i4") for frame in frames])
 
 
