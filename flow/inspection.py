@@ -128,6 +128,8 @@ def plan_summary(planned: Plan) -> PlanSummary:
     """A streaming core's figures include what lies ahead of its first layer."""
     front = Front.of(planned.network)
     return PlanSummary(
+        architecture=planned.architecture,
+        streamed_weight_bytes=2 * planned.streamed_words,
         clock_mhz=planned.clock_mhz,
         cycles_per_image=answer_cycles(planned),
         images_per_s=planned.clock_mhz * 1e6 / answer_cycles(planned),
@@ -152,8 +154,8 @@ def _layer_rows(network: Network, planned: Plan | None) -> list[Row]:
             "mac": str(numbers.mac),
         }
     if planned:
+        for name, work in planned.layer_work.items():
+            rows[name] |= work._asdict()
         for name, cost in planned.layer_resources.items():
-            if fold := planned.folds.get(name):
-                rows[name] |= {"multipliers": fold.multipliers, "cycles": fold.cycles}
             rows[name] |= {kind: count for kind, count in vars(cost).items() if getattr(planned.board.capacity, kind)}
     return list(rows.values())

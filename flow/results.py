@@ -146,6 +146,10 @@ class PredictResult(Result):
 class PlanSummary(Result):
     """The planner's figures, of which only `luts` is an estimate."""
 
+    architecture: str
+    """`pipeline` or `engine`."""
+    streamed_weight_bytes: int
+    """What an engine reads from the flash for every sample."""
     clock_mhz: float
     cycles_per_image: int
     images_per_s: float

@@ -65,7 +65,7 @@ class Gateware(Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         self._start_up(m)
-        wire_format = WireFormat(self.plan.network, self.link, bool(self.microphone))
+        wire_format = WireFormat(self.plan.network, self.link, bool(self.microphone), self.plan.takes_turns)
         restart = Signal(init=1)
         session = self._session(wire_format)
         writer = ReplyWriter()
@@ -84,12 +84,14 @@ class Gateware(Component):
 
         # The session and the core start afresh at each hello, and not before the weights are loaded.
         in_reset = reader.hello
+        core_runs = Signal()
         core_ports = self._stream_ports(m, session, restart)
         if self.plan.load_words:
             loader = self._loader(m)
             core_ports |= {"load_write": loader.write, "load_address": loader.address, "load_data": loader.word}
+            core_ports |= {"weights_tdata": loader.word, "weights_tvalid": loader.valid, "weights_tready": loader.ready}
+            m.d.comb += loader.rewind.eq(~core_runs)
             in_reset |= ~loader.done
-        core_runs = Signal()
         m.d.sync += [restart.eq(in_reset), core_runs.eq(~in_reset & ~session.resets_core)]
         core_ports |= {"aclk": self.clock, "aresetn": core_runs}
         m.submodules.core = Instance(
@@ -133,7 +135,9 @@ class Gateware(Component):
         }
 
     def _loader(self, m: Module) -> FlashLoader:
-        m.submodules.loader = loader = FlashLoader(self.plan.load_words // LOAD_SPRAMS, self.plan.resources.sprams)
+        plan = self.plan
+        loader = FlashLoader(plan.load_words // LOAD_SPRAMS, plan.resources.sprams, plan.streamed_words)
+        m.submodules.loader = loader
         m.d.comb += [
             self.flash_cs.eq(loader.selected),
             self.flash_clk.eq(loader.clock),

@@ -26,6 +26,7 @@ from .protocol import (
     OVERRUN,
     STREAM_VERSION,
     TAGS,
+    TAKES_TURNS,
     VERSION,
     Frame,
     Hello,
@@ -144,11 +145,13 @@ class Device:
         """Appends to `rows` the scores of the images that it does not have yet."""
         core_rate = self.hello.images_per_s
         period = self._format.request_period(core_rate)
+        gap = self._format.gap(core_rate)
         most_in_flight = self._format.most_in_flight(core_rate)
         in_flight = deque[int]()
         while len(rows) < len(images):
             while len(in_flight) < most_in_flight and len(rows) + len(in_flight) < len(images):
-                in_flight.append(self._request(self._format.pack_image(images[len(rows) + len(in_flight)]), period))
+                image = self._format.pack_image(images[len(rows) + len(in_flight)])
+                in_flight.append(self._request(image, period, gap))
             rows.append(self._read_scores(in_flight.popleft(), self.timeout + 2 / core_rate))
             progress(_RUNNING, len(rows) / len(images))
 
@@ -175,11 +178,11 @@ class Device:
             read_until(first + 1 + (sent - stream.window) // stream.hop - most_in_flight)
         read_until(len(windows))
 
-    def _request(self, payload: bytes, period: int) -> int:
+    def _request(self, payload: bytes, period: int, gap: int = 0) -> int:
         """Gives the request's tag."""
         tag = self._next_tag
         self._has_requested = True
-        self._port.write(encode(tag, payload).ljust(period, bytes([END])))
+        self._port.write((encode(tag, payload) + bytes([END] * gap)).ljust(period, bytes([END])))
         self._next_tag = (tag + 1) % TAGS
         return tag
 
@@ -218,7 +221,7 @@ class Device:
                 return self._checked_hello(reply.payload)
 
     def _checked_hello(self, payload: bytes) -> Hello:
-        if not payload or payload[0] not in (VERSION, STREAM_VERSION, MICROPHONE_VERSION):
+        if not payload or payload[0] & ~TAKES_TURNS not in (VERSION, STREAM_VERSION, MICROPHONE_VERSION):
             raise BadInput("the board's bitstream is from another release of evo-export; build it again")
         if len(payload) != IDENTITY.size + MEASUREMENT.size:
             raise _Lost
@@ -232,7 +235,8 @@ class Device:
             raise CheckFailed("the board fails its self-test; load the bitstream again")
         if not hello.cycles or not hello.clock_hz:
             raise _Lost
-        self._format = replace(self._format, has_microphone=hello.version == MICROPHONE_VERSION)
+        has_microphone = hello.version & ~TAKES_TURNS == MICROPHONE_VERSION
+        self._format = replace(self._format, has_microphone=has_microphone, takes_turns=hello.version >= TAKES_TURNS)
         return hello
 
     def _read_frame(self, deadline: float) -> Frame | None:

@@ -10,12 +10,11 @@ from typing import Any
 from ..core.system.templates import render
 from ..core.system.tools import WHEELS
 from ..rtl.plan.core_plan import Plan
-from ..rtl.plan.spram import LOAD_SPRAMS
+from ..rtl.plan.spram import LOAD_SPRAMS, WEIGHTS_OFFSET
 from ..rtl.verilog import DEFAULT_NAME, to_verilog
 from ..sim.project import describe_ends
 from ..targets.family import Toolchain
 from ..targets.pll import Band, PllSetting
-from .flash import WEIGHTS_OFFSET
 from .gateware import Gateware
 from .links import Link, Uart
 from .microphone import Clocking, Microphone
@@ -46,7 +45,7 @@ class Project:
 
     @property
     def wire_format(self) -> WireFormat:
-        return WireFormat(self.plan.network, self.link, bool(self.microphone))
+        return WireFormat(self.plan.network, self.link, bool(self.microphone), self.plan.takes_turns)
 
     @cached_property
     def weights(self) -> bytes:
@@ -102,6 +101,7 @@ class Project:
             "core": DEFAULT_NAME,
             "bitstream": self.bitstream,
             "with_flash": bool(self.weights),
+            "flash_bytes": WEIGHTS_OFFSET + len(self.weights),
             "weights_offset": WEIGHTS_OFFSET,
             "seed": self.seed % 2**30 + 1,  # nextpnr takes a positive int.
         }

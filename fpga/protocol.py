@@ -9,15 +9,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..core.encoding import Codes
-from ..core.network import Interval, Network
+from ..core.network import Network
 from ..core.stored import network_hash
 from ..core.streams import Stream
-from ..rtl.plan.core_plan import input_value_bytes
+from ..rtl.plan.core_plan import input_value_bytes, score_range
 from ..rtl.plan.front import front_cycles
 from .links import Link
 
 VERSION, STREAM_VERSION, MICROPHONE_VERSION = 1, 2, 3
 """A board takes images from the host, or a stream's samples from the host, or those of a microphone."""
+TAKES_TURNS = 0x10
+"""This bit beside the version says that the core takes no input while it works on a sample."""
 DETECTED, OVERRUN = 1, 2
 """The flags that follow the scores of a microphone's answer, as one more score."""
 END, ESCAPE, ESCAPED_END, ESCAPED_ESCAPE = 0xC0, 0xDB, 0xDC, 0xDD
@@ -78,6 +80,7 @@ class WireFormat:
     network: Network
     link: Link
     has_microphone: bool = False
+    takes_turns: bool = False
 
     @cached_property
     def stream(self) -> Stream | None:
@@ -85,7 +88,8 @@ class WireFormat:
 
     @property
     def version(self) -> int:
-        return MICROPHONE_VERSION if self.has_microphone else STREAM_VERSION if self.stream else VERSION
+        source = MICROPHONE_VERSION if self.has_microphone else STREAM_VERSION if self.stream else VERSION
+        return source | TAKES_TURNS * self.takes_turns
 
     @cached_property
     def model_hash(self) -> bytes:
@@ -115,13 +119,7 @@ class WireFormat:
     @cached_property
     def score_bytes(self) -> int:
         """A score is signed and little-endian, in as few bytes as hold any score."""
-        network = self.network
-        *_, last = network.graph.weighted()
-        low, high = (
-            network.parameters[last.name].requantise(sums, network.ranges[last.name])
-            for sums in network.sum_bounds(last)
-        )
-        return math.ceil(Interval(min(int(low.min()), -1), int(high.max())).bits / 8)
+        return math.ceil(score_range(self.network).bits / 8)
 
     @property
     def longest_reply(self) -> int:
@@ -149,13 +147,23 @@ class WireFormat:
         no flow control however long the host takes to read.
         """
         plain_request = self.image_bytes + OVERHEAD_BYTES + 1
-        core_period = self.link.bytes_per_s / core_images_per_s
+        if gap := self.gap(core_images_per_s):
+            return plain_request + gap
         answers = self.image_bytes / self._answer_bytes
-        return max(plain_request, math.ceil(_PACING_MARGIN * answers * max(self.longest_reply, core_period)))
+        return max(plain_request, math.ceil(answers * self._answer_period(core_images_per_s)))
 
     def slowest_rate(self, hello: Hello) -> float:
         """The answers a second that a core gives on any input. A sound front end is slowest in silence."""
         return min(hello.images_per_s, hello.clock_hz / front_cycles(self.network))
+
+    def gap(self, core_images_per_s: float) -> int:
+        """The fewest END bytes behind a request. No image can wait ahead of an engine, as a stream's samples can."""
+        return math.ceil(self._answer_period(core_images_per_s)) if self.takes_turns and not self.stream else 0
+
+    def _answer_period(self, core_images_per_s: float) -> float:
+        """In bytes of the line. An engine also waits for its scores to leave."""
+        periods = self.link.bytes_per_s / core_images_per_s, self.longest_reply
+        return _PACING_MARGIN * (sum(periods) if self.takes_turns else max(periods))
 
     def most_in_flight(self, core_images_per_s: float) -> int:
         """How many images may be unanswered: enough to keep the wire busy, but no more than the replies have room."""

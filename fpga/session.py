@@ -14,7 +14,7 @@ from ..core.encoding import Codes
 from ..core.graph import INPUT
 from ..core.network import SCORE_BITS, Interval
 from ..core.vectors import synthetic_codes
-from ..rtl.blocks.logic import Component, Counter, Credits, beats, delay, fires, lookup, pick
+from ..rtl.blocks.logic import Component, Counter, Credits, beats, delay, lookup, pick
 from ..rtl.blocks.memories import build_rom
 from ..rtl.blocks.streams import Queue, WidthConverter
 from ..rtl.plan import Plan
@@ -28,6 +28,12 @@ _BYTE = Interval(0, 255)
 _LUTS_PER_BRAM = 60  # The planner leaves block RAM for the test image and the queue, and few LUTs.
 _SHORT_QUEUE = 8  # These beats cover the test image's ROM latency, which a registered ROM doubles, and brief stalls.
 _CYCLE_COUNT_BYTES = 4
+_LONGEST_PATTERN = 251  # An engine's test image repeats after this many beats, which no row's length divides.
+
+
+def timed_images(plan: Plan) -> int:
+    """An engine takes just as long for every image, so it times one and reports `TIMED_IMAGES` times that."""
+    return 1 if plan.takes_turns else TIMED_IMAGES
 
 
 class Session(Component):
@@ -70,27 +76,28 @@ class Session(Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         test_image = synthetic_codes(self.plan.network, 1)
-        self._feed(m, test_image)
-        expected = golden.run(self.plan.network, test_image)
-        cycles = self._self_test(m, expected, TIMED_IMAGES, self.plan.cycles_per_image)
+        pattern = test_image.reshape(-1, self.plan.lanes[INPUT])[: _LONGEST_PATTERN if self.plan.takes_turns else None]
+        self._feed(m, pattern)
+        expected = golden.run(self.plan.network, np.resize(pattern, test_image.shape))
+        cycles = self._self_test(m, expected, timed_images(self.plan), self.plan.cycles_per_image)
         # An image is answered only once its checksum has proved good.
         good_images = Credits(m, most=TAGS - 1, start=0, name="good_images")
         score_sent = self._answer(
             m, cycles, self.from_core.payload, self.last_score, good_images.available & self.from_core.valid
         )
         m.d.comb += [good_images.give.eq(self.requests.image_ok), good_images.take.eq(score_sent & self.last_score)]
-        m.d.comb += self.from_core.ready.eq(~self.tested | score_sent)
+        # The link is slow, so a score can wait one more cycle to be taken.
+        m.d.sync += self.from_core.ready.eq(~self.tested | score_sent)
         m.d.comb += self.leds.eq(Cat(self.tested & ~self.passed, self.passed))
         return m
 
-    def _feed(self, m: Module, test_image: Codes) -> None:
-        """Gives the core the test image as fast as it takes it, and after the self-test the host's images."""
+    def _feed(self, m: Module, pattern: Codes) -> None:
+        """Gives the core test images of this pattern as fast as it takes them, and then the host's images."""
         plan = self.plan
         # A core that is slower than the link falls behind within each image, and catches up before the next.
         link_cycles = self.format.image_bytes * self.clock_hz / self.format.link.bytes_per_s
-        depth = _SHORT_QUEUE * (1 + plan.memories.registered) + (
-            plan.beats(INPUT) if 2 * plan.cycles_per_image > link_cycles else 0
-        )
+        falls_behind = 2 * plan.cycles_per_image > link_cycles and not plan.takes_turns
+        depth = _SHORT_QUEUE * (1 + plan.memories.registered) + falls_behind * plan.beats(INPUT)
         m.submodules.queue = queue = Queue(self.to_core.signature, depth, self.memories)
         wiring.connect(m, queue.o, wiring.flipped(self.to_core))
 
@@ -99,11 +106,13 @@ class Session(Component):
         takes_host_beat = host_beat_arrives & accepts
         m.d.sync += self.requests.overflow.eq(host_beat_arrives & ~accepts)
 
-        contents = to_bits(test_image.reshape(-1, plan.lanes[INPUT]), plan.network.ranges[INPUT].bits)
+        contents = to_bits(pattern, plan.network.ranges[INPUT].bits)
         feeding_test = Signal(init=1)
         reads_test_beat = feeding_test & queue.room.available
-        test_beat = Counter(m, len(contents), reads_test_beat, "test_beat")
-        with m.If(Counter(m, TIMED_IMAGES + 1, test_beat.wraps, "test_image").wraps):
+        test_beat = in_image = Counter(m, plan.beats(INPUT), reads_test_beat, "test_beat")
+        if len(contents) < in_image.count:
+            test_beat = Counter(m, len(contents), reads_test_beat, "pattern_beat", restart=in_image.last)
+        with m.If(Counter(m, timed_images(plan) + 1, in_image.wraps, "test_image").wraps):
             m.d.sync += feeding_test.eq(0)
         rom_memories = replace(self.memories, registered=plan.memories.registered)
         stored_beat = build_rom(m, rom_memories, contents, test_beat.value)
@@ -154,7 +163,7 @@ class Session(Component):
         """Sends the report once, and then each answer's tag and scores. It returns a pulse for each score sent."""
         reported = self.reported
         tagged = Signal()  # After the report, this is low while a tag is sent and high while scores are.
-        byte_taken = fires(self.replies)
+        byte_taken = self.replies.ready  # The writer is ready only for a byte that it has seen.
 
         report = self._report(cycles)
         in_report = Counter(m, len(report), byte_taken & ~reported, "report_byte")

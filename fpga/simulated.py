@@ -14,17 +14,17 @@ from ..core.system.files import scratch_folder
 from ..core.system.programs import Job, run_programs, start_program
 from ..core.system.tools import tool_path
 from ..rtl.plan.front import Front, answer_cycles
+from ..rtl.plan.spram import WEIGHTS_OFFSET
 from ..rtl.verilog import primitive_models
 from ..sim.bench import build_simulation
-from .flash import WEIGHTS_OFFSET
 from .host import Device
 from .links.uart import BITS_PER_BYTE
 from .project import SOURCES, Project
-from .protocol import TIMED_IMAGES
+from .session import timed_images
 
 _SLOWEST_CYCLES_PER_S = 2000  # Verilator is faster than this even on a large netlist and a busy machine.
 _START_UP_S = 60
-_LOAD_CYCLES_PER_BYTE = 40  # The flash loader takes 32.
+_LOAD_CYCLES_PER_BYTE = 20  # The flash loader takes 16.
 _SPARE_IDLE_CYCLES = 10_000
 
 
@@ -95,7 +95,7 @@ def simulated_board(
 
 def _busy_cycles(project: Project) -> int:
     """The longest that a board can work in silence: loading its weights, and then its self-test."""
-    self_test = project.plan.longest_wait + (TIMED_IMAGES + 1) * project.plan.cycles_per_image
+    self_test = project.plan.longest_wait + (timed_images(project.plan) + 1) * project.plan.cycles_per_image
     if front := Front.of(project.plan.network):
         self_test += front.cycles_per_window + answer_cycles(project.plan)
         if front.log_mel and project.microphone:

@@ -27,6 +27,7 @@ from .project import BENCH, INTERFACE, write_vectors
 
 _FEWEST_IMAGES_IN_SHARD = 16
 _STALLED_IMAGES = 12
+_STALLED_CYCLES = 2_000_000
 _PROTOCOL_IMAGES = 2
 _IMAGES_BEHIND = 8  # A traced run keeps this many later images, which could be inside the core at the same time.
 # A simulation may take this long, beside its cycles at the slowest speed and some waits for stalls and resets.
@@ -59,7 +60,8 @@ def verify(folder: Path, network: Network, images: Codes, *, seed: int = 0, prog
         progress("Simulating stalls and resets")
         # Only our own cores have probes. hls4ml keeps its place in an image in variables that no reset clears.
         also = PROTOCOL_TESTS if bench.interface.probes else PROTOCOL_TESTS[:2]
-        bench.stream("hdl_stalls", images[:_STALLED_IMAGES], 1, also if bench.interface.python_drives else ())
+        stalled = images[: bench.interface.affordable(_STALLED_IMAGES, _STALLED_CYCLES)]
+        bench.stream("hdl_stalls", stalled, 1, also if bench.interface.python_drives else ())
     interval = int(cycles[-1] - cycles[-2]) if len(cycles) > 1 else 0
     before_first_pixel = max(1, bench.interface.load_words, bench.interface.reset_cycles)
     return Simulation(
@@ -197,5 +199,9 @@ class Bench:
             [word >> lane * limits.bits & mask for word in words for lane in range(probe.lanes)], np.int64
         )
         values = ((fields - limits.low) & mask) + limits.low
+        if probe.by_plane and len(words) == probe.beats:
+            values = (
+                values.reshape(-1, self.network.graph.shapes[probe.name].pixels, probe.lanes).swapaxes(0, 1).ravel()
+            )
         lanes_per_pixel = math.ceil(channels / probe.lanes) * probe.lanes
         return values[np.arange(len(values)) % lanes_per_pixel < channels]

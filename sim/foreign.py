@@ -12,6 +12,7 @@ from ..core.network import Network
 from ..core.streams import Stream
 from ..core.system.templates import render
 from ..rtl.plan.core_plan import input_value_bytes
+from ..rtl.plan.engine.routines import routines_of
 from ..rtl.plan.workload import fusable_pool
 from .interface import Interface
 from .project import BENCH, INTERFACE, write_bench
@@ -54,6 +55,8 @@ def _describes(interface: Interface, network: Network) -> bool:
     probed = [probe.name for probe in interface.probes]
     # A convolution that has taken over its pool has no stream of its own.
     streamed = [layer.name for layer in graph.layers if layer.name in probed or not fusable_pool(graph, layer.name)]
+    if interface.takes_turns:
+        streamed = [routine.name for routine in routines_of(network)]
     takes = interface.input_lanes * interface.input_beats, interface.lead_beats, interface.input_value_bytes
     wanted = graph.input_shape.size, 0, input_value_bytes(network)
     if stream := Stream.of(network):

@@ -12,6 +12,7 @@ from ..rtl.plan.front import Front, answer_cycles
 
 _MOST_DRIVEN_CYCLES = 100_000  # A driver in Python takes about ten seconds for these.
 
+_FEWEST_IMAGES = 2
 Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\Z")]
 """Names go into Verilog as they are, so a file that has any other is refused."""
 
@@ -23,6 +24,8 @@ class Probe(NamedTuple):
     lanes: int
     beats: int
     """The beats for one image."""
+    by_plane: bool = False
+    """Whether it gives some channels of every pixel before the next ones, as an engine does."""
 
 
 class Interface(msgspec.Struct, frozen=True, kw_only=True, rename={"score_count": "classes", "probes": "stages"}):
@@ -35,6 +38,8 @@ class Interface(msgspec.Struct, frozen=True, kw_only=True, rename={"score_count"
     longest_wait: int
     """A core that owes scores and is silent for longer than this hangs."""
     load_words: int = 0
+    streamed_words: int = 0
+    takes_turns: bool = False
     probes: tuple[Probe, ...] = ()
     """Only our own cores have these."""
     reset_cycles: int = 0
@@ -56,7 +61,11 @@ class Interface(msgspec.Struct, frozen=True, kw_only=True, rename={"score_count"
             cycles_per_image=plan.cycles_per_image,
             longest_wait=plan.longest_wait,
             load_words=plan.load_words,
-            probes=tuple(Probe(layer, plan.lanes[layer], plan.beats(layer)) for layer in plan.streamed),
+            streamed_words=plan.streamed_words,
+            takes_turns=plan.takes_turns,
+            probes=tuple(
+                Probe(layer, plan.lanes[layer], plan.beats(layer), plan.takes_turns) for layer in plan.streamed
+            ),
             reset_cycles=plan.reset_cycles,
         )
         front = Front.of(plan.network)
@@ -84,6 +93,10 @@ class Interface(msgspec.Struct, frozen=True, kw_only=True, rename={"score_count"
 
     def write(self, path: Path) -> None:
         path.write_bytes(msgspec.json.encode(self) + b"\n")
+
+    def affordable(self, images: int, cycles: int) -> int:
+        """As many of these images as an engine computes in these cycles. Each of them goes through the same states."""
+        return min(images, max(_FEWEST_IMAGES, cycles // self.cycles_per_image)) if self.takes_turns else images
 
     @property
     def template_values(self) -> dict[str, object]:

@@ -14,6 +14,7 @@ from ..core.network import Network
 from ..core.streams import Stream, Windows, codes_of, hardware_vectors
 from ..core.system.templates import render
 from ..rtl.plan.core_plan import Plan, input_value_bytes
+from ..rtl.plan.spram import FLASH_WORD_CYCLES
 from ..rtl.verilog import DEFAULT_NAME, core_verilog, primitive_models
 from .interface import Interface
 
@@ -39,6 +40,7 @@ def write_readme(plan: Plan, folder: Path, latency_cycles: int, outputs: Mapping
         "README.md",
         plan=plan,
         latency=latency_cycles,
+        flash_word_cycles=FLASH_WORD_CYCLES,
         cells=primitive_models(plan),
         ends=describe_ends(plan.network, outputs),
         **Interface.read(folder / INTERFACE).template_values,

@@ -20,3 +20,7 @@ class Resources:
 
     def __mul__(self, count: int) -> Resources:
         return Resources(self.luts * count, self.dsps * count, self.brams * count, self.sprams * count)
+
+    def shares_of(self, room: Resources) -> dict[str, float]:
+        """The share of its room that each resource takes. Using one of which there is none gives a share above 1."""
+        return {name: count / max(getattr(room, name), 0.5) for name, count in vars(self).items()}

@@ -10,14 +10,17 @@ from evo_export import flow
 from evo_export.core import golden
 from evo_export.core.graph import INPUT, Graph
 from evo_export.core.layers import Add, AveragePool, Conv, Dense, Layer, Lookup, MaxPool, Shape
+from evo_export.core.mac import MITCHELL, Mac
 from evo_export.core.network import FloatNetwork, FloatParameters
 from evo_export.core.vectors import synthetic_images
 from evo_export.export import agreement, to_fake_quantised
 from evo_export.quant import Widths, quantise
 from evo_export.quant.integer_steps import integer_program
+from evo_export.sim import verify, write_project
+from evo_export.targets import BOARDS
 from evo_export.train.inference import float_scores
 from evo_export.train.operations import as_maps, run
-from networks import as_model
+from networks import as_model, engine_plan
 from plain_arithmetic import plain_loops
 
 GRAPH = Graph(
@@ -95,3 +98,10 @@ def test_hls4ml(model, tmp_path):
 def test_verilator(model):
     result = flow.sim(model, rate=100_000, images=12)
     assert result["mismatches"] == 0 and result["cycles_per_image"] == result["plan"]["cycles_per_image"]
+
+
+def test_verilator_on_an_engine_with_every_multiplier(model, tmp_path):
+    network = model.network.with_macs({"mixed": MITCHELL, "depthwise": Mac(stages=2)})
+    planned = engine_plan(network, BOARDS["icebreaker"], pe=3, simd=2)
+    write_project(planned, tmp_path)
+    assert verify(tmp_path, network, IMAGES[:12]).cycles_per_image == planned.cycles_per_image

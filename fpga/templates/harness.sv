@@ -9,7 +9,7 @@ module harness (input oscillator, input uart_rx, output uart_tx, output passed, 
   // An SPI flash that starts asleep, as the FPGA leaves it, and knows two commands: wake and read.
   wire flash_cs, flash_clk, flash_copi, flash_wp, flash_hold;
   logic flash_cipo = 0, awake = 0;
-  logic [7:0] contents[1 << 18];
+  logic [7:0] contents[{{ flash_bytes + 2 }}];
   logic [31:0] command = 0;
   int bits = 0;
   initial void'($fread(contents, $fopen("flash.bin", "rb")));

@@ -8,11 +8,11 @@ from amaranth.lib.wiring import In, Out
 
 from ..plan.folding import Fold
 from ..plan.memories import select_latency
-from ..plan.roms import RequantiserRom
+from ..plan.roms import requantiser_numbers, requantiser_rom
 from .logic import Component, Counter, Credits, beats, delay, delay_control, index_shape, lanes_of, select
 from .mac_array import slot_port
-from .memories import build_rom
-from .requantiser import channel_layout, requantise
+from .memories import build_rom, record_layout
+from .requantiser import clipped, rescaled
 from .streams import Queue
 
 
@@ -100,8 +100,8 @@ class Drain(Component):
     def _requantise(self, m: Module, sums: Value, sums_latency: int, in_pixel: Counter) -> tuple[Value, int]:
         """One beat's activations, and the cycles from the start of the beat until they appear."""
         fold = self.fold
-        rom = RequantiserRom(fold)
-        contents = rom.contents
+        rescale = requantiser_numbers(fold)
+        contents = requantiser_rom(fold)
         # Whichever of the sums and their numbers would come first is held back.
         rom_latency = fold.memories.rom_latency(*contents.shape)
         # At a fast clock, no memory's word can go into a multiplier in the cycle that it leaves the memory.
@@ -109,7 +109,8 @@ class Drain(Component):
         latency = max(sums_latency, rom_latency) + settling
         address = delay(m, in_pixel.value, latency - settling - rom_latency)
         word = delay(m, build_rom(m, fold.memories, contents, address), settling)
-        numbers = data.ArrayLayout(channel_layout(rom), fold.output_lanes)(word)
+        numbers = data.ArrayLayout(record_layout(rescale.fields), fold.output_lanes)(word)
         accumulators = lanes_of(fold.work.accumulator, fold.output_lanes)(delay(m, sums, latency - sums_latency))
-        results = [requantise(m, rom, accumulators[lane], numbers[lane]) for lane in range(fold.output_lanes)]
+        scaled = [rescaled(m, rescale, accumulators[lane], numbers[lane]) for lane in range(fold.output_lanes)]
+        results = [clipped(m, term, fold.work.output_range) for term in scaled]
         return Cat(result.value for result in results), latency + results[0].latency

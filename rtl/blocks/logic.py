@@ -56,6 +56,12 @@ def wire(m: Module, value: Value, shape: Any = None, name: str = "w") -> Signal:
     return signal
 
 
+def probe(m: Module, layer: str, values: Value, valid: Value, ready: Value) -> None:
+    """Gives a layer's output the wires `probe_LAYER_data`, `_valid` and `_ready` in `m`, which benches watch."""
+    for role, value in (("data", values), ("valid", valid), ("ready", ready)):
+        wire(m, value, len(value), name=f"probe_{layer}_{role}")
+
+
 def exceeds(one: Value, other: Value) -> Value:
     """The sign of a difference is one carry chain. Yosys builds `>` from a chain in pieces and further logic."""
     return (other - one)[-1]

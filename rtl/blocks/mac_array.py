@@ -13,7 +13,7 @@ from ..plan.folding import PES_PER_CELL, AssignedMultiplier, Fold
 from ..plan.multipliers import Multiplier
 from .logic import Component, Counter, delay, exceeds, index_shape, lanes_of, larger, shape_of, wire
 from .memories import build_buffer
-from .multipliers import Operands, circuit_of
+from .multipliers import Operands, Radix4Circuit, circuit_of
 from .sequencer import step_layout
 from .sums import Term, add_up
 
@@ -136,12 +136,11 @@ class MacArray(Component):
         return circuit_of(multiplier).dot_products(module, ports)
 
     def _offset_terms(self, m: Module, activations: list[Value]) -> dict[int, Term]:
-        """What the offset multipliers leave out: the offset times the activations' sum, the same in each PE."""
+        """What the offset multipliers leave out, which is the same in each PE."""
         logic = self.fold.work.offset_logic
         if not logic or not self.fold.offset_pes:
             return {}
-        total = add_up(m, [Term(value, logic.activations) for value in activations])
-        total = add_up(m, [replace(total, shift=2 * place) for place in range(len(logic.digits) - 1)])
+        total = Radix4Circuit(logic).offset_term(m, activations)
         terms = {}
         for pe in self.fold.offset_pes:
             cell = pe // PES_PER_CELL

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 from amaranth.hdl import Cat, Const, Module, Value
+from amaranth.lib import data
 from amaranth.lib.memory import Memory
 
 from ...targets.cells import Bits, RegisteredRam, Write
 from ...targets.family import Family
 from ..plan.memories import Memories, Style, varying_bits
-from .logic import delay, select, wire
+from ..plan.records import Field
+from .logic import delay, select, shape_of, wire
 
 _ALWAYS = Const(1)
 
@@ -55,21 +57,32 @@ def build_rom(m: Module, memories: Memories, contents: Bits, address: Value) -> 
     return select(m, words, delay(m, bank_number, 2))
 
 
-def _read(m: Module, family: Family, style: Style, contents: Bits, address: Value) -> Value:
-    """Only the bits that differ between words are stored."""
-    varying = varying_bits(contents)
+def record_layout(fields: Mapping[str, Field]) -> data.StructLayout:
+    return data.StructLayout({name: shape_of(field.bounds) for name, field in fields.items()})
+
+
+def with_constant_bits(m: Module, contents: Bits, stored: Value) -> Value:
+    """A whole word of `contents`, from just those of its bits that differ between words."""
     word: list[Value] = [Const(bit, 1) for bit in contents[0].tolist()]
-    if varying.any():
-        stored = _read_stored(m, family, style, contents[:, varying], address)
-        for index, place in enumerate(np.flatnonzero(varying)):
-            word[place] = stored[index]
+    for index, place in enumerate(np.flatnonzero(varying_bits(contents))):
+        word[place] = stored[index]
     return wire(m, Cat(word))
+
+
+def as_numbers(contents: Bits) -> list[int]:
+    return [int.from_bytes(row, "little") for row in np.packbits(contents, axis=1, bitorder="little")]
+
+
+def _read(m: Module, family: Family, style: Style, contents: Bits, address: Value) -> Value:
+    varying = varying_bits(contents)
+    stored = _read_stored(m, family, style, contents[:, varying], address) if varying.any() else Cat()
+    return with_constant_bits(m, contents, stored)
 
 
 def _read_stored(m: Module, family: Family, style: Style, contents: Bits, address: Value) -> Value:
     if style is Style.REGISTERED_BRAM:
         return _registered_ram(family).read(m, len(contents), address[: _address_bits(contents)], contents, _ALWAYS)
-    words = [int.from_bytes(row, "little") for row in np.packbits(contents, axis=1, bitorder="little")]
+    words = as_numbers(contents)
     attributes = {Style.BRAM: {"rom_style": "block"}, Style.LOGIC: family.logic_rom_attributes}[style]
     memory = Memory(shape=contents.shape[1], depth=len(words), init=words, attrs=attributes)
     m.submodules += memory

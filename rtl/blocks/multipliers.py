@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import batched, chain
 from typing import Any, NamedTuple, assert_never
 
@@ -97,8 +97,8 @@ class DspCircuit(MultiplierCircuit):
 
     def _outputs(self, m: Module, operands: Operands, bounds: Interval) -> list[Term]:
         values, latency = self.multiplier.dsp.multiply(m, *operands)
-        # DSPs lie far from the logic, so a register of ours follows the trip back.
-        return [Term(wire(m, value, shape_of(bounds)), bounds, latency=latency).delayed(m) for value in values]
+        terms = [Term(wire(m, value, shape_of(bounds)), bounds, latency=latency) for value in values]
+        return [term.delayed(m) for term in terms] if self.multiplier.is_far else terms
 
     def _unpack(self, m: Module, packed: Term, bounds: Interval) -> list[Term]:
         low = packed.value[: self._gap].as_signed()
@@ -119,6 +119,11 @@ class Radix4Circuit(MultiplierCircuit):
 
     def terms(self, m: Module, activations: Sequence[Value], code: Value) -> list[list[Term]]:
         return [[self._partial(m, activations[0], code, place) for place in range(len(self.multiplier.digits))]]
+
+    def offset_term(self, m: Module, activations: Sequence[Value]) -> Term:
+        """What multipliers `less_offset` leave out of their sum: the offset times the sum of their activations."""
+        total = add_up(m, [Term(value, self.multiplier.activations) for value in activations])
+        return add_up(m, [replace(total, shift=2 * place) for place in range(len(self.multiplier.digits) - 1)])
 
     def _partial(self, m: Module, activation: Value, code: Value, place: int) -> Term:
         """The activation times one digit. For a negative digit the bits are only inverted, which gives 1 too little."""

@@ -2,37 +2,24 @@
 
 from typing import Any, assert_never
 
-from amaranth.hdl import Module, ResetInserter, Signal, Value
+from amaranth.hdl import Module, ResetInserter, Value
 from amaranth.lib import wiring
 
 from ...core.graph import INPUT
-from ..plan import Plan
+from ..plan import PipelinePlan
 from ..plan.stages import ArrayStage, FusedPool, PoolStage, TableStage
 from .branches import Fork, Join
-from .logic import Counter, beats, delay
+from .logic import beats, delay, probe
 from .mac_stage import MacStage
 from .pooling import StreamingPool
 from .table import TableLookup
 
 
-def stretch_reset(m: Module, plan: Plan) -> tuple[Signal, Signal]:
-    """From `m`'s own reset, which may last a single cycle, makes the pipeline's reset and the signal that it is over.
-
-    A reset could not cross a full chip in one cycle, so it travels from stage to stage while the ports wait.
-    """
-    resetting = Signal(init=1)
-    running = Signal()
-    since_reset = Counter(m, plan.reset_cycles, ~running, "since_reset")
-    m.d.sync += resetting.eq(resetting & (since_reset.value != plan.reset_hold))
-    m.d.sync += running.eq(running | since_reset.last)
-    return resetting, running
-
-
-def build_pipeline(m: Module, plan: Plan, pixels: Any, reset: Value, load: Value | None) -> Any:
+def build_pipeline(m: Module, plan: PipelinePlan, pixels: Any, reset: Value, load: Value | None) -> Any:
     """Returns the stream of scores for a stream of pixels.
 
     `reset` comes from `stretch_reset`, and `load` is a `LOAD` port if the plan has weights in SPRAM. Each layer's
-    output also gets wires named `probe_LAYER_data`, `_valid` and `_ready` in `m`, for benches.
+    output also gets a `probe` in `m`.
     """
     reset = delay(m, reset)
     output = pixels
@@ -43,12 +30,11 @@ def build_pipeline(m: Module, plan: Plan, pixels: Any, reset: Value, load: Value
         output = _build_stage(m, plan, layer.name, sources, reset, load)
         unread[layer.name] = _one_for_each_reader(m, plan, layer.name, output, reset)
         if layer.name in plan.streamed:
-            for role, value in (("data", output.payload.as_value()), ("valid", output.valid), ("ready", output.ready)):
-                m.d.comb += Signal(len(value), name=f"probe_{layer.name}_{role}").eq(value)
+            probe(m, layer.name, output.payload.as_value(), output.valid, output.ready)
     return output
 
 
-def _build_stage(m: Module, plan: Plan, name: str, sources: list[Any], reset: Value, load: Value | None) -> Any:
+def _build_stage(m: Module, plan: PipelinePlan, name: str, sources: list[Any], reset: Value, load: Value | None) -> Any:
     source = sources[0]
     match stage := plan.stages[name]:
         case FusedPool():
@@ -74,7 +60,7 @@ def _build_stage(m: Module, plan: Plan, name: str, sources: list[Any], reset: Va
     return component.o
 
 
-def _one_for_each_reader(m: Module, plan: Plan, name: str, stream: Any, reset: Value) -> list[Any]:
+def _one_for_each_reader(m: Module, plan: PipelinePlan, name: str, stream: Any, reset: Value) -> list[Any]:
     readers = len(plan.network.graph.readers(name))
     if readers < 2:
         return [stream]

@@ -1,30 +1,30 @@
 """Turns an accumulator into an activation: `clip((sum * multiplier + constant) >> shift)`."""
 
+from dataclasses import replace
 from typing import Any
 
 from amaranth.hdl import Const, Module, Mux, Value, signed
-from amaranth.lib import data
 
 from ...core.network import Interval
-from ..plan.roms import RequantiserRom
+from ..plan.rescale import Rescale
 from .logic import delay, pick, shape_of, wire
 from .multipliers import Radix4Circuit
 from .sums import Term, add_up
 
 
-def channel_layout(rom: RequantiserRom) -> data.StructLayout:
-    """One channel's part of a word of the ROM."""
-    return data.StructLayout({name: shape_of(field.bounds) for name, field in rom.fields.items()})
+def rescaled(m: Module, rescale: Rescale, accumulator: Value, numbers: Any) -> Term:
+    """`numbers` has the channel's `rescale.fields`, in the same cycle as its accumulator."""
+    (partial_products,) = Radix4Circuit(rescale.multiplier).terms(m, [accumulator], numbers.multiplier_code)
+    total = add_up(m, [Term(numbers.constant, rescale.fields["constant"].bounds), *partial_products])
+    for stage, shifts in enumerate(rescale.shift_stages):
+        shifted = [_at_least_one_bit(total.value.shift_right(shift)) for shift in shifts]
+        chosen = pick(shifted, delay(m, numbers[f"shift{stage}"], total.latency))
+        total = replace(total, value=chosen).delayed(m)
+    return total
 
 
-def requantise(m: Module, rom: RequantiserRom, accumulator: Value, numbers: Any) -> Term:
-    """`numbers` is the channel's `channel_layout`, in the same cycle as its accumulator."""
-    work = rom.fold.work
-    (partial_products,) = Radix4Circuit(work.rescaler).terms(m, [accumulator], numbers.multiplier_code)
-    total = add_up(m, [Term(numbers.constant, rom.fields["constant"].bounds), *partial_products])
-    shifted = [_at_least_one_bit(total.value.shift_right(shift)) for shift in rom.shifts]
-    scaled = delay(m, pick(shifted, delay(m, numbers.shift_index, total.latency)))
-    return Term(_clip(m, scaled, work.output_range), work.output_range, latency=total.latency + 1).delayed(m)
+def clipped(m: Module, scaled: Term, limits: Interval) -> Term:
+    return Term(_clip(m, scaled.value, limits), limits, latency=scaled.latency).delayed(m)
 
 
 def _at_least_one_bit(value: Value) -> Value:

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, ClockDomain, Module, ResetInserter
-from amaranth.lib import wiring
+from amaranth.hdl import Cat, ClockDomain, Module, ResetInserter, Value
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ...core.network import SCORE_BITS
 from ...targets.cells import SPRAM_WIDTH
+from ..blocks.core import build_core, stretch_reset
 from ..blocks.logic import Component, Counter, beats, fires
-from ..blocks.pipeline import build_pipeline, stretch_reset
 from ..blocks.weights import LOAD
 from ..front import build_front
 from ..plan.core_plan import Plan
@@ -21,7 +21,9 @@ LOAD_ADDRESS_BITS = LOAD["block"].width + LOAD["row"].width
 def axis_ports(plan: Plan) -> dict[str, wiring.Member]:
     port = InputPort.of(plan)
     load = {"load_write": In(1), "load_address": In(LOAD_ADDRESS_BITS), "load_data": In(SPRAM_WIDTH)}
-    return (load if plan.resources.sprams else {}) | {
+    weights = {"weights_tdata": In(SPRAM_WIDTH), "weights_tvalid": In(1), "weights_tready": Out(1)}
+    for_weights = (load if plan.load_words else {}) | (weights if plan.streamed_words else {})
+    return for_weights | {
         "aclk": In(1),
         "aresetn": In(1),
         "s_axis_tdata": In(8 * port.value_bytes * port.lanes),
@@ -44,6 +46,7 @@ class AxisCore(Component):
             A streaming core takes one raw value in each beat.
         m_axis_*: The signed scores, one in each beat. `tlast` marks an image's last.
         load_*: Only with weights in SPRAM. Each cycle with `load_write` high stores a word of `plan.load_image()`.
+        weights_*: Only with `plan.streamed_words`. The rest of that image, from its start after a reset, without end.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -68,8 +71,9 @@ class AxisCore(Component):
         m.d.comb += self.s_axis_tready.eq(pixels.ready & running)
         pixels = build_front(m, plan, pixels, resetting)
 
-        load = Cat(self.load_write, self.load_address, self.load_data) if plan.resources.sprams else None
-        scores = build_pipeline(m, plan, pixels, resetting, load)
+        load = Cat(self.load_write, self.load_address, self.load_data) if plan.load_words else None
+        weights = self._weights(m, running) if plan.streamed_words else None
+        scores = build_core(m, plan, pixels, resetting, load, weights)
         score_index = Counter(ports, plan.network.graph.score_count, fires(scores) & running, "score_index")
         m.d.comb += [
             self.m_axis_tdata.eq(scores.payload[0]),
@@ -78,3 +82,9 @@ class AxisCore(Component):
             scores.ready.eq(self.m_axis_tready),
         ]
         return m
+
+    def _weights(self, m: Module, running: Value) -> Any:
+        weights: Any = stream.Signature(SPRAM_WIDTH).create(path=("weights",))
+        m.d.comb += [weights.payload.eq(self.weights_tdata), weights.valid.eq(self.weights_tvalid)]
+        m.d.comb += self.weights_tready.eq(weights.ready & running)
+        return weights

@@ -14,8 +14,8 @@ from ...targets.family import Family
 from ...targets.resources import Resources
 from .folding import PES_PER_CELL, Fold
 from .memories import Memories, mux_luts
-from .multipliers import Logarithmic, Mitchell, Radix4
-from .roms import RequantiserRom, weight_rom
+from .multipliers import Logarithmic, LogicMultiplier, Mitchell, Radix4
+from .roms import requantiser_rom, weight_rom
 from .stages import (
     LONGEST_SHIFT_REGISTER,
     ArrayStage,
@@ -48,7 +48,7 @@ _LUTS_PER_COUNTER_BIT = 1.5
 _LUTS_PER_POOLED_BIT = 2.6  # A comparison and a multiplexer.
 _LUTS_PER_ILM_BIT = 7.0  # For each stage, and each bit of either operand.
 _MITCHELL_CELL_LUTS = 25  # Adding the logarithms and rotating the mantissa. Each bit of the product is one more.
-_MITCHELL_ENCODER_LUTS = 30
+MITCHELL_ENCODER_LUTS = 30
 _USUAL_MULTIPLIER_BITS = 4  # The requantiser's multiplier, where the numbers are not looked at.
 _USUAL_WEIGHT_BITS = 8  # A DSP's product is registered at the width of its activation and this.
 
@@ -73,13 +73,13 @@ def stage_resources(stage: Stage) -> Resources:
 def rough_resources(fold: Fold) -> Resources:
     """Lays out no ROM, and so is quick enough to rank many folds."""
     requantiser_bits = fold.output_lanes * (fold.work.accumulator.bits + _USUAL_MULTIPLIER_BITS)
-    requantiser_rom = fold.memories.rom(fold.beats_per_pixel, requantiser_bits).cost
-    return _scaled(_without_roms(fold) + _weight_store(fold) + requantiser_rom, fold.memories.family)
+    numbers = fold.memories.rom(fold.beats_per_pixel, requantiser_bits).cost
+    return _scaled(_without_roms(fold) + _weight_store(fold) + numbers, fold.memories.family)
 
 
-def logic_product_luts(fold: Fold) -> float:
+def multiplier_luts(logic: LogicMultiplier) -> float:
     """The LUTs of one multiplier in logic, with the adders that join it to the sum."""
-    match logic := fold.work.logic:
+    match logic:
         case Logarithmic():
             return logic.stages * (logic.activations.bits + logic.weights.bits) * _LUTS_PER_ILM_BIT
         case Mitchell():
@@ -104,7 +104,7 @@ def _array_stage(fold: Fold, conversion: WidthConversion) -> Resources:
     intake_luts = _converter_luts(conversion, fold.work.stream_range.bits, memories.family)
     if memories.registered:
         intake_luts += conversion.lanes_in * fold.work.stream_range.bits + _SKID_CONTROL_LUTS
-    roms = weights + _exact_rom(RequantiserRom(fold).contents, memories)
+    roms = weights + _exact_rom(requantiser_rom(fold), memories)
     return _scaled(_without_roms(fold) + roms + Resources(intake_luts), memories.family)
 
 
@@ -162,12 +162,12 @@ def _pixel_lane_logic(fold: Fold, on_dsps: int) -> tuple[float, int]:
     address_bits = fold.line_buffer_depth.bit_length()
     in_logic = fold.pe * fold.simd - on_dsps
 
-    luts = in_logic * logic_product_luts(fold) + on_dsps * dsp_product_luts(fold) - _offset_saving(fold)
+    luts = in_logic * multiplier_luts(fold.work.logic) + on_dsps * dsp_product_luts(fold) - _offset_saving(fold)
     # Each product has paid for an adder of its own width, so an accumulator costs only its further bits.
     luts += fold.pe * (sum_bits - work.input_range.bits - work.weight_range.bits + 2)
     luts += address_bits + _CARRY_ENDS
     if isinstance(work.logic, Mitchell):
-        luts += fold.word_lanes * _MITCHELL_ENCODER_LUTS
+        luts += fold.word_lanes * MITCHELL_ENCODER_LUTS
     if work.pool:
         luts += fold.pe * (2 * sum_bits + _CARRY_ENDS)
 
@@ -212,7 +212,7 @@ def _offset_saving(fold: Fold) -> float:
     logic = fold.work.offset_logic
     if not logic or not fold.offset_pes:
         return 0
-    saved_by_a_pe = fold.simd * (logic_product_luts(fold) - _radix4_luts(logic)) - dsp_product_luts(fold)
+    saved_by_a_pe = fold.simd * (multiplier_luts(fold.work.logic) - _radix4_luts(logic)) - dsp_product_luts(fold)
     # Adding the activations takes `simd - 1` adders. Each digit of the offset past its first takes a double-width one.
     shared_adders = fold.simd - 1 + 2 * (len(logic.digits) - 2)
     return len(fold.offset_pes) * saved_by_a_pe - shared_adders * (logic.activations.bits + 2 + _CARRY_ENDS)

@@ -13,10 +13,11 @@ from ...core.network import Network
 from ...targets.boards import Board
 from ...targets.resources import RESOURCE_NAMES, Resources
 from .array_sizes import ArraySize, leanest_arrays
-from .core_plan import Plan, input_lanes
-from .estimates import dsp_product_luts, logic_product_luts, per_fold, rough_resources
+from .core_plan import input_lanes
+from .estimates import dsp_product_luts, multiplier_luts, per_fold, rough_resources
 from .folding import Fold
 from .memories import Memories
+from .pipeline_plan import PipelinePlan
 from .workload import Workload, array_layers
 
 _LARGE_DESIGN = 300  # Above this many multipliers, pools may be fused, and long wires get registers of their own.
@@ -52,7 +53,7 @@ class FoldSearch:
         self.ample_cycles = 2 * max(max(work.products, work.arrivals * work.source.channels) for work in self._unfused)
         """A budget that every layer meets with a single multiplier."""
 
-    def within(self, room: Resources, cycles: int) -> Plan | None:
+    def within(self, room: Resources, cycles: int) -> PipelinePlan | None:
         """The first candidate that fits, if any does."""
         for attempt, candidate in enumerate(self._candidates(room, cycles)):
             # The rough figure rules most plans out before their ROMs are laid out.
@@ -60,15 +61,15 @@ class FoldSearch:
             if attempt == 0 and rough.luts > _HOPELESS_LUT_SHARE * room.luts:
                 return None  # Later candidates spare block RAM, which only takes more LUTs.
             plausible = rough.luts <= room.luts and rough.brams <= room.brams + _ROUGH_EXCESS_BRAMS
-            if plausible and max(_shares(candidate.resources, room).values()) <= 1:
+            if plausible and max(candidate.resources.shares_of(room).values()) <= 1:
                 return candidate
         return None
 
-    def at_any_rate(self, room: Resources) -> Plan | None:
+    def at_any_rate(self, room: Resources) -> PipelinePlan | None:
         """The first candidate that fits when speed does not count. It is lean, but need not be the smallest."""
         return self.within(room, self.ample_cycles)
 
-    def closest_to(self, room: Resources, wanted_cycles: int) -> Plan | None:
+    def closest_to(self, room: Resources, wanted_cycles: int) -> PipelinePlan | None:
         """A plan that meets `wanted_cycles`, or else the fastest that fits, which is bisected to within a percent."""
         if found := self.within(room, wanted_cycles):
             return found
@@ -91,8 +92,8 @@ class FoldSearch:
         if not candidates:
             stuck = next((work.name for work in self._unfused if not leanest_arrays(work, cycles)), "the input")
             return f"{stuck} cannot pass its values on in {cycles} cycles"
-        closest = min(candidates, key=lambda candidate: max(_shares(candidate.resources, room).values()))
-        shares = _shares(closest.resources, room)
+        closest = min(candidates, key=lambda candidate: max(candidate.resources.shares_of(room).values()))
+        shares = closest.resources.shares_of(room)
         kind = max(shares, key=shares.__getitem__)
         by_layer = {name: getattr(cost, kind) for name, cost in closest.layer_resources.items()}
         layer = max(by_layer, key=by_layer.__getitem__)
@@ -109,7 +110,7 @@ class FoldSearch:
             way_out = f"about {channels} channels or units in {layer} would fit"
         return f"{cause}; {way_out}. Search again with --board, or use a larger board"
 
-    def _candidates(self, room: Resources, cycles: int) -> Iterator[Plan]:
+    def _candidates(self, room: Resources, cycles: int) -> Iterator[PipelinePlan]:
         """Plans that meet the budget but may not fit: from generous with block RAM to sparing, then with SPRAM."""
         input_shape = self.network.graph.input_shape
         if input_shape.size // input_lanes(input_shape) > cycles:
@@ -134,7 +135,9 @@ class FoldSearch:
                     for share in dsp_shares
                 )
                 folds = min(options, key=_rough_luts)
-                yield Plan(self.network, self.board, {fold.work.name: fold for fold in folds}, self.board.clock_mhz)
+                yield PipelinePlan(
+                    self.network, self.board, self.board.clock_mhz, {fold.work.name: fold for fold in folds}
+                )
 
     def _best_priced_folds(
         self, choices: Choices, memories: Memories, in_spram: set[str], dsp_share: float
@@ -191,13 +194,8 @@ def _price(fold: Fold, dsp_share: float) -> float:
 @per_fold
 def _luts_saved_by_a_dsp(fold: Fold) -> float:
     products_per_dsp = sum(map(len, fold.dsp_groups)) / max(1, len(fold.dsp_groups))
-    return products_per_dsp * (logic_product_luts(fold) - dsp_product_luts(fold))
+    return products_per_dsp * (multiplier_luts(fold.work.logic) - dsp_product_luts(fold))
 
 
 def _rough_luts(folds: list[Fold]) -> int:
     return sum(rough_resources(fold).luts for fold in folds)
-
-
-def _shares(used: Resources, room: Resources) -> dict[str, float]:
-    """The share of its room that each resource takes. Using one of which there is none gives a share above 1."""
-    return {name: count / max(getattr(room, name), 0.5) for name, count in vars(used).items()}

@@ -12,6 +12,7 @@ from ...targets.cells import MAX_DSP_LATENCY, Dsp, Pairing, product_range
 
 MAX_PRODUCT_LATENCY = MAX_DSP_LATENCY + 1
 """The slowest multiplier is a DSP, with a register of ours behind it."""
+_OFFSET_WEIGHT_BITS = (4, 6, 8)  # Only at these widths does the top radix-4 digit have a fifth value to save.
 
 
 class Product(NamedTuple):
@@ -34,6 +35,10 @@ class _Multiplier:
         """
         return np.zeros_like(weights)
 
+    @cached_property
+    def most_shortfall(self) -> int:
+        return int(self.shortfall(np.arange(self.weights.low, self.weights.high + 1)).max())
+
     @property
     def stored_range(self) -> Interval:
         return self.weights
@@ -50,6 +55,10 @@ class Radix4(_Multiplier):
     less_offset: bool = False
     """Multiplies by the weight less `offset`, whose digits are the weight's own bits, and leaves the rest to the array.
     The top digit then has four values, not five, and needs half the LUTs."""
+
+    @property
+    def can_offset(self) -> bool:
+        return self.weights.bits in _OFFSET_WEIGHT_BITS
 
     @cached_property
     def digits(self) -> list[Interval]:
@@ -132,6 +141,12 @@ class DspMultiplier(_Multiplier):
     """One of the chip's DSPs, which makes one product or two."""
 
     dsp: Dsp
+    is_far: bool = True
+    """Whether it may lie so far from its adders that a register of ours must follow the trip back."""
+
+    @property
+    def pairing(self) -> Pairing:
+        return self.dsp.pairing(self.activations, self.weights)
 
     @property
     def products(self) -> Interval:
@@ -139,7 +154,7 @@ class DspMultiplier(_Multiplier):
 
     @property
     def packs_pairs(self) -> bool:
-        return self.dsp.pairing(self.activations, self.weights) is Pairing.SAME_ACTIVATION
+        return self.pairing is Pairing.SAME_ACTIVATION
 
     @property
     def packed_addends(self) -> int:
@@ -151,7 +166,7 @@ class DspMultiplier(_Multiplier):
     def groups(self, pes: range, simd: int, depthwise: bool) -> list[tuple[Product, ...]]:
         """Deals the products of these PEs out to DSPs."""
         products = [Product(pe, lane) for lane in range(simd) for pe in pes]
-        match pairing := self.dsp.pairing(self.activations, self.weights):
+        match pairing := self.pairing:
             case Pairing.ANY:
                 return [tuple(products[first : first + 2]) for first in range(0, len(products), 2)]
             case Pairing.SAME_ACTIVATION if not depthwise:
@@ -165,3 +180,11 @@ class DspMultiplier(_Multiplier):
 
 LogicMultiplier = Radix4 | Logarithmic | Mitchell
 Multiplier = LogicMultiplier | DspMultiplier
+
+
+def logic_multiplier(mac: Mac, activations: Interval, weights: Interval) -> LogicMultiplier:
+    if mac.is_mitchell:
+        return Mitchell(activations, weights)
+    if mac.stages:
+        return Logarithmic(activations, weights, mac)
+    return Radix4(activations, weights)

@@ -1,4 +1,4 @@
-"""Turns `--rate` into a budget of cycles, a share of the chip and a clock. `fold_search` does the rest."""
+"""Turns `--rate` into a budget of cycles, a share of the chip and a clock, and chooses a pipeline or an engine."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,8 +17,9 @@ from ...targets.boards import Board
 from ...targets.cells import SPRAM_DEPTH, SPRAM_WIDTH
 from ...targets.resources import Resources
 from .core_plan import Plan
+from .engine import EngineChoice
 from .fold_search import FoldSearch
-from .front import Front, front_cycles
+from .front import Front, answer_cycles, front_cycles
 
 Rate = float | Literal["max"] | None
 """Images a second. None is `DEFAULT_RATE`, or what `_default_room` gives if that is less."""
@@ -27,6 +28,7 @@ _DEFAULT_SHARE = 1 / 3  # Without a rate, a core keeps to this share of the LUTs
 _QUICK_LUTS = 6_000  # Any design this small builds in minutes, whatever share of the chip it is.
 _LUT_HEADROOM = 1.15  # A network too large for that share gets this many times the LUTs that it takes at a low rate.
 _BRAM_SHARE_FOR_WEIGHTS = 0.55  # The rest is for buffers, and for ROMs that do not fill their last block RAMs.
+_LINK_BRAMS_BESIDE_ENGINE = 3  # These hold a test pattern and a short queue.
 _LINK_LUTS = 850  # The board design's logic around the core.
 
 
@@ -40,20 +42,22 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     """Raises `DoesNotFit`, with the cause and a way out, if the chip cannot hold the network at this rate."""
     require_rate(rate)
     if rate is None:
-        search = FoldSearch(network, board)
-        room = _default_room(search, _room(network, board))
-        return _closest_or_refuse(search, room, max(_cycles(board.clock_mhz, DEFAULT_RATE), front_cycles(network)))
+        return _at_default_rate(network, board)
     if rate == "max":
         return _most_images(network, board)
-    if _cycles(board.clocks[-1], rate) < front_cycles(network):
+    if Front.of(network) and _cycles(board.clocks[-1], rate) < front_cycles(network):
         most = board.clocks[-1] * 1e6 / front_cycles(network)
         raise DoesNotFit(f"on {board.name}, a stream's samples go in at up to {most:,.1f} hops a second; lower --rate")
     if found := _at_rate(network, board, rate, board.faster_clocks):
         return found
-    offered = int(_most_images(network, board).images_per_s)
+    fastest = _most_images(network, board)
     search = FoldSearch(network, board, for_faster_clocks=True)
-    obstacle = search.obstacle(_room(network, board), _cycles(board.clocks[-1], rate))
-    raise DoesNotFit(f"{rate:,.0f} images a second is too many for {board.name}: {obstacle}. --rate {offered} fits")
+    obstacle = search.obstacle(_room(network, board), max(1, _cycles(board.clocks[-1], rate)))
+    if fastest.takes_turns:
+        obstacle = f"an engine is too slow, and as a pipeline {obstacle}"
+    raise DoesNotFit(
+        f"{rate:,.0f} images a second is too many for {board.name}: {obstacle}. --rate {int(fastest.images_per_s)} fits"
+    )
 
 
 def meets(network: Network, board: Board, rate: float, crowded: bool = True) -> bool:
@@ -62,10 +66,11 @@ def meets(network: Network, board: Board, rate: float, crowded: bool = True) -> 
 
 
 def fits(graph: Graph, weight_bits: Callable[[Weighted], int], board: Board, rate: Rate = None) -> bool:
-    """Whether an untrained graph will fit the chip, at `rate` if that is a number."""
+    """Whether an untrained graph will fit the chip: at `rate` if that is a number, or else with all of its weights."""
     network = untrained_network(graph, weight_bits)
     if rate is None or rate == "max":
-        return FoldSearch(network, board).at_any_rate(_room(network, board)) is not None
+        engines = EngineChoice(network, board, _engine_room(network, board), streams=False)
+        return bool(FoldSearch(network, board).at_any_rate(_room(network, board)) or engines.within(math.inf))
     return meets(network, board, rate)
 
 
@@ -79,19 +84,32 @@ def weight_room(board: Board) -> float:
 def _at_rate(
     network: Network, board: Board, rate: float, faster_clocks: Sequence[float], crowded: bool = True
 ) -> Plan | None:
-    """A small design keeps the usual clock. A larger one takes the slowest faster clock at which it routes easily."""
+    """A pipeline comes before an engine, but an engine before a crowded chip."""
     usual = FoldSearch(network, board)
-    fast = FoldSearch(network, board, for_faster_clocks=True)
+    # Faster clocks differ only where the block RAMs have registers of their own.
+    fast = FoldSearch(network, board, for_faster_clocks=True) if board.family.registered_ram else usual
     room = _room(network, board)
     easy = _easily_routed(room, board)
-    ways = [(usual, _at_most(easy, luts=int(board.capacity.luts * _default_share(board))), board.clock_mhz)]
-    for part in [easy, room] if crowded else [easy]:
-        ways += [(fast, part, clock_mhz) for clock_mhz in faster_clocks]
-        ways += [(usual, part, board.clock_mhz)]
-    for search, part, clock_mhz in dict.fromkeys(ways):
+
+    def pipeline(search: FoldSearch, part: Resources, clock_mhz: float) -> Plan | None:
         cycles = _cycles(clock_mhz, rate)
-        if cycles >= front_cycles(network) and (found := search.within(part, cycles)):
-            return replace(found, clock_mhz=clock_mhz)
+        found = search.within(part, cycles) if cycles >= front_cycles(network) else None
+        return found and replace(found, clock_mhz=clock_mhz)
+
+    # A small design keeps the usual clock. A larger one takes the slowest faster clock at which it routes easily.
+    if found := pipeline(usual, _at_most(easy, int(board.capacity.luts * _default_share(board))), board.clock_mhz):
+        return found
+    for part in dict.fromkeys([easy, room] if crowded else [easy]):
+        for search, clock_mhz in [*((fast, each) for each in faster_clocks), (usual, board.clock_mhz)]:
+            if found := pipeline(search, part, clock_mhz):
+                return found
+        engines = EngineChoice(network, board, _at_most(_engine_room(network, board), part.luts))
+        clock_mhz = engines.fastest_clock_mhz
+        if found := engines.within(_cycles(clock_mhz, rate)):
+            if answer_cycles(found) <= _cycles(board.clock_mhz, rate):
+                return found
+            if answer_cycles(found) <= _cycles(clock_mhz, rate):
+                return replace(found, clock_mhz=clock_mhz)
     return None
 
 
@@ -102,19 +120,43 @@ def _most_images(network: Network, board: Board) -> Plan:
     """
     room = _room(network, board)
     search = FoldSearch(network, board, for_faster_clocks=True)
-    clock_mhz = board.clocks[-1]
-    if search.at_any_rate(_easily_routed(room, board)):
-        room = _easily_routed(room, board)
-    elif not search.at_any_rate(room):
-        search = FoldSearch(network, board)
-        clock_mhz = board.clock_mhz
-    return replace(_closest_or_refuse(search, room, wanted_cycles=front_cycles(network)), clock_mhz=clock_mhz)
+    cycles = front_cycles(network)
+    pipeline = search.closest_to(_easily_routed(room, board), cycles)
+    return _closest(network, board, cycles, pipeline, at_fastest_clock=True)
 
 
-def _closest_or_refuse(search: FoldSearch, room: Resources, wanted_cycles: int) -> Plan:
-    if found := search.closest_to(room, wanted_cycles):
+def _at_default_rate(network: Network, board: Board) -> Plan:
+    search = FoldSearch(network, board)
+    room = _default_room(search, _easily_routed(_room(network, board), board))
+    cycles = max(_cycles(board.clock_mhz, DEFAULT_RATE), front_cycles(network))
+    return _closest(network, board, cycles, search.closest_to(room, cycles))
+
+
+def _closest(
+    network: Network, board: Board, wanted_cycles: int, pipeline: Plan | None, at_fastest_clock: bool = False
+) -> Plan:
+    """`pipeline` is the closest to the budget of those that route easily. An engine in SPRAM may come closer.
+
+    One in block RAM is the last resort, since a chip with that much of it has room for far faster pipelines.
+    """
+    room = _room(network, board)
+    engines = EngineChoice(network, board, _easily_routed(_engine_room(network, board), board))
+    to_beat = pipeline.cycles_per_image if pipeline else math.inf
+    found = pipeline
+    if engines.memory.is_spram and to_beat > wanted_cycles:
+        found = engines.closest_to(wanted_cycles, to_beat) or pipeline
+    if not found and at_fastest_clock:
+        found = FoldSearch(network, board, for_faster_clocks=True).closest_to(room, wanted_cycles)
+    if found:
+        return replace(found, clock_mhz=board.clocks[-1]) if at_fastest_clock else found
+
+    search = FoldSearch(network, board)
+    engines = EngineChoice(network, board, _engine_room(network, board))
+    crowded = search.closest_to(room if at_fastest_clock else _default_room(search, room), wanted_cycles)
+    if found := crowded or engines.closest_to(wanted_cycles, math.inf):
         return found
-    raise DoesNotFit(f"the network is too large for {search.board.name}: {search.obstacle(room, search.ample_cycles)}")
+    obstacle = engines.obstacle() or search.obstacle(room, search.ample_cycles)
+    raise DoesNotFit(f"the network is too large for {board.name}: {obstacle}")
 
 
 def _cycles(clock_mhz: float, rate: float) -> int:
@@ -126,7 +168,7 @@ def _room(network: Network, board: Board) -> Resources:
     # One more bit for each value allows for block RAMs that its words do not fill.
     image_bits = network.graph.input_shape.size * (network.ranges[INPUT].bits + 1)
     image_brams = math.ceil(image_bits / board.family.bram_bits)
-    luts = int(board.capacity.luts * board.family.routable_share) - _LINK_LUTS
+    luts = _routable_luts(board)
     if front := Front.of(network):
         # A stream's link keeps no test image, and has one block RAM for its queue.
         ahead = front.resources(board.family)
@@ -134,8 +176,18 @@ def _room(network: Network, board: Board) -> Resources:
     return replace(board.capacity, luts=luts, brams=board.capacity.brams - 2 * image_brams)
 
 
+def _engine_room(network: Network, board: Board) -> Resources:
+    room = _room(network, board)
+    return room if Front.of(network) else replace(room, brams=board.capacity.brams - _LINK_BRAMS_BESIDE_ENGINE)
+
+
 def _easily_routed(room: Resources, board: Board) -> Resources:
-    return _at_most(room, luts=int(board.capacity.luts * board.easily_routed_share))
+    crowded_luts = _routable_luts(board) - int(board.capacity.luts * board.easily_routed_share)
+    return replace(room, luts=room.luts - max(0, crowded_luts))
+
+
+def _routable_luts(board: Board) -> int:
+    return int(board.capacity.luts * board.family.routable_share) - _LINK_LUTS
 
 
 def _default_share(board: Board) -> float:

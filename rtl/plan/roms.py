@@ -1,13 +1,12 @@
 """The contents of a stage's two ROMs: its weights, and the requantiser's numbers."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ...core.network import Integers, Interval
 from ...targets.cells import Bits
 from .folding import Fold
 from .memories import to_bits
+from .records import record_bits
+from .rescale import Rescale
 
 
 def weight_rom(fold: Fold) -> Bits:
@@ -24,41 +23,13 @@ def weight_rom(fold: Fold) -> Bits:
     return np.hstack([signs, busy_pes, busy_lanes])
 
 
-class Field(NamedTuple):
-    """One of the requantiser's numbers, for each output channel."""
-
-    values: Integers
-    bounds: Interval
+def requantiser_numbers(fold: Fold) -> Rescale:
+    numbers = fold.work.numbers
+    return Rescale(fold.work.rescaler, numbers.bias + fold.shortfall, numbers.multiplier, numbers.shift)
 
 
-class RequantiserRom:
-    """The numbers of `clip((sum * multiplier + constant) >> shift)`, with a word for each beat of a pixel.
-
-    The constant holds the bias, the rounding and every multiplier's shortfall.
-    """
-
-    def __init__(self, fold: Fold) -> None:
-        self.fold = fold
-        numbers = fold.work.numbers
-        rescaler = fold.work.rescaler
-        half = 1 << numbers.shift - 1
-        constant = (numbers.bias + fold.shortfall) * numbers.multiplier + half + rescaler.shortfall(numbers.multiplier)
-        shifts, shift_index = np.unique(numbers.shift, return_inverse=True)
-        self.shifts: list[int] = shifts.tolist()
-        """The shifts that occur. A channel stores its place in this list, which keeps the shifter small."""
-        self.fields = {
-            "multiplier_code": Field(numbers.multiplier + rescaler.offset, rescaler.code_range),
-            "constant": _field(constant),
-            "shift_index": _field(shift_index),
-        }
-        """A channel's numbers in the order of their bits, lowest first."""
-
-    @property
-    def contents(self) -> Bits:
-        channels = np.hstack([to_bits(field.values, field.bounds.bits) for field in self.fields.values()])
-        spare_lanes = -len(channels) % self.fold.output_lanes
-        return np.pad(channels, [(0, spare_lanes), (0, 0)], mode="edge").reshape(self.fold.beats_per_pixel, -1)
-
-
-def _field(values: Integers) -> Field:
-    return Field(values, Interval(min(int(values.min()), 0), max(int(values.max()), 1)))
+def requantiser_rom(fold: Fold) -> Bits:
+    """A word for each beat of a pixel."""
+    channels = record_bits(requantiser_numbers(fold).fields)
+    spare_lanes = -len(channels) % fold.output_lanes
+    return np.pad(channels, [(0, spare_lanes), (0, 0)], mode="edge").reshape(fold.beats_per_pixel, -1)

@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 from ...targets.cells import SPRAM_DEPTH, SPRAM_WIDTH, Bits
 from .memories import select_latency
 
+WEIGHTS_OFFSET = 0x20000
+"""Where the weights begin, in the flash and in the file that programs it: behind the UP5K's 104 kB bitstream."""
+FLASH_WORD_CYCLES = 36
+"""The cycles that an engine allows for each 16 bits of streamed weights. The flash takes two for a bit."""
 LOAD_SPRAMS = 4
 """The SPRAMs that the load port can address. Word `n` of the load image goes to SPRAM `n % 4`, row `n // 4`."""
 

@@ -12,12 +12,11 @@ from ...core.costs import layer_mults
 from ...core.graph import Graph
 from ...core.layers import Add, AveragePool, Conv, Dense, Kernel, Layer, Lookup, MaxPool, Shape, Summing, Window
 from ...core.network import Integers, Interval, Network, Parameters
-from .multipliers import Logarithmic, LogicMultiplier, Mitchell, Radix4
+from .multipliers import LogicMultiplier, Radix4, logic_multiplier
 
 ArrayLayer = Summing | MaxPool
 _MOST_PES = 128
 _STRIDES_AHEAD = 3  # A line buffer holds this many strides' rows beyond a window, so that no stage waits for another.
-_OFFSET_WEIGHT_BITS = (4, 6, 8)  # Only at these widths does the top radix-4 digit have a fifth value to save.
 
 
 def runs_on_array(layer: Layer) -> TypeGuard[ArrayLayer]:
@@ -77,7 +76,7 @@ class Workload:
         match layer:
             case MaxPool():
                 self.takes_maximum = True
-                self.numbers = _identity(self.taps, self.input_range)
+                self.numbers = identity_numbers(self.taps, self.input_range)
             case AveragePool():
                 self.numbers = network.parameters[layer.name]
             case Add():
@@ -170,24 +169,19 @@ class Workload:
     @cached_property
     def logic(self) -> LogicMultiplier:
         """The multiplier for every product that gets no DSP."""
-        if self.numbers.mac.is_mitchell:
-            return Mitchell(self.input_range, self.weight_range)
-        if self.numbers.mac.stages:
-            return Logarithmic(self.input_range, self.weight_range, self.numbers.mac)
-        return Radix4(self.input_range, self.weight_range)
+        return logic_multiplier(self.numbers.mac, self.input_range, self.weight_range)
 
     @cached_property
     def offset_logic(self) -> Radix4 | None:
         """A smaller multiplier, where there is one. It needs a sum of the activations, which all PEs share."""
-        if isinstance(self.logic, Radix4) and self.numbers.weight_bits in _OFFSET_WEIGHT_BITS and not self.depthwise:
+        if isinstance(self.logic, Radix4) and self.logic.can_offset and not self.depthwise:
             return replace(self.logic, less_offset=True)
         return None
 
     @cached_property
     def accumulator(self) -> Interval:
         """The range of a sum without its bias, whichever of its multipliers fall short."""
-        every_weight = np.arange(self.weight_range.low, self.weight_range.high + 1)
-        most = max(int(logic.shortfall(every_weight).max()) for logic in (self.logic, self.offset_logic) if logic)
+        most = max(logic.most_shortfall for logic in (self.logic, self.offset_logic) if logic)
         # SIMD lanes past the last channel fall short too, and they can double the number of products.
         return Interval(self.sum_range.low - 2 * most * self.numbers.weights[0].size, self.sum_range.high)
 
@@ -204,7 +198,7 @@ def _is_global(window: Window, source: Shape) -> bool:
     return is_only_window and width == source.width and source.height < 2 * height
 
 
-def _identity(taps: NDArray[np.bool_], values: Interval) -> Parameters:
+def identity_numbers(taps: NDArray[np.bool_], values: Interval) -> Parameters:
     """Numbers that change no value, with a padding that is never the maximum."""
     ones = np.ones(len(taps), np.int64)
     return Parameters(

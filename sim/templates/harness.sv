@@ -4,7 +4,8 @@
 module harness;
   localparam int BEAT_BYTES = {{ input_lanes * input_value_bytes }}, INPUT_BEATS = {{ input_beats }}, SCORES = {{ score_count }};
   localparam longint LEAD_BEATS = {{ lead_beats }};  // What a stream's first answer needs beyond a hop.
-  localparam longint CYCLES_PER_IMAGE = {{ cycles_per_image }}, LONGEST_WAIT = {{ longest_wait }};
+  // An engine has no pipeline to back up, so its pauses need not last as long as its images.
+  localparam longint PAUSE = {{ [cycles_per_image, 2000] | min if takes_turns else cycles_per_image }}, LONGEST_WAIT = {{ longest_wait }};
 
   logic aclk = 0, aresetn = 0;
   logic [8*BEAT_BYTES-1:0] s_axis_tdata = 0;
@@ -14,19 +15,48 @@ module harness;
   logic done = 0, hung = 0;
   int stuck_stage = 0;
 
+{% if takes_turns %}
+  // While the engine neither takes nor gives, it gets further edges between a test's own, since those are slow.
+  logic extra_edge = 0;
+  wire clock = aclk || extra_edge;
+  initial if (!$test$plusargs("images=")) forever begin
+    @(negedge aclk);
+    for (int edges = 0; edges < 2000 && aresetn && !s_axis_tready && !m_axis_tvalid; edges++) begin
+      #0.001 extra_edge = 1;
+      #0.001 extra_edge = 0;
+    end
+  end
+{% else %}
+  wire clock = aclk;
+{% endif %}
+
 {% if load_words %}
   // The weights go into SPRAM first; until then the input is not ready.
-  logic [15:0] weights[{{ load_words }}];
+  logic [15:0] weights[{{ load_words + streamed_words }}];
   initial $readmemh("weights.hex", weights);
   int loaded = 0;
   wire load_write = loaded < {{ load_words }}, core_ready;
   wire [15:0] load_address = loaded, load_data = weights[loaded];
-  always @(posedge aclk) loaded <= loaded + load_write;
+  always @(posedge clock) loaded <= loaded + load_write;
   assign s_axis_tready = core_ready && !load_write;
-  {{ name }} dut (.s_axis_tvalid(s_axis_tvalid && !load_write), .s_axis_tready(core_ready), .*);
+{% if streamed_words %}
+
+  // The rest of them come anew for each image, and now and then late.
+  int streamed = 0;
+  logic weights_tvalid = 1, weights_tready;
+  wire [15:0] weights_tdata = weights_tvalid ? weights[{{ load_words }} + streamed] : 0;
+  always @(posedge clock)
+    if (!aresetn) streamed <= 0;
+    else if (!weights_tvalid) weights_tvalid <= $urandom % 64 == 0;
+    else if (weights_tready) begin
+      streamed <= (streamed + 1) % {{ streamed_words }};
+      weights_tvalid <= stalls == 0 || $urandom % 16 != 0;
+    end
+{% endif %}
+  {{ name }} dut (.aclk(clock), .s_axis_tvalid(s_axis_tvalid && !load_write), .s_axis_tready(core_ready), .*);
 {% else %}
   wire load_write = 0;
-  {{ name }} dut (.*);
+  {{ name }} dut (.aclk(clock), .*);
 {% endif %}
 
   initial if ($test$plusargs("images=")) forever #5 aclk = !aclk;
@@ -63,11 +93,11 @@ module harness;
         for (int place = 0; place < BEAT_BYTES; place++) s_axis_tdata[8*place+:8] <= $fgetc(images_file);
         s_axis_tvalid <= 1;
         offered <= offered + 1;
-        source_pause <= pause(2 * INPUT_BEATS, 2 * CYCLES_PER_IMAGE);
+        source_pause <= pause(2 * INPUT_BEATS, 2 * PAUSE);
       end
     end
     if (gives) begin
-      automatic longint wait_for = given == 0 && stalls != 0 ? 8 * CYCLES_PER_IMAGE : pause(4 * SCORES, 8 * CYCLES_PER_IMAGE);
+      automatic longint wait_for = given == 0 && stalls != 0 ? 8 * PAUSE : pause(4 * SCORES, 8 * PAUSE);
       $fdisplay(scores_file, "%0d %0d %0d", $signed(m_axis_tdata), m_axis_tlast, cycle);
       m_axis_tready <= wait_for == 0;
       sink_pause <= wait_for;
@@ -84,7 +114,7 @@ module harness;
   longint beats[{{ probes | length or 1 }}];
   wire signed [63:0] whole_images = (taken - LEAD_BEATS) / INPUT_BEATS;
   wire owes = whole_images > given / SCORES || s_axis_tvalid;
-  always @(posedge aclk) begin
+  always @(posedge clock) begin
     taken <= taken + takes;
     given <= given + gives;
     if (takes || gives || !m_axis_tready || load_write) idle <= 0;

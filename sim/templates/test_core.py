@@ -26,6 +26,7 @@ with np.load(os.environ.get("VECTORS", HERE / "vectors.npz")) as vectors:
     IMAGES = vectors["images"]
     SCORES = vectors["scores"]
 CLOCK_NS = 10
+EXTRA_EDGES = 2000  # The harness gives a busy engine this many for each edge of ours.
 
 
 def require_scores(found: Any, expected: Any) -> None:
@@ -118,6 +119,10 @@ async def axi_reset_in_mid_image(dut: Any) -> None:
     await axi.reset()
     beats = IMAGES[0].reshape(-1, CORE["input_lanes"])
     axi.source.send_nowait(IMAGES[-1].tobytes() + beats[: len(beats) // 2].tobytes())
-    await Timer(CLOCK_NS * (CORE["load_words"] + len(beats) + random.randrange(CORE["cycles_per_image"])), "ns")
+    cycles = CORE["load_words"] + len(beats) + random.randrange(CORE["cycles_per_image"])
+    if CORE["takes_turns"]:
+        await RisingEdge(dut.s_axis_tready)
+        cycles = len(beats) + random.randrange(2 + CORE["cycles_per_image"] // EXTRA_EDGES)
+    await Timer(CLOCK_NS * cycles, "ns")
     await axi.reset()
     require_scores(await axi.classify(IMAGES), SCORES)

@@ -22,7 +22,7 @@ _SOURCES = "sources"
 _LOCK = "lock"
 _OPTIONS = (
     *("--cc", "--exe", "--vpi", "--timing", "--prefix", "Vtop", "--top-module", TOP, "-o", TOP, "-Mdir", "."),
-    *("-O3", "--x-assign", "fast", "--timescale", "1ns/1ns", "--output-split", "8000"),
+    *("-O3", "--x-assign", "fast", "--timescale", "1ns/1ps", "--output-split", "8000"),
     *("-Wno-fatal", "-Wno-lint", "-Wno-style", "-LDFLAGS", "-Lcocotb_libs -lcocotbvpi_verilator"),
 )
 

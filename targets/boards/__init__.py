@@ -32,6 +32,8 @@ class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """The board's name in openFPGALoader."""
     needs_flash: bool = False
     """Whether loading a design means writing the flash, and not only the chip's SRAM."""
+    flash_bytes: int = 4 << 20
+    """The size of that flash, which also holds the weights that the chip cannot."""
     port: str = "/dev/ttyUSB0"
     """Where Linux usually puts the board's UART."""
     baud: int = 3_000_000

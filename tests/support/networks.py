@@ -11,6 +11,9 @@ from evo_export.core.model import Model, Origin
 from evo_export.core.network import FloatNetwork, FloatParameters, Interval, Network, Parameters, table_range
 from evo_export.core.tasks import Classify
 from evo_export.core.vectors import synthetic_images
+from evo_export.rtl.plan.core_plan import input_lanes
+from evo_export.rtl.plan.engine import EngineChoice
+from evo_export.rtl.plan.engine.array import Array
 from hypothesis import strategies as st
 
 SHAPES = [(height, width) for height in (1, 3, 5) for width in (1, 3, 5)]
@@ -173,6 +176,13 @@ def as_model(network, classes=None):
     figures = {"metric": "accuracy", "validation": {"accuracy": 0.5}}
     origin = Origin(data_name="made up", data_sha256="0" * 64, split_seed=0, seed=0, **figures)
     return Model(FloatNetwork(network.graph, floats), network, Classify(names), 0.01, origin)
+
+
+def engine_plan(network, board, pe, simd, dsps=8):
+    """An engine with this array, whether or not the planner would choose it."""
+    choice = EngineChoice(network, board, replace(board.capacity, dsps=dsps, brams=16))
+    pe = max(pe, input_lanes(network.graph.input_shape))
+    return choice.plan_for(Array(choice.routines, pe, min(simd, pe), board.family.dsp, dsps))
 
 
 def accuracy(scores, labels):
