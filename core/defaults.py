@@ -6,6 +6,7 @@ HLS_BOARD = "arty-a7-100"
 DEFAULT_RATE = 10_000
 """In samples a second."""
 DEFAULT_NAME = "evo_core"
+DEFAULT_C_NAME = "evo_net"
 """The name of the core's top module."""
 DEFAULT_BITS = "C8F4"
 SEARCH_SECONDS = 30 * 60
