@@ -8,9 +8,9 @@ from evo_export.core import Graph, Model, Shape
 from evo_export.core.model import Origin
 from evo_export.core.tasks import Classify
 from evo_export.core.vectors import synthetic_images
-from evo_export.quant import quantise
+from evo_export.quant import Widths, quantise
 from evo_export.search.genome import SHAPES, ConvBlock, Genome
-from evo_export.search.spaces import Limits, OnBoard, TemplateSpace
+from evo_export.search.spaces import Limits, OnBoard, OpenSpace, TemplateSpace
 from evo_export.targets import BOARDS
 from evo_export.train import TEMPLATES
 from evo_export.train.modules import Regularisers, TrainableNet
@@ -23,6 +23,11 @@ SPACES = tuple(
         ("six-layer", Shape(24, 40, 1), 12, 1_200_000),
     )
 )
+OPEN_SPACES = tuple(
+    OpenSpace(shape, 10, Limits(mults))
+    for shape, mults in ((Shape(28, 28, 1), 230_000), (Shape(32, 32, 3), 1_200_000), (Shape(1, 61, 20), 300_000))
+)
+"""Those of the benchmarks' searches on Fashion-MNIST and CIFAR-10, and one for a second of sound."""
 _TAPS = np.prod(SHAPES, axis=1)
 _SHAPE_ODDS = 0.5 * (9 / _TAPS.clip(min=9)) ** 3
 
@@ -41,7 +46,15 @@ def random_graphs(count: int, seed: int, spaces: tuple[TemplateSpace, ...] = SPA
         yield space.graph(space.repair(Genome(tuple(map(block, space.template.channels)), units), rng))
 
 
-def untrained_model(graph: Graph) -> Model:
+def open_graphs(count: int, seed: int) -> Iterator[Graph]:
+    """Nets like those that a search starts from, each near its space's limit."""
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        space = OPEN_SPACES[index % len(OPEN_SPACES)]
+        yield space.graph(space.random(rng, space.limits.max_mults))
+
+
+def untrained_model(graph: Graph, bits: str = "C8F4") -> Model:
     torch.manual_seed(0)
     images, classifier = synthetic_images(graph.input_shape, 16), TrainableNet(graph, Regularisers(0))
     with torch.no_grad():
@@ -51,4 +64,4 @@ def untrained_model(graph: Graph) -> Model:
     origin = Origin(
         data_name="none", data_sha256="0" * 64, split_seed=0, seed=0, metric="accuracy", validation={"accuracy": 0.0}
     )
-    return Model(floats, quantise(floats, images), Classify(classes), 1.0, origin)
+    return Model(floats, quantise(floats, images, Widths.parse(bits)), Classify(classes), 1.0, origin)

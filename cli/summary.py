@@ -6,8 +6,18 @@ from pathlib import Path
 from ..core.tasks import METRICS, Figures
 from ..flow.declaring import Options, flag
 from ..flow.options import SIMULATED_PORT, BitstreamOptions
-from ..flow.results import BitstreamResult, PruneResult, QuantResult, Result, RunResult, SavedModel, SearchResult
+from ..flow.results import (
+    BitstreamResult,
+    CResult,
+    PruneResult,
+    QuantResult,
+    Result,
+    RunResult,
+    SavedModel,
+    SearchResult,
+)
 from ..flow.shared_options import Reading
+from ..targets.processors import processor_named
 
 _HARDWARE_OPTIONS = ("board", "rate")
 _LISTENING = ("source", "gain", "threshold")
@@ -18,14 +28,23 @@ def closing_lines(options: Options, result: Result) -> list[str]:
     """A command whose result is short and leads nowhere in particular has none."""
     match result:
         case SavedModel():
-            return [_model_line(result), _next_bitstream(result, options)]
+            return [_model_line(result), _next_export(result, options)]
         case (
             QuantResult(saved=saved, report=report)
             | PruneResult(saved=saved, report=report)
             | SearchResult(ref2=saved, report=report)
         ):
-            return [_model_line(saved), f"Report: {report}", _next_bitstream(saved, options)]
-        case RunResult(saved=saved, bitstream=built):
+            return [_model_line(saved), f"Report: {report}", _next_export(saved, options)]
+        case RunResult(saved=saved, c=CResult() as code):
+            return [
+                _model_line(saved, result.test.figures),
+                f"Widths: {result.bits}",
+                _c_line(code),
+                f"Report: {result.report}",
+            ]
+        case CResult():
+            return [_c_line(result)]
+        case RunResult(saved=saved, bitstream=BitstreamResult() as built):
             return [
                 _model_line(saved, result.test.figures),
                 f"Widths: {result.bits}",
@@ -55,7 +74,16 @@ def _bitstream_line(built: BitstreamResult) -> str:
     return f"{built.bitstream or built.project}: {rate} in simulation, equal to the golden model."
 
 
-def _next_bitstream(saved: SavedModel, options: Options) -> str:
+def _c_line(code: CResult) -> str:
+    if code.instructions is None:
+        return f"{code.source}: equal to the golden model. --board counts its instructions on a processor."
+    memory = f"{code.ram_bytes:,} bytes of RAM and {code.flash_bytes:,} of flash"
+    return f"{code.source}: {code.instructions:,} instructions in QEMU, {memory}, equal to the golden model."
+
+
+def _next_export(saved: SavedModel, options: Options) -> str:
+    if processor_named(getattr(options, "board", None)):
+        return _next(["c", "--model", str(saved.model)], options, "board", "ram", "flash")
     return _next(["bitstream", "--model", str(saved.model)], options, *_HARDWARE_OPTIONS)
 
 

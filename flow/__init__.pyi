@@ -1,5 +1,6 @@
 from .api import (
     bitstream,
+    c,
     doctor,
     evaluate,
     hls,
@@ -18,6 +19,7 @@ from .api import (
 
 __all__ = [
     "bitstream",
+    "c",
     "doctor",
     "evaluate",
     "hls",

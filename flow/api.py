@@ -10,6 +10,7 @@ from . import (
     exports,
     hardware,
     inspection,
+    microcontrollers,
     options,
     pipeline,
     pruning,
@@ -61,4 +62,5 @@ rtl = _command(options.RtlOptions, hardware.rtl)
 sim = _command(options.SimOptions, hardware.sim)
 bitstream = _command(options.BitstreamOptions, deployment.bitstream)
 infer = _command(options.InferOptions, deployment.infer)
+c = _command(options.COptions, microcontrollers.c)
 doctor = _command(options.DoctorOptions, toolchain.doctor)

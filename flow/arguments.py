@@ -6,12 +6,17 @@ import time
 from contextlib import suppress
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..core.errors import BadInput
 from ..rtl.plan import Rate, require_rate
-from .shared_options import AnyRate, Duration, PerChannel
+from ..targets.processors import Processor, processor_named
+from .declaring import flag
+from .shared_options import AnyRate, Duration, Memory, PerChannel, Size
 
 _DURATION = re.compile(r"(?:([\d.]+)\s*h)?\s*(?:([\d.]+)\s*m(?:in)?)?\s*(?:([\d.]+)\s*s)?")
+_SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(?:([km])i?)?b?")
+_BYTES_IN_UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20}
 _SECONDS_IN_UNITS = (3600, 60, 1)
 
 
@@ -45,6 +50,33 @@ def parse_rate(rate: AnyRate | None) -> Rate:
 def rate_text(rate: Rate) -> str:
     """The rate as part of a file's name."""
     return f"{rate:.10g}" if isinstance(rate, int | float) else rate or "default"
+
+
+def parse_size(size: Size, option: str) -> int:
+    """Gives bytes. As in a chip's data sheet, `k` is 1,024."""
+    match = _SIZE.fullmatch(str(size).strip().lower())
+    count = int(float(match[1]) * _BYTES_IN_UNITS[match[2]]) if match else 0
+    if count < 1:
+        raise BadInput(f"cannot use {option} {size!r}; give a number of bytes, or a size such as 64k or 1M")
+    return count
+
+
+def limited(processor: Processor, options: Memory) -> Processor:
+    """The processor with the user's `--ram` and `--flash`, as far as the emulator has that much."""
+    for name, size in options.named("ram", "flash").items():
+        key = f"{name}_bytes"
+        processor = replace(processor, **{key: min(parse_size(size, flag(name)), getattr(processor, key))})
+    return processor
+
+
+def parse_processor(board: str | None, options: Memory) -> Processor | None:
+    """Gives None unless `board` is a processor. Refuses the options that belong to the other kind of target."""
+    processor = processor_named(board)
+    if not processor:
+        options.refuse("ram", "flash", because="is for a processor, such as --board cortex-m4")
+        return None
+    options.refuse("rate", because="is for an FPGA, since a processor's instructions do not settle its speed")
+    return limited(processor, options)
 
 
 def parse_numbers(given: PerChannel | None, option: str) -> list[float] | None:

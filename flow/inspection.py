@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .. import mcu
 from ..core import golden
 from ..core.costs import layer_mults
 from ..core.encoding import Sound
@@ -18,12 +19,13 @@ from ..core.tasks import Figures, Scores
 from ..rtl.plan import Plan, Rate, plan
 from ..rtl.plan.front import Front, answer_cycles
 from ..targets.boards import Board, board_named
-from .arguments import parse_rate
+from ..targets.processors import Processor
+from .arguments import parse_processor, parse_rate
 from .inputs import Inputs
 from .models import summary
 from .options import EvalOptions, InfoOptions, PredictOptions
 from .reading import data_choice, note_on_testing
-from .results import EvalResult, InfoResult, PlanSummary, PredictResult, Row
+from .results import CodeSummary, EvalResult, InfoResult, PlanSummary, PredictResult, Row
 
 if TYPE_CHECKING:
     from ..data import Dataset
@@ -97,30 +99,43 @@ def _place(file: Path, row: int, model: Model) -> Row:
 
 def info(options: InfoOptions) -> InfoResult:
     """Gives the layers, their costs, and the planner's estimate for the board."""
-    board = board_named(options.board)
+    board = parse_processor(options.board, options) or board_named(options.board)
     rate = parse_rate(options.rate)
     model = Inputs(options.model, options.data, options, options.mac).validated_model
     options.progress("Planning")
     return model_info(model, board, rate)
 
 
-def model_info(model: Model, board: Board, rate: Rate) -> InfoResult:
-    planned = reason = None
+def model_info(model: Model, board: Board | Processor, rate: Rate) -> InfoResult:
+    planned = code = reason = None
     try:
-        planned = plan(model.network, board, rate)
+        if isinstance(board, Processor):
+            code = mcu.plan(model.network, board)
+        else:
+            planned = plan(model.network, board, rate)
     except DoesNotFit as error:
         reason = str(error)
     return InfoResult(
-        layers=_layer_rows(model.network, planned),
+        layers=_layer_rows(model.network, planned, code),
         input=str(model.network.graph.input_shape),
         outputs={key: value for key, value in model.describe_outputs().items() if key not in ("name", "rule")},
         summary=summary(model),
         data=model.origin.data_name,
         hash=network_hash(model.network)[:_HASH_DIGITS_SHOWN],
         board=board.name,
-        fits=planned is not None,
+        fits=reason is None,
         reason=reason,
         plan=plan_summary(planned) if planned else None,
+        code=_code_summary(code) if code else None,
+    )
+
+
+def _code_summary(code: mcu.Plan) -> CodeSummary:
+    return CodeSummary(
+        instructions=code.instructions,
+        ram_bytes=code.ram_bytes,
+        flash_bytes=code.flash_bytes,
+        workspace_bytes=code.workspace_bytes,
     )
 
 
@@ -139,7 +154,7 @@ def plan_summary(planned: Plan) -> PlanSummary:
     )
 
 
-def _layer_rows(network: Network, planned: Plan | None) -> list[Row]:
+def _layer_rows(network: Network, planned: Plan | None, code: mcu.Plan | None) -> list[Row]:
     graph = network.graph
     rows: dict[str, Row] = {
         layer.name: {"layer": layer.name, "kind": layer.describe(), "output": str(graph.shapes[layer.name])}
@@ -158,4 +173,6 @@ def _layer_rows(network: Network, planned: Plan | None) -> list[Row]:
             rows[name] |= work._asdict()
         for name, cost in planned.layer_resources.items():
             rows[name] |= {kind: count for kind, count in vars(cost).items() if getattr(planned.board.capacity, kind)}
+    for stage in code.stages if code else ():
+        rows[stage.work.layer.name] |= {"instructions": round(stage.instructions), "flash_bytes": stage.flash_bytes}
     return list(rows.values())

@@ -8,6 +8,7 @@ from ..core import defaults
 from .declaring import Option, Options
 from .shared_options import (
     LOSS_UNIT,
+    PROCESSOR_NAMES,
     TEMPLATES,
     AnyModel,
     AnyRate,
@@ -19,9 +20,11 @@ from .shared_options import (
     FineTuning,
     Listening,
     Location,
+    Memory,
     ModelOption,
     Multiplying,
     OnBoard,
+    OnBoardOrProcessor,
     OutFile,
     OutFolder,
     Reading,
@@ -49,7 +52,7 @@ _THESIS = "For the thesis's method. By default {}."
 
 
 @dataclass(frozen=True)
-class RunOptions(OnBoard, Searching, Multiplying, Seeded, Reading):
+class RunOptions(OnBoardOrProcessor, Searching, Multiplying, Seeded, Reading):
     """Search or import, then export, check and build the result."""
 
     data: DataOption
@@ -72,7 +75,7 @@ class RunOptions(OnBoard, Searching, Multiplying, Seeded, Reading):
 
 
 @dataclass(frozen=True)
-class SearchOptions(Searching, Seeded, Reading):
+class SearchOptions(Memory, Searching, Seeded, Reading):
     """Find small networks, and write the best three."""
 
     data: DataOption
@@ -86,7 +89,7 @@ class SearchOptions(Searching, Seeded, Reading):
         Duration | None,
         Option("TIME", f"The most wall time, such as 90s or 2h. By default {_SEARCH_TIME}; none if published."),
     ] = None
-    board: Annotated[str | None, Option("NAME", "Every result fits this board.")] = None
+    board: Annotated[str | None, Option("NAME", "Every result fits this board or processor.")] = None
     rate: Annotated[AnyRate | None, Option("N", "And computes this many samples a second on it.")] = None
     objectives: Annotated[int | None, Option("2|3", _PUBLISHED.format(defaults.PUBLISHED_OBJECTIVES))] = None
     population: Annotated[int | None, Option("N", _PUBLISHED.format(defaults.PUBLISHED_POPULATION))] = None
@@ -177,7 +180,7 @@ class PredictOptions(Calibrating, Multiplying, Reading):
 
 
 @dataclass(frozen=True)
-class InfoOptions(OnBoard, Calibrating, Multiplying, Reading):
+class InfoOptions(OnBoardOrProcessor, Calibrating, Multiplying, Reading):
     """Show the layers, their costs, and whether they fit."""
 
     model: ModelOption
@@ -252,6 +255,17 @@ class InferOptions(OnBoard, Listening, Checking, Multiplying, Reading):
     )
 
 
+@dataclass(frozen=True)
+class COptions(Memory, Checking, Multiplying, Reading):
+    """Write C for a microcontroller, checked."""
+
+    model: ModelOption
+    out: OutFolder = None
+    _: KW_ONLY
+    board: Annotated[str | None, Option("NAME", f"{PROCESSOR_NAMES}. By default portable C, checked here.")] = None
+    name: Annotated[str, Option("NAME", "Begins the names of the files and functions.")] = defaults.DEFAULT_C_NAME
+
+
 @dataclass(frozen=True, kw_only=True)
 class DoctorOptions(Options):
     """List the outside tools, and how to get them."""
@@ -274,5 +288,6 @@ COMMANDS: dict[str, type[Options]] = {
     "sim": SimOptions,
     "bitstream": BitstreamOptions,
     "infer": InferOptions,
+    "c": COptions,
     "doctor": DoctorOptions,
 }

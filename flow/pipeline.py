@@ -5,31 +5,35 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..core.checks import Mismatch
 from ..core.errors import CheckFailed, DoesNotFit, EvoExportError, ToolFailed
 from ..core.mac import Mac, mac_entries
 from ..core.model import Model, load_model
+from ..core.system.tools import require_tools
 from ..core.system.tuning import release_freed_memory
 from ..core.tasks import Scores
+from ..mcu.running import tools_for
 from ..rtl.plan import Rate, meets, plan
 from ..targets.boards import board_named
-from .arguments import parse_rate
+from .arguments import parse_processor, parse_rate
 from .deployment import MissedRate, bitstream, require_board_tools
 from .exports import hls, onnx
 from .fitting import figure_on_test
 from .hardware import rtl
 from .inputs import Inputs
 from .inspection import evaluation, scores_on_test
+from .microcontrollers import c
 from .models import bits_of, summary
-from .options import BitstreamOptions, HlsOptions, OnnxOptions, RtlOptions, RunOptions, SearchOptions
+from .options import BitstreamOptions, COptions, HlsOptions, OnnxOptions, RtlOptions, RunOptions, SearchOptions
 from .preparing import prepare
 from .reading import data_digest
 from .reporting import write_report
 from .results import (
     BitstreamResult,
     CoreResult,
+    CResult,
     EvalResult,
     HlsResult,
     OnnxResult,
@@ -60,35 +64,34 @@ class _Chosen:
 
 
 def run(options: RunOptions) -> RunResult:
-    """Goes from a dataset, or from `model`, to a checked bitstream. Run again, it keeps each step that has finished."""
+    """Goes from a dataset, or from `model`, to a checked bitstream or C. Run again, it keeps each finished step."""
     started = time.monotonic()
     # What can be refused at once is refused before the search.
     parse_rate(options.rate)
     for _, multiplier in mac_entries(options.mac) if options.mac else ():
         Mac.parse(multiplier)
-    require_board_tools(board_named(options.board))
+    if processor := parse_processor(options.board, options):
+        require_tools(*tools_for(processor))
+    else:
+        require_board_tools(board_named(options.board))
 
     chosen = _from_search(options) if options.model is None else _from_model(options.model, options)
     release_freed_memory()
     build = _Build(chosen, options)
     try:
-        built = build.bitstream()
-        onnx_result, hls_result, rtl_result, test = build.beside_bitstream
+        outputs = build.for_processor() if processor else build.for_board()
     except CheckFailed, DoesNotFit, ToolFailed:
         build.report()
         raise
     return RunResult(
         saved=SavedModel(model=chosen.path, summary=summary(chosen.model)),
         bits=bits_of(chosen.model),
-        test=test,
+        test=build.test,
         report=build.report(),
         search=chosen.search.result() if chosen.search else None,
         prune=chosen.pruning,
-        onnx=onnx_result,
-        hls=hls_result,
-        rtl=rtl_result,
-        bitstream=built,
         seconds=round(time.monotonic() - started, 1),
+        **outputs,
     )
 
 
@@ -106,8 +109,8 @@ def _from_search(options: RunOptions) -> _Chosen:
     }
     found = finished_search(SearchOptions(**shared), picks_widths=not options.bits and not options.mac)
     given = Inputs(found.models["ref2"], found.dataset, Reading(progress=options.progress), options.mac)
-    board = board_named(options.board)
-    serves = rate is None or (rate != "max" and meets(given.model.network, board, rate, crowded=False))
+    network = given.model.network
+    serves = rate is None or (rate != "max" and meets(network, board_named(options.board), rate, crowded=False))
     if serves and not options.bits:
         return _Chosen(found.steps, found.path("ref2"), given.validated_model, found.dataset, search=found)
     # The search has spent the budget.
@@ -129,13 +132,46 @@ class _Build:
     def __init__(self, chosen: _Chosen, options: RunOptions) -> None:
         self._chosen = chosen
         self._options = options
-        self._board = board_named(options.board).name
+        self._processor = parse_processor(options.board, options)
+        self._board = (self._processor or board_named(options.board)).name
         self._rate: Rate = parse_rate(options.rate)
         self._model_needs: Needs = {"model": digest(chosen.model.to_bytes())}
         self._hardware_needs: Needs = {"board": self._board, "rate": self._rate, "seed": options.seed}
         self._outcomes: dict[str, Row] = {}
 
-    def bitstream(self) -> BitstreamResult:
+    def for_board(self) -> dict[str, Any]:
+        built = self._bitstream()
+        onnx_result, hls_result, rtl_result, _ = self._beside_bitstream
+        return {"onnx": onnx_result, "hls": hls_result, "rtl": rtl_result, "bitstream": built}
+
+    def for_processor(self) -> dict[str, Any]:
+        chosen = self._chosen
+        memory = self._options.named("ram", "flash")
+
+        def write_c(out: Path) -> CResult:
+            progress = self._options.progress
+            return c(COptions(chosen.model, out, data=chosen.dataset, board=self._board, progress=progress, **memory))
+
+        needs = {**self._data_needs, "board": self._board, **memory}
+        return {"c": self._do("c", CResult, "c", needs, write_c), "onnx": self._onnx()}
+
+    @cached_property
+    def test(self) -> EvalResult:
+        return evaluation(self._chosen.model, self._chosen.dataset, self._test_scores)
+
+    @cached_property
+    def _data_needs(self) -> Needs:
+        return {"data": data_digest(self._chosen.dataset)}
+
+    def _onnx(self) -> OnnxResult:
+        chosen = self._chosen
+
+        def write_onnx(out: Path) -> OnnxResult:
+            return onnx(OnnxOptions(chosen.model, out, data=chosen.dataset, progress=self._options.progress))
+
+        return self._do("onnx", OnnxResult, f"{chosen.path.stem}.onnx", self._data_needs, write_onnx)
+
+    def _bitstream(self) -> BitstreamResult:
         def build(out: Path) -> BitstreamResult:
             self._require_plan()
             options = BitstreamOptions(
@@ -146,20 +182,17 @@ class _Build:
                 seed=self._options.seed,
                 progress=self._options.progress,
             )
-            return bitstream(options, meanwhile=lambda: self.beside_bitstream)
+            return bitstream(options, meanwhile=lambda: self._beside_bitstream)
 
         return self._do("bitstream", BitstreamResult, "bitstream", self._hardware_needs, build)
 
     @cached_property
-    def beside_bitstream(self) -> tuple[OnnxResult, HlsResult, CoreResult, EvalResult]:
+    def _beside_bitstream(self) -> tuple[OnnxResult, HlsResult, CoreResult, EvalResult]:
         """The work that is done while the bitstream's tools, which use one core, are busy."""
         model = self._chosen.model
         data = self._chosen.dataset
         progress = self._options.progress
-        data_needs = {"data": data_digest(data)}
-
-        def write_onnx(out: Path) -> OnnxResult:
-            return onnx(OnnxOptions(model, out, data=data, progress=progress))
+        data_needs = self._data_needs
 
         def write_hls(out: Path) -> HlsResult:
             # The rate is the board's. An hls4ml project is for another chip, and keeps its own default.
@@ -172,10 +205,10 @@ class _Build:
             )
 
         return (
-            self._do("onnx", OnnxResult, f"{self._chosen.path.stem}.onnx", data_needs, write_onnx),
+            self._onnx(),
             self._do("hls", HlsResult, "hls", data_needs, write_hls),
             self._do("rtl", CoreResult, "rtl", {**data_needs, **self._hardware_needs}, write_rtl),
-            evaluation(model, data, self._test_scores),
+            self.test,
         )
 
     def report(self) -> Path:
@@ -185,7 +218,7 @@ class _Build:
             chosen.model,
             chosen.dataset,
             self._options.progress,
-            self._board,
+            self._processor or self._board,
             self._rate,
             self._outcomes,
             scores=self._test_scores,

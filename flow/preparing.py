@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .. import mcu
 from ..core.errors import DoesNotFit
 from ..core.system.files import require_writable, staged_folder
 from ..rtl.plan import Rate, plan
 from ..targets.boards import Board, board_named
-from .arguments import deadline_of, parse_budget, parse_rate, rate_text
+from ..targets.processors import Processor
+from .arguments import deadline_of, parse_budget, parse_processor, parse_rate, rate_text
 from .fitting import Fitted, fitted_to_rate
 from .inputs import Inputs
 from .options import LOSS_TO_FIT, RunOptions
@@ -31,11 +33,11 @@ class Prepared:
 
 
 def prepare(given: Inputs, steps: Steps, options: RunOptions) -> Prepared:
-    """Quantises the model unless it is ours and serves as it is, and prunes it if no widths make it fit."""
+    """Quantises the model unless it is ours and serves as it is, and prunes it if no widths make it fit an FPGA."""
     deadline = deadline_of(options.budget)  # importing torch counts too
     from ..quant import Quantisation
 
-    board = board_named(options.board)
+    board = parse_processor(options.board, options) or board_named(options.board)
     max_loss = LOSS_TO_FIT if options.max_loss is None else options.max_loss
     how = Quantisation(given.widths(options.bits), macs=given.macs(), deadline=deadline, max_loss=options.max_loss)
     rate = None if options.bits else parse_rate(options.rate)
@@ -61,7 +63,7 @@ def prepare(given: Inputs, steps: Steps, options: RunOptions) -> Prepared:
     prepared = steps.kept(step)
     if prepared is None:
         require_writable(steps.folder, step.name, step.outputs)
-        if rate is None:
+        if rate is None or isinstance(board, Processor):
             model, pruning = _fitted(given, options, how, board, max_loss)
         else:
             model, pruning = fitted_to_rate(given, how, board, rate, options.seed, prunes=True)
@@ -72,7 +74,7 @@ def prepare(given: Inputs, steps: Steps, options: RunOptions) -> Prepared:
     return prepared
 
 
-def _step_name(steps: Steps, board: Board, rate: Rate) -> str:
+def _step_name(steps: Steps, board: Board | Processor, rate: Rate) -> str:
     """No model is ever replaced, so each further rate that a folder is asked for gets a file of its own."""
     first = steps.needs_of(_STEP)
     if first is None or (first.get("rate") == rate and (rate is None or first["board"] == board.name)):
@@ -80,7 +82,7 @@ def _step_name(steps: Steps, board: Board, rate: Rate) -> str:
     return f"{_STEP}-{board.name}-{rate_text(rate)}"
 
 
-def _fitted(given: Inputs, options: RunOptions, how: Quantisation, board: Board, max_loss: float) -> Fitted:
+def _fitted(given: Inputs, options: RunOptions, how: Quantisation, board: Board | Processor, max_loss: float) -> Fitted:
     """Only the real integers say whether a model fits, so they are made before any time goes into fine-tuning."""
     from ..search.pruning import Goal
     from ..search.pruning.groups import all_groups
@@ -93,9 +95,12 @@ def _fitted(given: Inputs, options: RunOptions, how: Quantisation, board: Board,
     else:
         model = given.validated_model
     try:
-        plan(model.network, board)
+        if isinstance(board, Processor):
+            mcu.plan(model.network, board)
+        else:
+            plan(model.network, board)
     except DoesNotFit:
-        if not all_groups(given.floats.graph):
+        if isinstance(board, Processor) or not all_groups(given.floats.graph):
             raise
         pruned = prune_and_test(given, Goal(max_loss, board=board), how, options.seed)
         return Fitted(pruned.model, pruned.pruning)

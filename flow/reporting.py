@@ -13,6 +13,7 @@ from ..core.system.progress import Progress
 from ..core.tasks import Scores
 from ..rtl.plan import Rate, fits
 from ..targets.boards import board_named
+from ..targets.processors import Processor
 from .inspection import model_info, scores_on_test
 from .results import Row
 
@@ -27,6 +28,7 @@ _CHECKS = {
     "rtl": "Verilog in Verilator",
     "bitstream": "The board design through its host driver",
 }
+_PROCESSOR_CHECKS = {"onnx": _CHECKS["onnx"], "c": "C in QEMU"}
 _TIMED_SAMPLES = 256
 _GOLDEN_OVER_FLOAT = 3  # how much longer the golden model may take than torch
 _PLAN_OVER_FIT = 3  # how much longer a whole plan may take than the question whether there is one
@@ -44,7 +46,7 @@ def write_report(
     model: Model,
     dataset: Dataset,
     progress: Progress,
-    board: str | None = None,
+    board: str | Processor | None = None,
     rate: Rate = None,
     steps: Mapping[str, Row] = {},
     scores: Scores | None = None,
@@ -56,9 +58,10 @@ def write_report(
     if scores is None:
         scores = scores_on_test(model, dataset, progress)
     progress("Writing the report")
-    chip = board_named(board or DEFAULT_BOARD)
+    chip = board if isinstance(board, Processor) else board_named(board or DEFAULT_BOARD)
+    checks = _PROCESSOR_CHECKS if isinstance(chip, Processor) else _CHECKS
     path = report_path(model_file)
-    built = steps.get("bitstream")
+    built = steps.get("bitstream") or steps.get("c")
     facts = Facts(
         name=model_file.stem,
         model=model,
@@ -66,7 +69,7 @@ def write_report(
         scores=scores,
         info=model_info(model, chip, rate).as_json(),
         board=chip,
-        checks=[_outcome(name, steps.get(name)) for name in _CHECKS],
+        checks=[_outcome(name, title, steps.get(name)) for name, title in checks.items()],
         built=None if built and "error" in built else built,
         **sections,
     )
@@ -93,14 +96,14 @@ def _kind(model_file: Path) -> str:
     return f"report of {model_file.name}"
 
 
-def _outcome(step: str, result: Row | None) -> CheckOutcome:
+def _outcome(step: str, title: str, result: Row | None) -> CheckOutcome:
     from ..report import CheckOutcome
 
     if result is None:
-        return CheckOutcome(_CHECKS[step], "not run", f"evo-export {step} runs it.")
+        return CheckOutcome(title, "not run", f"evo-export {step} runs it.")
     if "error" in result:
-        return CheckOutcome(_CHECKS[step], "failed", result["error"])
+        return CheckOutcome(title, "failed", result["error"])
     detail = f"{result['mismatches']} mismatches on {result['images'] + result.get('further_vectors', 0):,} inputs."
     if result.get("fmax_mhz"):
         detail += f" The clock is {result['clock_mhz']:g} MHz, and the routed design meets {result['fmax_mhz']:.1f}."
-    return CheckOutcome(_CHECKS[step], "passed", detail)
+    return CheckOutcome(title, "passed", detail)

@@ -159,6 +159,16 @@ class PlanSummary(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CodeSummary(Result):
+    """The planner's figures for a processor, of which only `workspace_bytes` is exact."""
+
+    instructions: int
+    ram_bytes: int
+    flash_bytes: int
+    workspace_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class InfoResult(Result):
     layers: list[Row]
     input: str
@@ -170,6 +180,7 @@ class InfoResult(Result):
     fits: bool
     reason: Annotated[str | None, IF_ANY]
     plan: Annotated[PlanSummary | None, IF_ANY]
+    code: Annotated[CodeSummary | None, INLINE] = None
 
 
 # Exports and hardware
@@ -263,7 +274,23 @@ class InferResult(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CResult(Result):
+    header: Path
+    source: Path
+    board: str | None
+    workspace_bytes: int
+    instructions: int | None
+    """Like the RAM and the flash, this is measured in QEMU, and None without a processor."""
+    ram_bytes: int | None
+    flash_bytes: int | None
+    front_end_instructions: Annotated[int | None, IF_ANY]
+    check: Annotated[Passed, INLINE]
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunResult(Result):
+    """A run for a processor has `c` in place of `hls`, `rtl` and `bitstream`."""
+
     saved: Annotated[SavedModel, INLINE]
     bits: str
     test: Annotated[EvalResult, INLINE]
@@ -271,9 +298,10 @@ class RunResult(Result):
     search: Annotated[SearchResult | None, IF_ANY]
     prune: Annotated[Pruning | None, IF_ANY]
     onnx: OnnxResult
-    hls: HlsResult
-    rtl: CoreResult
-    bitstream: BitstreamResult
+    hls: Annotated[HlsResult | None, IF_ANY] = None
+    rtl: Annotated[CoreResult | None, IF_ANY] = None
+    bitstream: Annotated[BitstreamResult | None, IF_ANY] = None
+    c: Annotated[CResult | None, IF_ANY] = None
     seconds: float
 
 

@@ -11,14 +11,15 @@ from ..core.model import Model, load_model
 from ..core.system.files import require_writable, staged_folder
 from ..rtl.plan import Rate
 from ..targets.boards import Board, board_named
-from .arguments import parse_budget, parse_rate
+from ..targets.processors import Processor
+from .arguments import parse_budget, parse_processor, parse_rate
 from .inputs import Inputs
 from .models import summary
 from .options import SearchOptions
 from .reading import data_digest, read_without_model
 from .reporting import report_path, write_report
 from .results import Row, SavedModel, SearchResult
-from .steps import Step, Steps
+from .steps import Needs, Step, Steps
 
 if TYPE_CHECKING:
     from ..data import Dataset
@@ -74,7 +75,7 @@ def search(options: SearchOptions) -> SearchResult:
     """Finds small networks. A stopped search carries on, and a finished one with the same settings is not run again."""
     found = finished_search(options)
     board, rate = _hardware(options)
-    if board and (found.outcome.board, found.outcome.rate) != (board.name, rate):
+    if board and (isinstance(board, Processor) or (found.outcome.board, found.outcome.rate) != (board.name, rate)):
         _require_fit(found, board, rate)
     # A kept search's report may hold the checks of a later `run`.
     if not found.is_new and report_path(found.path("ref2")).exists():
@@ -84,7 +85,7 @@ def search(options: SearchOptions) -> SearchResult:
         found.models["ref2"],
         found.dataset,
         options.progress,
-        options.board,
+        board if isinstance(board, Processor) else options.board,
         rate,
         search=found.outcome.history,
     )
@@ -128,7 +129,7 @@ def finished_search(options: SearchOptions, *, picks_widths: bool = True) -> Fin
             **options.named("evaluations", "max_mults", "seed"),
             **(asdict(published) if published else {}),
         },
-        guides={"board": board and board.name, "rate": rate},
+        guides={"board": board and board.name, "rate": rate, **_memory(board)},
         outputs=_MODEL_FILES,
         trains=True,
         journal=_JOURNAL,
@@ -165,18 +166,26 @@ def finished_search(options: SearchOptions, *, picks_widths: bool = True) -> Fin
     return FinishedSearch(steps, dataset.as_read_by(models["ref2"].network), models, outcome, is_new)
 
 
-def _hardware(options: SearchOptions) -> tuple[Board | None, Rate]:
+def _memory(board: Board | Processor | None) -> Needs:
+    return {"ram": board.ram_bytes, "flash": board.flash_bytes} if isinstance(board, Processor) else {}
+
+
+def _hardware(options: SearchOptions) -> tuple[Board | Processor | None, Rate]:
+    if processor := parse_processor(options.board, options):
+        return processor, None
     rate = parse_rate(options.rate)
     if rate and not options.board:
         raise BadInput("--rate needs a --board to run on; name one")
     return board_named(options.board) if options.board else None, rate
 
 
-def _objective(board: Board | None, rate: Rate, picks_widths: bool) -> Objective:
-    from ..search.spaces import AtRate, Objective, OnBoard
+def _objective(board: Board | Processor | None, rate: Rate, picks_widths: bool) -> Objective:
+    from ..search.spaces import AtRate, Objective, OnBoard, OnProcessor
 
     if board is None:
         return Objective()
+    if isinstance(board, Processor):
+        return OnProcessor(board)
     return AtRate(board, rate) if rate and picks_widths else OnBoard(board, rate)
 
 
@@ -189,12 +198,12 @@ def _published(options: SearchOptions) -> PublishedMethod | None:
     return None
 
 
-def _require_fit(found: FinishedSearch, board: Board, rate: Rate) -> None:
-    from ..search.placing import has_plan
-
+def _require_fit(found: FinishedSearch, board: Board | Processor, rate: Rate) -> None:
+    objective = _objective(board, rate, picks_widths=False)
+    limits = "--ram and --flash" if isinstance(board, Processor) else "--rate"
     for name, model in found.models.items():
-        if not has_plan(model.network, board, rate):
+        if not objective.admits_trained(model.network):
             raise DoesNotFit(
-                f"{found.steps.folder} holds a search whose {name} does not fit this --board and --rate; "
+                f"{found.steps.folder} holds a search whose {name} does not fit this --board and {limits}; "
                 "choose another --out"
             )

@@ -24,12 +24,16 @@ AnyRate = str | float
 """Samples a second, or `max`."""
 Length = str | int
 """A number of samples or, for sound, a time such as `1s` or `250ms`."""
+Size = str | int
+"""A number of bytes, or a text such as `64k` or `1M`."""
 ColumnNames = Sequence[str | int] | str | int
 PerChannel = Sequence[float] | float | str
 
 TEMPLATES = "lenet, five-layer, six-layer, vgg11 or, for tables, leaf-mlp or table-mlp"
 LOSS_UNIT = "points of accuracy or AUC, or percent of an error"
 _DATA = "digits, mnist, fashion-mnist, cifar10, leaf; a CSV or .npz file; or a folder of images or recordings."
+PROCESSOR_NAMES = "cortex-m0, cortex-m4, cortex-m55 or rv32"
+_BOARDS = "ulx3s-85f, icebreaker or arty-a7-100"
 _NEW_NAME = "By default a new name in the current folder."
 
 ModelOption = Annotated[AnyModel, Option("FILE", "An evo-export .pt model, or a float .onnx one with --data.")]
@@ -98,7 +102,7 @@ class Checking(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class OnBoard(Options):
-    board: Annotated[str, Option("NAME", "ulx3s-85f, icebreaker or arty-a7-100.")] = DEFAULT_BOARD
+    board: Annotated[str, Option("NAME", f"{_BOARDS}.")] = DEFAULT_BOARD
     rate: Annotated[
         AnyRate | None,
         Option("N|max", f"Samples a second. By default {DEFAULT_RATE}, or what a third of the chip gives."),
@@ -119,6 +123,19 @@ class Listening(Options):
     threshold: Annotated[
         int | None, Option("DB", f"A sound this loud is a detection. By default {MICROPHONE_THRESHOLD_DB}.")
     ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory(Options):
+    """The limits of a processor."""
+
+    ram: Annotated[Size | None, Option("SIZE", "The RAM that a processor has for the network, such as 64k.")] = None
+    flash: Annotated[Size | None, Option("SIZE", "The flash that it has for the network, such as 256k.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnBoardOrProcessor(OnBoard, Memory):
+    board: Annotated[str, Option("NAME", f"{_BOARDS}; or the processor {PROCESSOR_NAMES}.")] = DEFAULT_BOARD
 
 
 @dataclass(frozen=True, kw_only=True)

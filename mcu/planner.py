@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 from ..core.encoding import Sound
 from ..core.errors import DoesNotFit
 from ..core.graph import Graph
 from ..core.layers import Add, Layer, Weighted
 from ..core.network import Network
-from ..targets.processors import Processor
+from ..targets.processors import MOST_BYTES, Processor
 from .counting import plain_stage
 from .memory import ALIGNMENT, Layout, layout
 from .schemes import Approximate
@@ -108,10 +109,11 @@ def _fitting(graph: Graph, traits: AllTraits, processor: Processor, sound: Sound
             if candidate.ram_bytes <= processor.ram_bytes:
                 break
         else:
-            raise refusal or _out_of_ram(min(tried, key=lambda each: each.ram_bytes))
+            smallest = min(tried, key=lambda each: each.ram_bytes)
+            raise refusal or too_large(smallest, processor, "ram", smallest.ram_bytes)
         if tried[-1].flash_bytes <= processor.flash_bytes:
             return tried[-1]
-        refusal = _out_of_flash(tried[-1])
+        refusal = too_large(tried[-1], processor, "flash", tried[-1].flash_bytes)
     assert refusal
     raise refusal
 
@@ -133,7 +135,9 @@ def _plans(
                 yield Plan(processor, traits, each, each is not graph, stages, interleaved, sound)
 
 
-def _stages(graph: Graph, traits: AllTraits, processor: Processor, prices: Prices, interleaved: int) -> tuple[Stage, ...]:
+def _stages(
+    graph: Graph, traits: AllTraits, processor: Processor, prices: Prices, interleaved: int
+) -> tuple[Stage, ...]:
     """The first `interleaved` layers make one row at a time."""
 
     def alone(layer: Layer) -> Work:
@@ -175,31 +179,23 @@ def _fused_add(graph: Graph, layer: Weighted, traits: AllTraits) -> Add | None:
             return None
 
 
-def size_text(size: int) -> str:
-    """A value for `--ram` or `--flash` that holds so many bytes."""
-    return f"{math.ceil(size / 1024)}k"
-
-
-def _out_of_ram(smallest: Plan) -> DoesNotFit:
-    processor = smallest.processor
-    error = DoesNotFit(
-        f"the network needs {smallest.ram_bytes:,} bytes of RAM even row by row, most of all at "
-        f"{smallest.layout.fullest}, and {processor.name} has {processor.ram_bytes:,}; "
-        f"--ram {size_text(smallest.ram_bytes)} would hold it. Or use smaller inputs, or fewer channels there"
-    )
-    error.details = {"layer": smallest.layout.fullest, "ram_bytes": smallest.ram_bytes}
-    return error
-
-
-def _out_of_flash(smallest: Plan) -> DoesNotFit:
-    processor = smallest.processor
-    largest = max(smallest.stages, key=lambda stage: stage.flash_bytes)
-    error = DoesNotFit(
-        f"the network needs about {smallest.flash_bytes:,} bytes of flash, {largest.flash_bytes:,} of them for "
-        f"{largest.work.layer.name}, and {processor.name} has {processor.flash_bytes:,}; "
-        f"--flash {size_text(smallest.flash_bytes)} would hold it. Or use narrower --bits, or prune that layer"
-    )
-    error.details = {"layer": largest.work.layer.name, "flash_bytes": smallest.flash_bytes}
+def too_large(planned: Plan, limits: Processor, memory: Literal["ram", "flash"], size: int) -> DoesNotFit:
+    """The refusal of a plan that needs `size` bytes of that memory."""
+    if memory == "ram":
+        layer = planned.layout.fullest
+        needs = f"{size:,} bytes of RAM even row by row, most of all at {layer}"
+        ways_out = "use smaller inputs, or fewer channels there"
+        limit = limits.ram_bytes
+    else:
+        largest = max(planned.stages, key=lambda stage: stage.flash_bytes)
+        layer = largest.work.layer.name
+        needs = f"{size:,} bytes of flash, about {largest.flash_bytes:,} of them for {layer}"
+        ways_out = "use narrower --bits, or prune that layer"
+        limit = limits.flash_bytes
+    if size <= MOST_BYTES[memory]:
+        ways_out = f"--{memory} {math.ceil(size / 1024)}k would hold it; or {ways_out}"
+    error = DoesNotFit(f"the network needs {needs}, and the limit is {limit:,}; {ways_out}")
+    error.details = {"layer": layer, f"{memory}_bytes": size}
     return error
 
 

@@ -68,9 +68,7 @@ class Work:
 
     def corner(self, kernel: Kernel) -> Kernel:
         """The row and column of the window at which a kernel of this shape has its first tap."""
-        row, column = (
-            (self.window.size[axis] - 1 - (kernel[axis] - 1) * self.dilation[axis]) // 2 for axis in (0, 1)
-        )
+        row, column = ((self.window.size[axis] - 1 - (kernel[axis] - 1) * self.dilation[axis]) // 2 for axis in (0, 1))
         return row, column
 
 

@@ -51,7 +51,11 @@ def _tiles(work: Work, by_rows: bool) -> Iterator[Kernel]:
     height, width = work.pool_size
     most_rows = 1 if by_rows else work.output.height
     for rows, columns in _TILES:
-        if not (rows % height or columns % width) and rows <= most_rows * height and columns <= work.output.width * width:
+        if (
+            not (rows % height or columns % width)
+            and rows <= most_rows * height
+            and columns <= work.output.width * width
+        ):
             yield rows, columns
 
 
@@ -89,7 +93,9 @@ def _registers(scheme: Scheme, pixels: int, channels: int) -> int:
     keeps_word = scheme.word_slots > 1 and (pixels < slots or slots % scheme.word_slots > 0)
     has_mask = scheme.is_unsigned
     weight_pointer = loaded = 1
-    return pixels * scheme.sum_registers(channels) + min(pixels, slots) + loaded + keeps_word + has_mask + weight_pointer
+    return (
+        pixels * scheme.sum_registers(channels) + min(pixels, slots) + loaded + keeps_word + has_mask + weight_pointer
+    )
 
 
 def _unrolling(

@@ -13,6 +13,7 @@ from ..core.system.templates import render
 from ..core.tasks import Scores
 from ..data.dataset import Dataset
 from ..targets.boards import Board
+from ..targets.processors import Processor
 from ..targets.resources import RESOURCE_NAMES
 from .charts import Record, front_chart, progress_chart, pruning_chart, search_metric
 from .outputs import headline, output_sections
@@ -35,10 +36,10 @@ class Facts:
     """These are the integer network's scores on the test split."""
     info: Record
     """This is the `info` command's result."""
-    board: Board
+    board: Board | Processor
     checks: Sequence[CheckOutcome]
     built: Record | None = None
-    """This is the `bitstream` command's result, if it ran."""
+    """This is the result of `bitstream` or `c`, if it ran."""
     search: Record | None = None
     pruning: Record | None = None
 
@@ -47,6 +48,7 @@ def report_html(facts: Facts) -> str:
     model = facts.model
     graph = model.network.graph
     charts = {f"bins-{layer.name}": bins_chart(model, layer) for layer in graph.weighted()}
+    capacity = facts.board.capacity if isinstance(facts.board, Board) else None
     if facts.search:
         charts["front"] = front_chart(facts.search)
         charts["progress"] = progress_chart(facts.search)
@@ -61,9 +63,10 @@ def report_html(facts: Facts) -> str:
         search_metric=search_metric(facts.search) if facts.search else None,
         kernels={layer.name: Counter(layer.kernels) for layer in graph.layers if isinstance(layer, Conv)},
         evolved_layers=[layer.name for layer in graph.weighted() if has_evolved_bins(model, layer)],
-        resources={kind: name for kind, name in RESOURCE_NAMES.items() if getattr(facts.board.capacity, kind)},
+        resources={kind: name for kind, name in RESOURCE_NAMES.items() if capacity and getattr(capacity, kind)},
+        is_processor=capacity is None,
         sample=sample_noun(model.network),
-        signal=signal_figures(model.network, facts.info["plan"]["images_per_s"] if facts.info["fits"] else None),
+        signal=signal_figures(model.network, facts.info["plan"]["images_per_s"] if "plan" in facts.info else None),
         charts=charts,
         plotly=get_plotlyjs(),
     )

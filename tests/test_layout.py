@@ -7,7 +7,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-ORDER = "core targets data train quant importer export rtl hls sim fpga search report flow cli".split()  # noqa: SIM905
+ORDER = "core targets data train quant importer export rtl hls sim fpga mcu search report flow cli".split()  # noqa: SIM905
 
 
 RTL_ORDER = ["plan", "blocks", "front", "buses", "verilog"]

@@ -105,3 +105,8 @@ def test_verilator_on_an_engine_with_every_multiplier(model, tmp_path):
     planned = engine_plan(network, BOARDS["icebreaker"], pe=3, simd=2)
     write_project(planned, tmp_path)
     assert verify(tmp_path, network, IMAGES[:12]).cycles_per_image == planned.cycles_per_image
+
+
+@pytest.mark.parametrize("board", [None, "cortex-m0", "cortex-m4", "cortex-m55"])
+def test_c(model, tmp_path, board):
+    assert flow.c(model, tmp_path / "c", board=board, images=12)["mismatches"] == 0

@@ -28,7 +28,7 @@ for (int {{ "ijkl"[depth] }} = {{ node.times }}; {{ "ijkl"[depth] }} > 0; {{ "ij
 {% if scheme.name == "batched" %}
 {% for pixel in range(s.pixels|length) %}
 {% for slot in range(slots) %}
-PART(p{{ pixel }}_{{ slot }}, s{{ pixel }}_{{ 2 * slot }}, s{{ pixel }}_{{ 2 * slot + 1 }});
+PART(p{{ pixel }}_{{ slot }}, s{{ pixel }}_{{ 2 * slot }}, s{{ pixel }}_{{ 2 * slot + 1 }});{{ " STASH(s%d_%d); STASH(s%d_%d);"|format(pixel, 2 * slot, pixel, 2 * slot + 1) if b.batch.is_crowded }}
 {% endfor %}
 {% endfor %}
 {% endif %}
@@ -83,14 +83,14 @@ NOINLINE void {{ b.name }}(const {{ scheme.value_type }} *band, {{ "const uint8_
 {
     for (int left = 0; left < {{ work.output.width }}; left += {{ columns }}) {
 {% if work.output.width % columns %}
-        const int x = minimum(left, {{ work.output.width - columns }}); /* The last tile overlaps the one before. */
+        const int column = minimum(left, {{ work.output.width - columns }}); /* The last tile overlaps the one before. */
 {% else %}
-        const int x = left;
+        const int column = left;
 {% endif %}
-        const {{ scheme.value_type }} *corner = band + x * {{ work.pool_size[1] * work.window.stride[1] * work.source.channels }}{{ plus(b.start) }};
-        {{ s.out.type }} *pixel = out + x * {{ work.output.channels }};
+        const {{ scheme.value_type }} *corner = band + column * {{ work.pool_size[1] * work.window.stride[1] * work.source.channels }}{{ plus(b.start) }};
+        {{ s.out.type }} *pixel = out + column * {{ work.output.channels }};
 {% if work.add %}
-        const uint8_t *skipped = skip + x * {{ work.output.channels }};
+        const uint8_t *skipped = skip + column * {{ work.output.channels }};
 {% endif %}
 {% if scheme.is_unsigned %}
         /* The weights are stored unsigned, and each window's total makes up for that. */

@@ -3,6 +3,7 @@
 from .binned import BinnedSpace
 from .chip import AtRate, OnBoard
 from .inherited import InheritedSpace
+from .instructions import OnProcessor
 from .limits import Limits
 from .objective import Design, Objective
 from .open import OpenSpace
@@ -17,6 +18,7 @@ __all__ = [
     "Limits",
     "Objective",
     "OnBoard",
+    "OnProcessor",
     "OpenSpace",
     "Space",
     "TemplateSpace",

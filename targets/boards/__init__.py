@@ -8,6 +8,7 @@ from ...core.errors import BadInput
 from ..ecp5 import ECP5
 from ..family import Family
 from ..ice40 import ICE40
+from ..processors import processor_named
 from ..resources import Resources
 from ..xc7 import XC7
 
@@ -69,6 +70,8 @@ BOARDS = {board.name: board for board in map(read_board, sorted(Path(__file__).p
 
 
 def board_named(name: str) -> Board:
+    if processor_named(name):
+        raise BadInput(f"{name} is a processor, which only c, info, search and run take; use `evo-export c`")
     if name.lower() not in BOARDS:
         raise BadInput(f"no board {name!r}; choose one of {', '.join(BOARDS)}")
     return BOARDS[name.lower()]

@@ -5,6 +5,9 @@ from typing import Literal
 
 import msgspec
 
+MOST_BYTES = {"ram": 4 << 20, "flash": 8 << 20}
+"""What the emulators have room for."""
+
 
 class Emulator(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A machine of QEMU that has the core, set up so that a counter follows the instructions."""
@@ -33,9 +36,9 @@ class Processor(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     """The mean size of an instruction."""
     instructions: dict[str, float]
     """What each kind of work in the generated code takes. `bench/instruction_costs.py` fits these."""
-    ram_bytes: int = 4 << 20
-    flash_bytes: int = 8 << 20
-    """With `ram_bytes`, what a network may take. By default that is what the emulator has room for."""
+    ram_bytes: int = MOST_BYTES["ram"]
+    flash_bytes: int = MOST_BYTES["flash"]
+    """With `ram_bytes`, what a network may take."""
 
     def __hash__(self) -> int:
         return hash(self.name)

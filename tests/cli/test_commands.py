@@ -172,7 +172,10 @@ def test_a_missing_tool_is_reported_before_the_search(tmp_path):
         for line in ("run --data digits", "doctor --json")
     )
     assert run.returncode == 2 and run.stderr.startswith("error: Verilator 5.036 or later is not installed")
-    assert json.loads(doctor.stdout)["missing"] == ["verilator", "g++", "make", "openFPGALoader"]
+    assert json.loads(doctor.stdout)["missing"] == [
+        *("verilator", "g++", "make", "openFPGALoader", "gcc"),
+        *("arm-none-eabi-gcc", "qemu-system-arm", "riscv64-unknown-elf-gcc", "qemu-system-riscv32"),
+    ]
 
 
 def test_a_stopped_search_leaves_no_process_and_no_file(tmp_path):

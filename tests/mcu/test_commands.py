@@ -1,0 +1,152 @@
+"""What a user of `c`, and of processors in the other commands, gets."""
+
+import csv
+import re
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from evo_export import flow
+from evo_export.core import LogMel, Sound
+from evo_export.core.costs import costs
+from evo_export.core.errors import BadInput, DoesNotFit
+from evo_export.core.tasks import Classify
+from evo_export.mcu import planner
+from networks import as_model, chain, digits_network, random_network
+from typed_models import TASKS, table_model
+
+LENET = chain((20, 20, 1), [(3, 3)] * 6 + [(1, 3), (3, 1)] * 3, (2, 2), [(3, 3)] * 16 + [(1, 1)] * 8, (2, 2), 32, 10)
+WARNINGS = ("-Wall", "-Wextra", "-Werror", "-pedantic")
+
+
+def output_of(folder, *compiler):
+    subprocess.run([*compiler, *WARNINGS, "-o", "program"], cwd=folder, check=True)
+    return subprocess.run([Path(folder, "program")], capture_output=True, check=True).stdout.decode()
+
+
+@pytest.fixture(scope="module")
+def lenet():
+    return as_model(random_network(LENET))
+
+
+@pytest.mark.parametrize(
+    ("board", "most_for_a_multiplication"),
+    [("cortex-m0", 4.5), ("cortex-m4", 1.5), ("cortex-m55", 1), pytest.param("rv32", 3.2, marks=pytest.mark.slow)],
+)
+def test_info_predicts_what_c_measures(lenet, tmp_path, board, most_for_a_multiplication):
+    predicted = flow.info(lenet, board=board)
+    measured = flow.c(lenet, tmp_path, board=board, images=8)
+    assert predicted["fits"] and measured["mismatches"] == 0
+    assert measured["instructions"] < most_for_a_multiplication * costs(LENET).mults
+    assert predicted["instructions"] == pytest.approx(measured["instructions"], rel=0.1)
+    assert predicted["flash_bytes"] == pytest.approx(measured["flash_bytes"], rel=0.15)
+    assert measured["workspace_bytes"] < measured["ram_bytes"] <= predicted["ram_bytes"]
+
+
+def test_narrow_weights_save_flash_and_on_a_small_core_time(tmp_path):
+    wide, narrow = (
+        flow.c(as_model(random_network(LENET, bits=bits)), tmp_path, board="cortex-m0", images=8) for bits in (8, 2)
+    )
+    assert narrow["flash_bytes"] < 0.7 * wide["flash_bytes"] and narrow["instructions"] < 0.8 * wide["instructions"]
+
+
+@pytest.mark.parametrize(("memory", "layer"), [("ram", r"conv\d"), ("flash", "dense5")])
+def test_a_refusal_names_the_layer_and_a_limit_that_works(lenet, tmp_path, memory, layer):
+    with pytest.raises(DoesNotFit, match=layer) as refusal:
+        flow.c(lenet, tmp_path / "c", board="cortex-m4", **{memory: "1k"})
+    assert not (tmp_path / "c").exists()
+    assert flow.info(lenet, board="cortex-m4", **{memory: "1k"})["reason"] == str(refusal.value)
+    kilobytes = re.search(rf"--{memory} (\d+)k would", str(refusal.value))[1]
+    result = flow.c(lenet, tmp_path / "c", board="cortex-m4", images=8, **{memory: f"{kilobytes}k"})
+    assert result[f"{memory}_bytes"] <= 1024 * int(kilobytes)
+
+
+def test_a_limit_holds_even_where_the_prediction_is_too_low(lenet, tmp_path, monkeypatch):
+    monkeypatch.setattr(planner, "STACK_BYTES", 0)
+    limit = flow.info(lenet, board="cortex-m4")["ram_bytes"]
+    assert flow.c(lenet, tmp_path, board="cortex-m4", ram=limit, images=8)["ram_bytes"] <= limit
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "cause"),
+    [
+        (flow.c, {"board": "icebreaker"}, "no processor"),
+        (flow.c, {"name": "net; rm"}, "--name"),
+        (flow.c, {"flash": "64k"}, "needs a --board"),
+        (flow.c, {"board": "rv32", "ram": "lots"}, "such as 64k"),
+        (flow.info, {"ram": "64k"}, "is for a processor"),
+        (flow.info, {"board": "cortex-m4", "rate": 10}, "is for an FPGA"),
+        (flow.rtl, {"board": "cortex-m4"}, "evo-export c"),
+    ],
+)
+def test_bad_options_are_refused(lenet, command, options, cause):
+    with pytest.raises(BadInput, match=cause):
+        command(lenet, **options)
+
+
+def test_two_nets_link_into_one_program_and_names_stay_text(tmp_path):
+    names = ('"*/ #error', "??/", "a\\\nb", "żółć", "%s", "5", "6", "7", "8", "9")
+    flow.c(replace(as_model(digits_network()), task=Classify(names)), tmp_path / "a", name="a", images=8)
+    flow.c(table_model(TASKS["several"]), tmp_path / "b", name="b", images=8)
+    (tmp_path / "main.c").write_text(r"""
+        #include <stdio.h>
+        #include "a/a.h"
+        #include "b/b.h"
+        static char workspace[A_WORKSPACE_BYTES + B_WORKSPACE_BYTES];
+        int main(void) {
+            a_input_t pixels[A_INPUT_COUNT];
+            b_input_t row[B_INPUT_COUNT];
+            int32_t scores[A_OUTPUT_COUNT + B_OUTPUT_COUNT];
+            for (int i = 0; i < A_CLASS_COUNT; i++)
+                printf("%s|", a_class_names[i]);
+            printf("%s|%.0f", b_output1_target_names[1], b_output1_target_offset[0]);
+            return a_self_test(pixels, scores, workspace) + b_self_test(row, scores, workspace);
+        }
+    """)
+    printed = output_of(tmp_path, "gcc", "-std=c99", "main.c", "a/a.c", "b/b.c")
+    assert printed.split("|") == [*names, "y", "1000000"]
+
+
+@pytest.mark.parametrize("model", [as_model(digits_network()), table_model(TASKS["anomaly"])], ids=["classes", "flag"])
+def test_the_example_and_the_sketch_run(tmp_path, model):
+    flow.c(model, tmp_path, images=8)
+    assert "score 1: " in output_of(tmp_path, "gcc", "-I.", "examples/main.c", "evo_net.c")
+    (tmp_path / "arduino.cpp").write_text("""
+        #include <stdio.h>
+        static struct { void begin(int) {} void print(unsigned long) {} void println(const char *t) { puts(t); } } Serial;
+        static unsigned long micros() { return 0; }
+        static void delay(int) {}
+        #include "examples/SelfTest/SelfTest.ino"
+        int main() { setup(); loop(); }
+    """)  # noqa: E501
+    assert "passed" in output_of(tmp_path, "g++", "-I.", "arduino.cpp", "-xc", "evo_net.c")
+
+
+@pytest.mark.slow
+def test_cmake_builds_the_folder(lenet, tmp_path):
+    flow.c(lenet, tmp_path / "my net", images=8)
+    for arguments in (["-S", "my net", "-B", "build"], ["--build", "build"]):
+        subprocess.run(["cmake", *arguments], cwd=tmp_path, check=True)
+    assert b"class: " in subprocess.run([tmp_path / "build/evo_net_example"], capture_output=True, check=True).stdout
+
+
+def test_the_front_end_is_measured_too(tmp_path):
+    sound = Sound(front_end=LogMel(sample_rate=8000), window=2000)
+    network = replace(random_network(chain(sound.shape, [(1, 3)] * 4, 3)), encoding=sound)
+    result = flow.c(as_model(network), tmp_path, board="cortex-m0", images=8)
+    assert 2 * sound.mults < result["front_end_instructions"] < 40 * sound.mults
+
+
+def test_a_run_searches_by_instructions_and_ends_in_c(tmp_path):
+    options = {"board": "cortex-m4", "ram": "3k", "flash": "16k", "evaluations": 2, "max_mults": 4000}
+    result = flow.run("digits", tmp_path, **options)
+    code = result["c"]
+    assert code["mismatches"] == 0 and code["ram_bytes"] <= 3072 and code["flash_bytes"] <= 16384
+    assert "bitstream" not in result and result["onnx"]["mismatches"] == 0
+    with (tmp_path / "front.csv").open() as file:
+        (ref2,) = (row for row in csv.DictReader(file) if "ref2" in row["reference"])
+    assert float(ref2["instructions"]) == pytest.approx(code["instructions"], rel=0.1)
+    assert "counted in QEMU" in Path(result["report"]).read_text()
+    with pytest.raises(DoesNotFit, match="--ram and --flash"):
+        flow.search("digits", tmp_path, **options | {"ram": 500})
