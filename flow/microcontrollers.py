@@ -34,6 +34,8 @@ def c(options: COptions) -> CResult:
     planned = plan(model.network, processor or limited(PORTABLE, options))
     affordable = max(STORED_VECTORS, int(_CHECKED_INSTRUCTIONS / planned.instructions))
     inputs = given.to_check(options.images, min(CHECKED_IMAGES, affordable))
+    recorded = None if options.data is None else given.test_data.test_sound
+    sounds = None if recorded is None else recorded[: inputs.count]
     with staged_folder(folder, "c") as staging:
 
         def write(chosen: Plan) -> Library:
@@ -41,10 +43,10 @@ def c(options: COptions) -> CResult:
 
         options.progress("Writing and checking the C")
         if processor:
-            library, measured = fitted_library(planned, write, inputs.images)
+            library, measured = fitted_library(planned, write, inputs.images, sounds)
         else:
             library = write(planned)
-            measured = check_library(library, inputs.images)
+            measured = check_library(library, inputs.images, sounds=sounds)
         write_ends(model, staging)
     return CResult(
         header=folder / library.header.name,

@@ -10,6 +10,7 @@ from ..core.checks import require_equal
 from ..core.encoding import Codes, Numbers, Sound
 from ..core.errors import CheckFailed
 from ..core.network import Network
+from ..core.sound import Samples
 from ..core.system.files import scratch_folder
 from ..targets.processors import Processor
 from .project import Library
@@ -29,12 +30,21 @@ class Measured(NamedTuple):
 
 
 def check_library(
-    library: Library, codes: Codes, processor: Processor | None = None, flags: Sequence[str] = ()
+    library: Library,
+    codes: Codes,
+    processor: Processor | None = None,
+    flags: Sequence[str] = (),
+    sounds: Samples | None = None,
 ) -> Measured | None:
-    """Raises unless the C gives the golden model's integers. Only on a processor is there anything to measure."""
+    """Raises unless the C gives the golden model's integers. Only on a processor is there anything to measure.
+
+    `sounds` are windows of the user's own, on which a sound front end is checked too.
+    """
     network = library.network
     backend = f"The C on {processor.name}" if processor else "The C"
     values = _values_to_encode(network, codes)
+    if values is not None and sounds is not None:
+        values = np.concatenate([sounds, values])
     with scratch_folder() as scratch:
         runner = Runner(library, scratch, processor, flags)
         outcome = runner.run(codes, values)

@@ -6,17 +6,20 @@ from msgspec.structs import replace
 
 from ..core.encoding import Codes
 from ..core.errors import DoesNotFit
+from ..core.sound import Samples
 from .check import Measured, check_library
 from .planner import Plan, plan, too_large
 from .project import Library
 
 
-def fitted_library(first: Plan, write: Callable[[Plan], Library], codes: Codes) -> tuple[Library, Measured]:
+def fitted_library(
+    first: Plan, write: Callable[[Plan], Library], codes: Codes, sounds: Samples | None = None
+) -> tuple[Library, Measured]:
     """A plan only predicts the stack and the size of the code. Where they turn out larger, a smaller plan is tried."""
     limits = first.processor
     library = write(first)
     while True:
-        measured = check_library(library, codes, limits)
+        measured = check_library(library, codes, limits, sounds=sounds)
         assert measured
         excess_ram = measured.ram_bytes - limits.ram_bytes
         excess_flash = measured.flash_bytes - limits.flash_bytes

@@ -22,6 +22,7 @@ FLAGS = ("-O2", "-Wall", "-Wextra")
 
 _COMPILING_SECONDS = 900
 _SLOWEST_INSTRUCTIONS_PER_S = 1e6
+_ENCODING_INSTRUCTIONS = 1e7  # allowed for each input
 _QUIET_EMULATOR = ("-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none", "-semihosting")
 
 
@@ -124,7 +125,9 @@ class Runner:
         values |= {"emulator": processor and processor.emulator, "header": f"library/{library.header.name}"}
         (self._scratch / "harness.c").write_text(render(__package__, "harness.c", **values))
         codes.tofile(self._scratch / "inputs.bin")
-        seconds = 60 + (len(codes) + 1) * library.plan.instructions / _SLOWEST_INSTRUCTIONS_PER_S
+        seconds = (
+            60 + (len(codes) + 1) * (library.plan.instructions + _ENCODING_INSTRUCTIONS) / _SLOWEST_INSTRUCTIONS_PER_S
+        )
         strict = ("-std=c99", "-pedantic")
         if not processor:
             compiler = [tool_path(HOST_COMPILER), *self._flags, *defines]

@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import pytest
 from evo_export import flow
 from evo_export.core import LogMel, Sound
@@ -13,6 +14,8 @@ from evo_export.core.costs import costs
 from evo_export.core.errors import BadInput, DoesNotFit
 from evo_export.core.tasks import Classify
 from evo_export.mcu import planner
+from evo_export.search.spaces import Design, OnProcessor
+from evo_export.targets.processors import PROCESSORS
 from networks import as_model, chain, digits_network, random_network
 from typed_models import TASKS, table_model
 
@@ -138,6 +141,25 @@ def test_the_front_end_is_measured_too(tmp_path):
     assert 2 * sound.mults < result["front_end_instructions"] < 40 * sound.mults
 
 
+def test_a_run_from_a_model_ends_in_c_and_keeps_it(model_file, tmp_path):
+    first = flow.run("digits", tmp_path / "run", model=model_file, board="cortex-m0", ram="2k")
+    written = Path(first["c"]["source"]).stat().st_mtime_ns
+    again = flow.run("digits", tmp_path / "run", model=model_file, board="cortex-m0", ram="2k")
+    assert first["c"] == again["c"] and first["c"]["images"] == 200 and first["c"]["ram_bytes"] <= 2048
+    assert Path(again["c"]["source"]).stat().st_mtime_ns == written
+    assert "counted in QEMU" in Path(again["report"]).read_text()
+
+
+def test_a_search_prices_a_net_without_weights_as_it_does_with_them(lenet):
+    roomy = OnProcessor(PROCESSORS["cortex-m4"])
+    assert roomy.cost(Design(LENET)) == pytest.approx(roomy.figure(lenet.network), rel=0.02)
+    assert roomy.admits(Design(LENET)) and roomy.admits_trained(lenet.network)
+    tight = OnProcessor(msgspec.structs.replace(roomy.processor, flash_bytes=8000))
+    assert tight.load(Design(LENET)) > 1
+    assert not tight.admits(Design(LENET)) and not tight.admits_trained(lenet.network)
+
+
+@pytest.mark.slow
 def test_a_run_searches_by_instructions_and_ends_in_c(tmp_path):
     options = {"board": "cortex-m4", "ram": "3k", "flash": "16k", "evaluations": 2, "max_mults": 4000}
     result = flow.run("digits", tmp_path, **options)
@@ -145,8 +167,7 @@ def test_a_run_searches_by_instructions_and_ends_in_c(tmp_path):
     assert code["mismatches"] == 0 and code["ram_bytes"] <= 3072 and code["flash_bytes"] <= 16384
     assert "bitstream" not in result and result["onnx"]["mismatches"] == 0
     with (tmp_path / "front.csv").open() as file:
-        (ref2,) = (row for row in csv.DictReader(file) if "ref2" in row["reference"])
+        (ref2,) = (row for row in csv.DictReader(file) if "ref2" in " ".join(row.values()))
     assert float(ref2["instructions"]) == pytest.approx(code["instructions"], rel=0.1)
-    assert "counted in QEMU" in Path(result["report"]).read_text()
     with pytest.raises(DoesNotFit, match="--ram and --flash"):
         flow.search("digits", tmp_path, **options | {"ram": 500})
