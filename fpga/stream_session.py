@@ -152,11 +152,13 @@ class MicrophoneSession(StreamSession):
         at_flags = Signal()
         flags = Mux(detected, DETECTED, 0) | Mux(overrun, OVERRUN, 0)
         word = Mux(at_flags, flags, self.from_core.payload)
-        sent = self._answer(m, cycles, word, at_flags, at_flags | self.from_core.valid)
+        # Bytes leave many cycles apart, so the long ways to and from the link have time for a register.
+        sent = self._answer(m, cycles, word, at_flags, delay(m, at_flags | self.from_core.valid, reset=True))
         with m.If(sent):
             m.d.sync += at_flags.eq(~at_flags & self.last_score)
         m.d.comb += [judge.score.eq(self.from_core.payload), judge.score_leaves.eq(sent & ~at_flags)]
-        m.d.comb += [self.from_core.ready.eq(~self.tested | judge.score_leaves), verdicts.o.ready.eq(sent & at_flags)]
+        m.d.comb += self.from_core.ready.eq(~self.tested | judge.score_leaves)
+        m.d.sync += verdicts.o.ready.eq(sent & at_flags)
 
         hops_lit = Signal(range(hops_in_window(self.stream) + 1))
         with m.If(verdicts.o.ready):
