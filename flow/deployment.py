@@ -17,7 +17,7 @@ from ..core.system.files import require_writable, scratch_folder, staged_folder
 from ..core.system.tools import SIMULATION_TOOLS, require_tools
 from ..core.vectors import STORED_VECTORS, synthetic_sound
 from ..fpga import Build, Device, Project, build, build_tools, load_bitstream, simulated_board, tidy
-from ..fpga.listening import check_listening, with_pauses
+from ..fpga.listening import at_slowest_clock, check_listening, with_pauses
 from ..fpga.microphone import MICROPHONE_PINS
 from ..fpga.stream_session import microphone_load
 from ..rtl import core_verilog
@@ -28,7 +28,7 @@ from .arguments import parse_rate
 from .inputs import CHECKED_IMAGES, Inputs
 from .options import SIMULATED_PORT, BitstreamOptions, InferOptions
 from .results import BitstreamResult, InferResult, MicrophoneSummary, Passed
-from .streaming import Announcer, hardware_inputs, microphone_of, sound_to_check
+from .streaming import Announcer, hardware_inputs, microphone_of, sound_to_check, take_hop
 
 _SIMULATED_IMAGES = 10
 _SIMULATED_RECORDINGS = 1  # A second of sound is tens of millions of cycles.
@@ -59,7 +59,7 @@ def require_board_tools(board: Board, program: bool = False) -> None:
 
 def bitstream(options: BitstreamOptions, meanwhile: Callable[[], object] = lambda: None) -> BitstreamResult:
     """Builds the board's project and bitstream, and simulates the core and the whole board design beside that."""
-    given = Inputs(options.model, options.data, options, options.mac)
+    given = take_hop(Inputs(options.model, options.data, options, options.mac))
     board = board_named(options.board)
     rate = parse_rate(options.rate)
     progress = options.progress
@@ -157,7 +157,7 @@ def infer(options: InferOptions) -> InferResult:
 
     A board with a microphone has samples of its own, and its detections are printed as they come.
     """
-    given = Inputs(options.model, options.data, options, options.mac)
+    given = take_hop(Inputs(options.model, options.data, options, options.mac))
     board = board_named(options.board)
     rate = parse_rate(options.rate)
     is_simulated = options.port == SIMULATED_PORT
@@ -207,6 +207,7 @@ def _listen_in_simulation(project: Project, announcer: Announcer, options: Infer
     """The simulated microphone plays test recordings, with pauses between them."""
     options.refuse("seconds", because="is for a real microphone, and the simulated one plays --images recordings")
     recordings = sound_to_check(announcer.given, options.images or _SIMULATED_RECORDINGS)
+    project = at_slowest_clock(project)
     options.progress("Playing to the simulated microphone")
     answers = check_listening(project, with_pauses(recordings.images[: recordings.count]), announcer)
     return InferResult(

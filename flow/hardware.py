@@ -13,12 +13,12 @@ from .inputs import CHECKED_IMAGES, Inputs
 from .inspection import plan_summary
 from .options import RtlOptions, SimOptions
 from .results import CoreResult
-from .streaming import hardware_inputs
+from .streaming import hardware_inputs, take_hop
 
 
 def rtl(options: RtlOptions) -> CoreResult:
     """Writes the core as Verilog with its cocotb bench, checked on Verilator."""
-    given = Inputs(options.model, options.data, options, options.mac)
+    given = take_hop(Inputs(options.model, options.data, options, options.mac))
     board = board_named(options.board)
     rate = parse_rate(options.rate)
     folder = given.output(options.out, "-rtl")
@@ -45,7 +45,7 @@ def rtl(options: RtlOptions) -> CoreResult:
 
 def sim(options: SimOptions) -> CoreResult:
     """Holds the core to the golden model; with `rtl`, the Verilog in that folder. `waves` is a VCD file to write."""
-    given = Inputs(options.model, options.data, options, options.mac)
+    given = take_hop(Inputs(options.model, options.data, options, options.mac))
     board = board_named(options.board)
     rate = parse_rate(options.rate)
     waves = Path(options.waves) if options.waves else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,18 @@ if TYPE_CHECKING:
 
 BACKGROUND_CLASSES = ("silence", "background", "backgroundnoise", "noise", "unknown", "other", "none")
 _SYNTHETIC_ANSWERS = 32
+
+
+def take_hop(given: Inputs) -> Inputs:
+    """`--hop` changes how often a streaming core answers, which training never depended on."""
+    from ..data.layout import in_samples
+
+    if given.reading.hop is not None and Stream.of(given.model.network):
+        network = given.model.network
+        rate = network.encoding.front_end.sample_rate if isinstance(network.encoding, Sound) else None
+        encoding = replace(network.encoding, hop=in_samples(given.reading.hop, "--hop", rate, rate or 1))
+        given.model = replace(given.model, network=replace(network, encoding=encoding))
+    return given
 
 
 def hardware_inputs(given: Inputs, count: int | None, default: int) -> CheckInputs:

@@ -229,7 +229,7 @@ class Device:
         if hello.model_hash != self._format.model_hash:
             raise BadInput(
                 f"the board runs the model {hello.model_hash.hex()}, not {self._format.model_hash.hex()}; "
-                "load this model's bitstream, or pass the --model and --mac that it was built with"
+                "load this model's bitstream, or pass the --model, --mac and --hop that it was built with"
             )
         if not hello.passed:
             raise CheckFailed("the board fails its self-test; load the bitstream again")

@@ -1,17 +1,21 @@
 """Plays sound to the simulated board's microphone, and holds all that comes back to the golden model."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.checks import require_equal
-from ..core.errors import CheckFailed
+from ..core.errors import CheckFailed, DoesNotFit
 from .detector import detections
 from .host import Heard
 from .project import Project
 from .simulated import simulated_board
+
+_CLOCK_SHARES = (0.2, 0.3, 0.4, 0.6)
 
 
 def check_listening(
@@ -36,6 +40,16 @@ def check_listening(
     if len(wrong):
         raise CheckFailed(f"The board design's detections differ from the golden model's, first at hop {wrong[0]}")
     return answers
+
+
+def at_slowest_clock(project: Project) -> Project:
+    """A simulation's time goes by its cycles, and most of a microphone's pass in waiting for the next sample."""
+    for share in _CLOCK_SHARES:
+        slower = replace(project, limit_mhz=project.limit_mhz * share)
+        with suppress(DoesNotFit):
+            if slower.clocking:
+                return slower
+    return project
 
 
 def with_pauses(recordings: NDArray[np.int16]) -> NDArray[np.int16]:

@@ -47,7 +47,7 @@ class StreamSession(Session):
         m = Module()
         cycles = self._test_and_feed(m, self._from_host(m))
         score_sent = self._answer(m, cycles, self.from_core.payload, self.last_score, self.from_core.valid)
-        m.d.comb += self.from_core.ready.eq(~self.tested | score_sent)
+        m.d.sync += self.from_core.ready.eq(~self.tested | score_sent)
         m.d.comb += self.leds.eq(Cat(self.tested & ~self.passed, self.passed))
         return m
 
@@ -152,12 +152,11 @@ class MicrophoneSession(StreamSession):
         at_flags = Signal()
         flags = Mux(detected, DETECTED, 0) | Mux(overrun, OVERRUN, 0)
         word = Mux(at_flags, flags, self.from_core.payload)
-        # Bytes leave many cycles apart, so the long ways to and from the link have time for a register.
-        sent = self._answer(m, cycles, word, at_flags, delay(m, at_flags | self.from_core.valid, reset=True))
+        sent = self._answer(m, cycles, word, at_flags, at_flags | self.from_core.valid)
         with m.If(sent):
             m.d.sync += at_flags.eq(~at_flags & self.last_score)
         m.d.comb += [judge.score.eq(self.from_core.payload), judge.score_leaves.eq(sent & ~at_flags)]
-        m.d.comb += self.from_core.ready.eq(~self.tested | judge.score_leaves)
+        m.d.sync += self.from_core.ready.eq(~self.tested | judge.score_leaves)
         m.d.sync += verdicts.o.ready.eq(sent & at_flags)
 
         hops_lit = Signal(range(hops_in_window(self.stream) + 1))
@@ -181,9 +180,14 @@ def microphone_clocking(plan: Plan, wire_format: WireFormat, clock_hz: int) -> C
     assert front and front.log_mel
     clocking = Clocking.of(clock_hz, front.log_mel.sample_rate)
     load = microphone_load(plan, wire_format, clock_hz, clocking)
+    if front_cycles(plan.network) > front.stream.hop * clocking.sample_cycles:
+        raise DoesNotFit(
+            f"at {clock_hz / 1e6:g} MHz the sound front end cannot keep up with a microphone; "
+            "make the model from recordings at 8 or 16 kHz, or use a faster board"
+        )
     if load > 1:
         raise DoesNotFit(
             f"at {clock_hz / 1e6:g} MHz the design needs {load:.0%} of the time between two answers, so it cannot keep "
-            "up with a microphone; raise --rate, or make the model with a longer --hop or a lower sample rate"
+            "up with a microphone; give a longer --hop or a higher --rate"
         )
     return clocking

@@ -19,7 +19,7 @@ from evo_export.rtl import core_verilog
 from evo_export.rtl.plan import plan
 from evo_export.sim import verify, write_project
 from evo_export.targets import BOARDS
-from networks import as_model
+from networks import as_model, chain, engine_plan, random_network
 from sounds import hard_sound, sensor_network, sound_network
 
 ICEBREAKER = BOARDS["icebreaker"]
@@ -28,24 +28,27 @@ SOUND = sound_network(SMALL, 6)
 AXES = Numbers((-2000.0, 0.0, -300.0), (4000 / 255, 2.0, 0.7), hop=3).for_sensor(np.zeros(1))
 
 
-def project_for(network, microphone=None):
-    planned = plan(network, ICEBREAKER)
+def project_for(network, microphone=None, on_engine=False):
+    planned = engine_plan(network, ICEBREAKER, 2, 1) if on_engine else plan(network, ICEBREAKER)
     return Project(planned, core_verilog(planned), 45, microphone=microphone)
 
 
 @pytest.fixture(scope="module")
 def listener():
-    """Its microphone runs at twice the model's rate."""
-    return project_for(SOUND, Microphone(background=(int(np.argmax(golden.scores(SOUND, np.zeros((1, 264))))),)))
+    """Its core is an engine, its microphone runs at twice the model's rate, and silence's class is background."""
+    of_silence = int(np.argmax(golden.scores(SOUND, np.zeros((1, 264)))))
+    return project_for(SOUND, Microphone(background=(of_silence,)), on_engine=True)
 
 
 def test_a_sound_core_is_bit_exact_from_samples_to_scores_and_a_wrong_one_fails(tmp_path):
-    result = flow.rtl(as_model(SOUND), tmp_path, board="icebreaker", images=20)
+    result = flow.rtl(as_model(SOUND), tmp_path, board="icebreaker", images=12, hop=85)
     assert result["mismatches"] == 0 and result["cycles_per_image"] <= result["plan"]["cycles_per_image"]
-    assert "after every 40 more" in (tmp_path / "README.md").read_text()
+    assert "after every 80 more" in (tmp_path / "README.md").read_text()
     louder = replace(SOUND, encoding=replace(SOUND.encoding, front_end=replace(SMALL, range_db=111)))
     with pytest.raises(Mismatch):
-        flow.sim(as_model(louder), rtl=tmp_path, images=8)
+        flow.sim(as_model(louder), rtl=tmp_path, images=8, hop=80)
+    with pytest.raises(BadInput, match="another network"):
+        flow.sim(as_model(SOUND), rtl=tmp_path)
 
 
 @pytest.mark.slow
@@ -83,11 +86,12 @@ def test_a_sensors_raw_samples_go_through_the_link():
     assert device.retries == 0
 
 
+@pytest.mark.slow
 def test_sound_from_the_host_never_overflows_the_queue_even_in_silence():
     stream = Stream.of(SOUND)
     samples = np.concatenate([np.zeros(1500, np.int16), synthetic_sound(500, 64)])
     windows = stream.windows(samples[:, None])
-    with simulated_board(project_for(SOUND)) as board, board.connect() as device:
+    with simulated_board(project_for(SOUND, on_engine=True)) as board, board.connect() as device:
         assert (device.run(windows) == golden.scores(SOUND, windows)).all()
     assert device.retries == 0
 
@@ -117,6 +121,7 @@ def test_the_board_hears_a_microphone_and_reports_each_sound_once(listener):
     assert lights.count(1) == sum(found) > 0 and 2 not in lights
 
 
+@pytest.mark.slow
 def test_the_check_notices_wrong_detections_and_a_broken_clock(listener, monkeypatch):
     samples = synthetic_sound(700, 64)
     assert len(check_listening(listener, samples)) == 11
@@ -124,13 +129,14 @@ def test_the_check_notices_wrong_detections_and_a_broken_clock(listener, monkeyp
         patch.setattr(listening, "detections", lambda *arguments: ~detections(*arguments))
         with pytest.raises(CheckFailed, match="detections differ"):
             check_listening(listener, samples)
-    # This gateware is for half of the clock that it gets.
+    # This microphone's clock is twice as fast as it may be.
     hasty = replace(listener)
     monkeypatch.setattr(Clocking, "of", lambda *rates: Clocking(divider=8, words_in_sample=4))
     with pytest.raises(CheckFailed, match="microphone's timing"):
         check_listening(hasty, samples)
 
 
+@pytest.mark.slow
 def test_infer_prints_what_the_simulated_microphone_hears():
     said = []
     model = as_model(SOUND, ("up", "down", "left", "right"))
@@ -145,18 +151,21 @@ def test_the_microphone_runs_at_a_legal_rate_near_the_models(rate, clock_hz):
     clocking = Clocking.of(clock_hz, rate)
     words_per_s = clock_hz / clocking.divider / 64
     assert 0.5e6 <= 64 * words_per_s <= 3.2e6 and not 18_750 < words_per_s < 23_000
-    assert abs(words_per_s / clocking.words_in_sample / rate - 1) < (0.003 if rate in (8000, 16_000) else 0.03) * 2
+    assert abs(words_per_s / clocking.words_in_sample / rate - 1) < (0.006 if rate in (8000, 16_000) else 0.03)
 
 
 def test_what_a_microphone_cannot_do_is_refused(tmp_path):
-    def project(network=SOUND, **choices):
-        return Project(plan(network, ICEBREAKER), "", 45, microphone=Microphone(**choices))
+    def project(network=SOUND, rate=None, **choices):
+        return Project(plan(network, ICEBREAKER, rate), "", 45, microphone=Microphone(**choices))
 
     assert [pin.site for pin in project(pins=("pmod_1:1", "38", "pmod_2:4")).pinout.pins[-3:]] == ["43", "38", "19"]
     for pins, cause in [(("4", "2"), "three pins"), (("4", "2", "6"), "uart_rx"), (("4", "2", "x y"), "has no pin")]:
         with pytest.raises(BadInput, match=cause):
             _ = project(pins=pins).pinout
-    with pytest.raises(DoesNotFit, match="cannot keep up"):
+    with pytest.raises(DoesNotFit, match="longer --hop"):
+        heavy = random_network(chain((1, 6, 6), [(1, 5)] * 64, [(1, 5)] * 64, 4))
+        _ = project(replace(heavy, encoding=SOUND.encoding), rate=10).clocking
+    with pytest.raises(DoesNotFit, match="front end cannot keep up"):
         _ = project(sound_network(LogMel(sample_rate=44_100, frame_step=32), 3)).clocking
     with pytest.raises(DoesNotFit, match="cannot run a microphone"):
         Clocking.of(45_000_000, 96_000)
@@ -173,3 +182,9 @@ def test_what_a_microphone_cannot_do_is_refused(tmp_path):
 def test_background_classes_go_by_their_names():
     model = as_model(SOUND, ("_background_noise_", "yes", "Silence", "no"))
     assert microphone_of(InferOptions(model, "sim", source="i2s"), model).background == (0, 2)
+
+
+def test_an_anomalys_flag_is_its_detection():
+    stream, silence = Stream.of(SOUND), np.zeros(400, np.int16)
+    scores = np.array([[5, 0], [90, 1], [80, 1], [7, 0]])
+    assert detections(stream, Microphone(flag=1), silence, scores).tolist() == [False, True, True, False]
