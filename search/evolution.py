@@ -84,17 +84,18 @@ def _template_name(dataset: Dataset, settings: SearchSettings) -> str:
 
 
 def _space(dataset: Dataset, settings: SearchSettings) -> Space:
+    limits = replace(settings.limits, objective=settings.limits.objective.reading(dataset.encoding))
     if settings.ancestor:
-        return InheritedSpace(settings.ancestor, dataset.train.inputs, settings.limits)
+        return InheritedSpace(settings.ancestor, dataset.train.inputs, limits)
     is_published = isinstance(settings.method, PublishedMethod)
     if not settings.template and not is_published:
         kind = BinnedSpace if dataset.task.fits_values and can_be_binned(dataset.shape) else OpenSpace
-        return kind(dataset.shape, dataset.task.width, settings.limits, settings.shapes)
+        return kind(dataset.shape, dataset.task.width, limits, settings.shapes)
     name = _template_name(dataset, settings)
     template = template_named(name)
     if is_published and not template.channels:
         raise BadInput(f"the published method evolves kernels, and {name} has none; leave out --method")
-    return TemplateSpace(template, dataset.shape, dataset.task.width, settings.limits, settings.shapes)
+    return TemplateSpace(template, dataset.shape, dataset.task.width, limits, settings.shapes)
 
 
 def _baseline(dataset: Dataset, settings: SearchSettings) -> Baseline:

@@ -28,6 +28,7 @@ _TEACHER_RECIPE = replace(_FROM_SCRATCH, epochs=30, weight_decay=0.1, dropout=0.
 _UNTIMED_TEACHERS = 2
 _DISTILLATION_TEMPERATURE = 3
 _DISTILLATION_WEIGHT = 20
+_DISTILLED_EPOCHS_FACTOR = 4  # with a teacher a net keeps gaining, so it may use time that would otherwise be left
 _DISTILLATION_BATCH = 256  # it halves what Python costs, which is half of a small net's step
 _EPOCHS_WORTH_DISTILLING = 50  # past a few dozen epochs a net on its own gains little, or overfits
 # A teacher memorises a smaller training split, and its scores for that split then only repeat the labels.
@@ -58,6 +59,8 @@ def train_finalists(
                 teacher_weight=_DISTILLATION_WEIGHT,
                 batch=_DISTILLATION_BATCH,
             )
+            if schedule.timed and dispatcher.teacher is not None:
+                recipe = replace(recipe, epochs=_DISTILLED_EPOCHS_FACTOR * recipe.epochs)
     dispatcher.begin("final", len(genomes))
     end = 1 - min(_MOST_SHARE_TO_REPORT, _SECONDS_TO_REPORT / schedule.budget.seconds)
     entrants = [Entrant(genome, recipe) for genome in genomes]

@@ -17,6 +17,7 @@ from .widths_for_rate import WidthPicker
 
 _TRIAL_CALIBRATION_SAMPLES = 256
 _UNTIMED_TUNING_EPOCHS = 2
+_FEWEST_TUNING_SAMPLES = 10_000
 
 
 def integer_scores(floats: FloatNetwork, design: Design, dataset: Dataset, samples: Samples) -> Scores:
@@ -35,10 +36,11 @@ def integer_scores(floats: FloatNetwork, design: Design, dataset: Dataset, sampl
 
 def tuned_model(quantiser: Quantiser, design: Design, objective: AtRate, deadline: float) -> Model | None:
     """Trains a finalist through its quantiser until the `time.monotonic()`. Gives None if no widths meet the rate."""
+    epochs = max(_UNTIMED_TUNING_EPOCHS, _FEWEST_TUNING_SAMPLES / len(quantiser.dataset.train.targets))
     how = Quantisation(
         design.widths,
         macs=design.macs,
-        epochs=0 if math.isfinite(deadline) else _UNTIMED_TUNING_EPOCHS,
+        epochs=0 if math.isfinite(deadline) else epochs,
         deadline=deadline,
         max_loss=math.inf,  # the front shows what it scores as integers
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from ...core.costs import layer_mults, weight_count
+from ...core.encoding import PIXELS, Encoding
 from ...core.graph import INPUT
 from ...core.layers import Weighted
 from ...core.network import Network
@@ -50,8 +51,13 @@ class OnBoard(Objective):
 class AtRate(OnBoard):
     """The most samples a second, with each layer's widths and multiplier free. A net must route easily at the rate."""
 
+    encoding: Encoding = PIXELS
+
     axis: ClassVar[Axis] = Axis("images_per_s", "samples a second on the board", is_rate=True)
     picks_widths: ClassVar[bool] = True
+
+    def reading(self, encoding: Encoding) -> AtRate:
+        return replace(self, encoding=encoding)
 
     def cost(self, design: Design) -> float:
         """The multiplications, each weighted by its logic, where one of 8 bits by 8 counts as 1."""
@@ -68,7 +74,7 @@ class AtRate(OnBoard):
             return super().admits(design)
         graph = design.graph
         widths = design.widths
-        network = untrained_network(graph, widths.of)
+        network = replace(untrained_network(graph, widths.of), encoding=self.encoding)
         narrowed = {
             name: replace(numbers, output_bits=output_bits(graph, name, widths))
             for name, numbers in network.parameters.items()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from ...core.costs import costs
+from ...core.encoding import Encoding
 from ...core.graph import Graph
 from ...core.layers import Weighted
 from ...core.mac import MITCHELL, Mac
@@ -47,6 +48,10 @@ class Objective:
     def names_a_size(self) -> bool:
         """Whether the user wants the best net within the limits, and not a wide front below them."""
         return False
+
+    def reading(self, encoding: Encoding) -> Objective:
+        """The objective for nets with this input. A front end for sound or a stream takes room too."""
+        return self
 
     def cost(self, design: Design) -> float:
         """What the search minimises. It is asked about every child, so it must be quick."""

@@ -12,10 +12,11 @@ from evo_export.core.costs import costs
 from evo_export.core.system.progress import silent
 from evo_export.core.tasks.metrics import ACCURACY, RMSE
 from evo_export.search import Budget, SearchSettings, evolve
+from evo_export.search.finals import train_finalists
 from evo_export.search.front import FrontPoint, front, reference_points
 from evo_export.search.halving import SuccessiveHalving
 from evo_export.search.job import TrainingJob
-from evo_export.search.journal import Journal
+from evo_export.search.journal import Evaluation, Journal
 from evo_export.search.nsga import generations
 from evo_export.search.schedule import Schedule
 from evo_export.search.spaces import Limits, OpenSpace
@@ -189,6 +190,23 @@ def test_finalists_learn_from_teachers_that_validate_better(teacher_loss, distil
     assert len(teachers) == 2 and costs(teachers[0].design.graph).mults > 2 * LIMIT
     assert {job.teacher is not None and job.teacher.item() for job in finalists} == {distils and 0.5}
     assert Journal(journal._connection).of("teacher")[1].scores == 1
+
+
+@pytest.mark.parametrize(("teacher_loss", "epochs"), [(0.01, 600), (9.0, 150)])
+def test_only_finalists_with_a_teacher_go_on_for_longer_when_there_is_time(teacher_loss, epochs):
+    jobs = []
+
+    def train(job):
+        jobs.append(job)
+        return replace(evaluated(job, teacher_loss), scores=np.zeros(1, np.float16))
+
+    space = OpenSpace(Shape(28, 28, 1), 10, Limits(LIMIT))
+    dispatcher = instant_dispatcher(space, train, Schedule(Budget(900), 2, 50_000))
+    dispatcher.journal.add(
+        Evaluation("semi-final", 0, space.smallest, loss=1, figures={"accuracy": 0.5}, epochs_per_second=1)
+    )
+    train_finalists(dispatcher, [space.smallest])
+    assert (jobs[-1].round, jobs[-1].recipe.epochs) == ("final", epochs)
 
 
 def test_a_job_that_begins_when_its_time_is_nearly_up_fails_at_once(digits):
