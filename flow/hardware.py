@@ -5,7 +5,7 @@ from pathlib import Path
 from ..core.model import write_ends
 from ..core.system.files import require_writable, scratch_folder, staged_file, staged_folder
 from ..core.system.tools import SIMULATION_TOOLS, require_tools
-from ..rtl.plan import plan
+from ..rtl.plan import Plan, plan
 from ..sim import adopt, verify, write_project, write_readme, write_waves
 from ..targets.boards import board_named
 from .arguments import parse_rate
@@ -14,6 +14,12 @@ from .inspection import plan_summary
 from .options import RtlOptions, SimOptions
 from .results import CoreResult
 from .streaming import hardware_inputs, take_hop
+
+_MOST_DEFAULT_CYCLES = 100_000_000  # Verilator takes a minute or two for these.
+
+
+def _default_images(planned: Plan | None) -> int:
+    return max(1, min(CHECKED_IMAGES, _MOST_DEFAULT_CYCLES // planned.cycles_per_image)) if planned else CHECKED_IMAGES
 
 
 def rtl(options: RtlOptions) -> CoreResult:
@@ -25,7 +31,7 @@ def rtl(options: RtlOptions) -> CoreResult:
     require_tools(*SIMULATION_TOOLS)
     network = given.model.network
     planned = plan(network, board, rate)
-    inputs = hardware_inputs(given, options.images, CHECKED_IMAGES)
+    inputs = hardware_inputs(given, options.images, _default_images(planned))
     with staged_folder(folder, "rtl") as staging:
         options.progress("Writing Verilog")
         write_project(planned, staging, options.name)
@@ -51,15 +57,14 @@ def sim(options: SimOptions) -> CoreResult:
     waves = Path(options.waves) if options.waves else None
     require_tools(*SIMULATION_TOOLS)
     network = given.model.network
-    inputs = hardware_inputs(given, options.images, CHECKED_IMAGES)
-    planned = None
+    planned = plan(network, board, rate) if options.rtl is None else None
+    inputs = hardware_inputs(given, options.images, _default_images(planned))
     with scratch_folder() as folder:
-        if options.rtl is None:
-            planned = plan(network, board, rate)
+        if options.rtl is not None:
+            adopt(Path(options.rtl), network, folder)
+        elif planned:
             options.progress("Writing Verilog")
             write_project(planned, folder)
-        else:
-            adopt(Path(options.rtl), network, folder)
         # The trace is most wanted when the check fails, so it is written first.
         if waves:
             options.progress("Tracing")

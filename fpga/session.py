@@ -16,7 +16,7 @@ from ..core.network import SCORE_BITS, Interval
 from ..core.vectors import synthetic_codes
 from ..rtl.blocks.logic import Component, Counter, Credits, beats, delay, lookup, pick
 from ..rtl.blocks.memories import build_rom
-from ..rtl.blocks.streams import Queue, WidthConverter
+from ..rtl.blocks.streams import Queue, SkidBuffer, WidthConverter, chain
 from ..rtl.plan import Plan
 from ..rtl.plan.front import InputPort
 from ..rtl.plan.memories import Memories, to_bits
@@ -99,7 +99,9 @@ class Session(Component):
         falls_behind = 2 * plan.cycles_per_image > link_cycles and not plan.takes_turns
         depth = _SHORT_QUEUE * (1 + plan.memories.registered) + falls_behind * plan.beats(INPUT)
         m.submodules.queue = queue = Queue(self.to_core.signature, depth, self.memories)
-        wiring.connect(m, queue.o, wiring.flipped(self.to_core))
+        # An engine's `ready` is too slow to reach the queue's counters in the same cycle.
+        skid = {"skid": SkidBuffer(self.to_core.signature)} if plan.takes_turns else {}
+        chain(m, queue.o, skid, wiring.flipped(self.to_core))
 
         host_beat, host_beat_arrives = self._beats_from_host(m)
         accepts = queue.room.available & self.tested
