@@ -85,8 +85,9 @@ class Session(Component):
         score_sent = self._answer(
             m, cycles, self.from_core.payload, self.last_score, good_images.available & self.from_core.valid
         )
-        m.d.comb += [good_images.give.eq(self.requests.image_ok), good_images.take.eq(score_sent & self.last_score)]
-        # The link is slow, so a score can wait one more cycle to be taken.
+        m.d.comb += good_images.give.eq(self.requests.image_ok)
+        # The link is slow, so a score and its image can wait one more cycle to be taken.
+        m.d.sync += good_images.take.eq(score_sent & self.last_score)
         m.d.sync += self.from_core.ready.eq(~self.tested | score_sent)
         m.d.comb += self.leds.eq(Cat(self.tested & ~self.passed, self.passed))
         return m
@@ -143,14 +144,14 @@ class Session(Component):
         score_arrived = delay(m, self.from_core.valid & ~self.tested, reset=True)
         score = Counter(m, answers.shape[1], score_arrived, "test_score")
         place = score if len(answers) == 1 else Counter(m, len(expected), score_arrived, "test_place")
-        # The comparison is made two cycles after the score left the core.
-        differs = delay(m, lookup(expected, place.value)) != delay(m, self.from_core.payload[:bits], 2)
+        # The comparison is ready three cycles after the score left the core.
+        differs = delay(m, delay(m, lookup(expected, place.value)) != delay(m, self.from_core.payload[:bits], 2))
         failed = Signal()
-        with m.If(delay(m, score_arrived, reset=True) & differs):
+        with m.If(delay(m, score_arrived, 2, reset=True) & differs):
             m.d.sync += failed.eq(1)
 
         finished = Counter(m, timed + 1, score.wraps, "test_result").wraps
-        with m.If(delay(m, finished, reset=True)):
+        with m.If(delay(m, finished, 2, reset=True)):
             m.d.sync += self.tested.eq(1)
         m.d.comb += self.passed.eq(self.tested & ~failed)
 

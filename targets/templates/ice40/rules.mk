@@ -15,5 +15,8 @@ top.asc: top.json top.pcf Makefile
 # Yosys 0.71 loses contents of a block RAM that has undefined bits beside them, so those become 0 first.
 MAP_RAM = memory_libmap -lib +/ice40/brams.txt; setundef -zero -params t:*ICE40_RAM4K_
 
+# A wire between two LUTs takes about 3 ns on this chip. Told less, ABC lets logic grow as deep as a carry chain is long.
+SYNTH = scratchpad -set abc9.W 3000; synth_ice40 -device u
+
 top.json: $(SOURCES)
-	"$(YOSYS)" -q -l yosys.log -p "synth_ice40 -top top -run :map_ram; $(MAP_RAM); synth_ice40 -run map_ram: -json $@" $(SOURCES)
+	"$(YOSYS)" -q -l yosys.log -p "$(SYNTH) -top top -run :map_ram; $(MAP_RAM); $(SYNTH) -run map_ram: -json $@" $(SOURCES)
