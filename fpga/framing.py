@@ -130,7 +130,7 @@ class ReplyWriter(Component):
             m.d.sync += after_escape.eq(needs_escape & ~after_escape)
         sent = delay(m, fires(self.o) & (after_escape | ~needs_escape), reset=True)
         m.d.comb += self.o.valid.eq(delay(m, offers, _OFFER_LATENCY, reset=True))
-        m.d.comb += checksum.data.eq(plain)
+        m.d.comb += [checksum.data.eq(plain), checksum.valid.eq(delay(m, self.i.ready, reset=True))]
 
         with m.FSM():
             with m.State("Open"):
@@ -139,7 +139,7 @@ class ReplyWriter(Component):
                     m.next = "Body"
             with m.State("Body"):
                 m.d.comb += [due.eq(self.i.payload.byte), offers.eq(self.i.valid), in_frame.eq(1)]
-                m.d.comb += [self.i.ready.eq(sent), checksum.valid.eq(sent)]
+                m.d.comb += self.i.ready.eq(sent)
                 with m.If(sent & self.i.payload.last):
                     m.next = "CRC high"
             with m.State("CRC high"):

@@ -133,7 +133,9 @@ class Session(Component):
         beat_bytes = lanes * self.format.value_bytes
         m.submodules.gather = gather = WidthConverter(_BYTE, WidthConversion(beat_bytes, 1, beat_bytes))
         source = self.requests.image_bytes
-        m.d.comb += [gather.i.valid.eq(source.valid), gather.i.payload.eq(source.payload), gather.o.ready.eq(1)]
+        # The reader's byte stays for many cycles, so its pulse can pass a register.
+        m.d.sync += gather.i.valid.eq(source.valid)
+        m.d.comb += [gather.i.payload.eq(source.payload), gather.o.ready.eq(1)]
         values = (gather.o.payload.as_value().word_select(lane, 8 * self.format.value_bytes) for lane in range(lanes))
         return Cat(value[: self.plan.network.ranges[INPUT].bits] for value in values), gather.o.valid
 

@@ -52,6 +52,8 @@ class Family:
     """The Verilog attributes that make synthesis build a RAM from flip-flops."""
     logic_rom_attributes: Mapping[str, str] = field(default_factory=lambda: {"rom_style": "logic"})
     """The Verilog attributes that make synthesis build a ROM from LUTs."""
+    has_slow_wires: bool = False
+    """Whether even a small design needs a register on each stream between its stages."""
     luts_per_flip_flop: float
     """The share of a logic cell that a register with no logic of its own uses up."""
     lut_scale: float

@@ -86,6 +86,7 @@ ICE40 = Family(
     bram_shapes=((256, 16), (512, 8), (1024, 4), (2048, 2)),
     spram=Spram256ka(),
     has_lut_ram=False,
+    has_slow_wires=True,
     luts_per_flip_flop=1,
     lut_scale=0.81,
     routable_share=0.97,

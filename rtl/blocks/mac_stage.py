@@ -48,7 +48,7 @@ class MacStage(Component):
 
         # The values go from the input through the line buffer, the array and the drain.
         intake: dict[str, Component] = {}
-        if fold.memories.registered:
+        if fold.memories.registers_streams:
             intake["skid"] = SkidBuffer(beats(fold.work.stream_range, self.stage.lanes_in))
         intake["converter"] = WidthConverter(fold.work.stream_range, self.stage.conversion)
         if sweep := running_sum(fold):

@@ -102,8 +102,9 @@ def _array_stage(fold: Fold, conversion: WidthConversion) -> Resources:
     if weights.brams:
         weights = _exact_rom(weight_rom(fold), memories)
     intake_luts = _converter_luts(conversion, fold.work.stream_range.bits, memories.family)
-    if memories.registered:
-        intake_luts += conversion.lanes_in * fold.work.stream_range.bits + _SKID_CONTROL_LUTS
+    if memories.registers_streams:
+        beat_bits = conversion.lanes_in * fold.work.stream_range.bits
+        intake_luts += round(beat_bits * (1 + memories.family.luts_per_flip_flop)) + _SKID_CONTROL_LUTS
     roms = weights + _exact_rom(requantiser_rom(fold), memories)
     return _scaled(_without_roms(fold) + roms + Resources(intake_luts), memories.family)
 

@@ -47,6 +47,10 @@ class Memories:
     registered: bool = False
     """A large or fast design needs more registers: the block RAMs' own, and one on each stream between stages."""
 
+    @property
+    def registers_streams(self) -> bool:
+        return self.registered or self.family.has_slow_wires
+
     @cache  # noqa: B019 (there are only a few of these objects)
     def buffer(self, depth: int, width: int) -> Storage:
         if depth > 1 and self.family.has_lut_ram:

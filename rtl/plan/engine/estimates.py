@@ -13,7 +13,8 @@ NUMBER_BANKS = 4
 # These are fitted to nextpnr's count of the iCE40's cells.
 _CONTROL_LUTS = 330  # The sequencer's states and loops, the addresses, the intake and the ports.
 _CONTROL_REGISTERS = 250
-_STREAMING_LUTS = 70
+_STREAMING_LUTS = 200  # These include the flash reader's.
+_INPUT_LANE_LUTS = 30  # These include the link's.
 _ARRAY_SCALE = 0.85
 
 
@@ -25,6 +26,7 @@ def engine_resources(program: Program, memory: EngineMemory, score_bits: int) ->
     scaled_bits = sum_bits + program.rescaler.weights.bits
 
     luts = _CONTROL_LUTS + array_luts(array) + _STREAMING_LUTS * bool(program.streamed_words)
+    luts += _INPUT_LANE_LUTS * schedule.intake.lanes
     # Each PE has an accumulator and a place in the drain's shift register; a max-pool adds a comparison and a register.
     luts += array.pe * sum_bits * (2 + 2 * array.keeps_largest)
     luts += multiplier_luts(program.rescaler) + 2 * scaled_bits * len(program.rescale.shift_stages)
