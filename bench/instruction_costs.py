@@ -15,14 +15,14 @@ from evo_export.mcu.running import Runner
 from evo_export.mcu.stages import Stage
 from evo_export.targets.processors import PROCESSORS, Processor
 from scipy.optimize import nnls
-from unseen import open_graphs, random_graphs, untrained_model
+from unseen import SMALL_SPACES, open_graphs, random_graphs, untrained_model
 
 _TRACE_INSTRUCTIONS = 16
 _PULL = 0.03  # towards the present table, which settles the kinds of work that these networks hardly have
 
 
 def networks(count: int, seed: int) -> Iterator[Network]:
-    graphs = [*open_graphs(count - count // 3, seed), *random_graphs(count // 3, seed)]
+    graphs = [*open_graphs(count, seed), *open_graphs(count, seed, SMALL_SPACES), *random_graphs(count // 2, seed)]
     for graph, bits in zip(graphs, cycle(["C8F4", "C8F4", "C4F2", "C8F4", "C8F8"])):
         yield untrained_model(graph, bits).network
     first = untrained_model(graphs[0]).network
@@ -60,7 +60,7 @@ def fitted(processor: Processor, nets: list[list[tuple[Stage, int]]]) -> dict[st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("processors", nargs="*", default=list(PROCESSORS))
-    parser.add_argument("--count", type=int, default=18)
+    parser.add_argument("--count", type=int, default=9, help="how many nets of each size")
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     nets = list(networks(arguments.count, arguments.seed))

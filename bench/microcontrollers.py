@@ -11,7 +11,7 @@ from evo_export import flow
 from evo_export.core import Graph, Model, Network, Shape
 from evo_export.core.costs import costs, layer_mults
 from evo_export.core.encoding import PIXELS
-from evo_export.core.layers import AveragePool, Conv, Dense
+from evo_export.core.layers import AveragePool, Conv, Dense, MaxPool
 from evo_export.core.model import load_model
 from evo_export.core.vectors import synthetic_codes
 from evo_export.export import to_onnx
@@ -21,7 +21,7 @@ from evo_export.quant.widths import C8F4
 from evo_export.targets.processors import PROCESSORS
 from evo_export.train.templates import chained
 from measuring import EVO_EXPORT, measured
-from unseen import open_graphs, random_graphs, untrained_model
+from unseen import SMALL_SPACES, open_graphs, random_graphs, untrained_model
 
 M4 = PROCESSORS["cortex-m4"]
 CMSIS_NN = {"first": 4.77, "depthwise": 8.10, "pointwise": 2.05, "dense": 1.95}
@@ -83,8 +83,7 @@ def peer(title: str, network: Network, program: str, folder: Path) -> None:
     print(f"{title}, emx-onnx-cgen: {instructions} instructions, {instructions / costs(network.graph).mults:.2f} each")
 
 
-def unseen(count: int, seed: int, folder: Path) -> None:
-    graphs = [*open_graphs(count - count // 2, seed), *random_graphs(count // 2, seed)]
+def unseen(title: str, graphs: list[Graph], folder: Path) -> None:
     models = [untrained_model(graph) for graph in graphs]
     for name, processor in PROCESSORS.items():
         each = []
@@ -94,7 +93,16 @@ def unseen(count: int, seed: int, folder: Path) -> None:
             each.append(round(instructions / costs(graph).mults, 2))
             ratios.append(plan_graph(graph, C8F4.of, processor).instructions / instructions)
         predicted = f"predicted without weights: {min(ratios):.3f} to {max(ratios):.3f} of the count"
-        print(f"unseen, {name}: {sorted(each)} for each multiplication; {predicted}", flush=True)
+        print(f"{title}, {name}: {sorted(each)} for each multiplication; {predicted}", flush=True)
+
+
+def widths(folder: Path) -> None:
+    first = [Conv("conv1", (), ((3, 3),) * 16), MaxPool("pool1", ())]
+    graph = chained(Shape(28, 28, 1), [*first, Conv("conv2", (), ((3, 3),) * 32), MaxPool("pool2", ())], (64,), 10)
+    for bits in ("C8F8", "C4F4", "C2F2"):
+        model = untrained_model(graph, bits)
+        for board in PROCESSORS:
+            ours(f"a LeNet at {bits}", model, board, folder)
 
 
 def main() -> None:
@@ -126,8 +134,11 @@ def main() -> None:
                 print(f"`c` on {samples} samples: {timed.seconds:.1f} s, {timed.peak_bytes / 1e9:.2f} GB", flush=True)
         for title, model in models.items() if arguments.peer else ():
             peer(title, model.network, arguments.peer, folder)
-        if arguments.count:
-            unseen(arguments.count, arguments.seed, folder)
+        widths(folder)
+        if count := arguments.count:
+            seed = arguments.seed
+            unseen("unseen", [*open_graphs(count - count // 2, seed), *random_graphs(count // 2, seed)], folder)
+            unseen("unseen and tiny", list(open_graphs(6, seed, SMALL_SPACES)), folder)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,11 @@ OPEN_SPACES = tuple(
     for shape, mults in ((Shape(28, 28, 1), 230_000), (Shape(32, 32, 3), 1_200_000), (Shape(1, 61, 20), 300_000))
 )
 """Those of the benchmarks' searches on Fashion-MNIST and CIFAR-10, and one for a second of sound."""
+SMALL_SPACES = tuple(
+    OpenSpace(shape, 4, Limits(mults))
+    for shape, mults in ((Shape(8, 8, 1), 6_000), (Shape(1, 1, 14), 3_000), (Shape(1, 128, 3), 40_000))
+)
+"""Tiny pictures, a table and an accelerometer, where the work around the products counts for most."""
 _TAPS = np.prod(SHAPES, axis=1)
 _SHAPE_ODDS = 0.5 * (9 / _TAPS.clip(min=9)) ** 3
 
@@ -46,11 +51,11 @@ def random_graphs(count: int, seed: int, spaces: tuple[TemplateSpace, ...] = SPA
         yield space.graph(space.repair(Genome(tuple(map(block, space.template.channels)), units), rng))
 
 
-def open_graphs(count: int, seed: int) -> Iterator[Graph]:
+def open_graphs(count: int, seed: int, spaces: tuple[OpenSpace, ...] = OPEN_SPACES) -> Iterator[Graph]:
     """Nets like those that a search starts from, each near its space's limit."""
     rng = np.random.default_rng(seed)
     for index in range(count):
-        space = OPEN_SPACES[index % len(OPEN_SPACES)]
+        space = spaces[index % len(spaces)]
         yield space.graph(space.random(rng, space.limits.max_mults))
 
 

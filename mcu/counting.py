@@ -38,8 +38,8 @@ def step_counts(scheme: Scheme, pixels: int, channels: int, is_depthwise: bool) 
     else:
         loads = slots / scheme.word_slots
         unpacks = slots * (scheme.word_slots > 1)
-    if scheme.name == "dual" and pixels >= slots and loads >= 2:
-        loads /= 2  # LDRD brings two words.
+    if scheme.loads_two(channels):
+        loads /= 2
     return {
         scheme.name: pixels * (channels if isinstance(scheme, Halves) else slots),
         "load": pixels * (slots if is_depthwise else 1),

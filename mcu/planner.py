@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from ..core.costs import costs
 from ..core.encoding import Sound
 from ..core.errors import DoesNotFit
 from ..core.graph import Graph
@@ -26,7 +27,9 @@ MOST_INSTRUCTIONS = 10**9
 """The emulator's counter wraps soon after."""
 
 # Memory is made dearer until the network fits.
-_FLASH_PRICES = (4, 16, 64, 1e6)
+_FLASH_PRICES = (0.25, 1, 4, 16, 64, 1e6)
+_USUAL_FLASH_PRICE = 4
+_MULTS_FOR_A_PRICE = 25_000  # a smaller network starts at a lower price, since a few bytes gain it as large a share
 _RAM_PRICES = (2, 1e5)
 _SHARED_FLASH_BYTES = 900  # the public functions, and those that fill bands
 _APPROXIMATE_FLASH_BYTES = 4000
@@ -95,12 +98,17 @@ def plan_graph(graph: Graph, weight_bits: Callable[[Weighted], int], processor: 
 
 def quickest_plan(graph: Graph, weight_bits: Callable[[Weighted], int], processor: Processor) -> Plan:
     """The plan for such a net if memory sets no limit."""
-    return next(_plans(graph, usual_traits(graph, weight_bits, processor), processor, None, _FLASH_PRICES[0]))
+    return next(_plans(graph, usual_traits(graph, weight_bits, processor), processor, None, _flash_prices(graph)[0]))
+
+
+def _flash_prices(graph: Graph) -> list[float]:
+    lowest = min(_USUAL_FLASH_PRICE, costs(graph).mults / _MULTS_FOR_A_PRICE)
+    return [price for price in _FLASH_PRICES if price >= lowest]
 
 
 def _fitting(graph: Graph, traits: AllTraits, processor: Processor, sound: Sound | None) -> Plan:
     refusal = None
-    for flash_price in _FLASH_PRICES:
+    for flash_price in _flash_prices(graph):
         tried = []
         for candidate in _plans(graph, traits, processor, sound, flash_price):
             tried.append(candidate)

@@ -57,6 +57,10 @@ class Scheme:
     def words(self, steps: int, channels: int) -> int:
         return -(-steps * self.slots(channels) // self.word_slots)
 
+    def loads_two(self, channels: int) -> bool:
+        """Whether one LDRD brings two slots."""
+        return False
+
     def sum_registers(self, channels: int) -> int:
         """For one pixel."""
         return self.slots(channels) * self.slot_channels
@@ -81,8 +85,17 @@ class Scalar(Scheme):
 class Approximate(Scheme):
     """Products from tables. Its band holds the true values, so `value_offset` is not used."""
 
-    name: ClassVar[str] = "approximate"
     most_sums: ClassVar[int] = 4
+
+
+@dataclass(frozen=True)
+class Mitchell(Approximate):
+    name: ClassVar[str] = "mitchell"
+
+
+@dataclass(frozen=True)
+class Ilm(Approximate):
+    name: ClassVar[str] = "ilm"
 
 
 @dataclass(frozen=True)
@@ -120,6 +133,12 @@ class Dual(Scheme):
     taps: ClassVar[int] = 2
     lane_bits: ClassVar[int] = 16
 
+    def loads_two(self, channels: int) -> bool:
+        return self.word_slots == 1 and channels % 2 == 0
+
+    def weight_reach(self, processor: Processor) -> int:
+        return 255  # as far as LDRD reaches
+
 
 @dataclass(frozen=True)
 class Halves(Scheme):
@@ -150,8 +169,8 @@ class Vector(Scheme):
 
 def schemes_for(processor: Processor, traits: Traits, depth: int, groups: int, is_depthwise: bool) -> list[Scheme]:
     """Those that give the layer's exact sums. `depth` is the number of input channels that one kernel sees."""
-    if not traits.is_exact:
-        return [Approximate(value_type="int16_t")]
+    if not traits.mac.is_exact:
+        return [(Mitchell if traits.mac.is_mitchell else Ilm)(value_type="int16_t")]
     is_wide = traits.input_bits > 8
     narrowest = next(bits for bits in _FIELDS if bits >= traits.weight_bits)
     if "dsp" in processor.extensions:

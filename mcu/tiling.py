@@ -92,7 +92,8 @@ def _registers(scheme: Scheme, pixels: int, channels: int) -> int:
     slots = scheme.slots(channels)
     keeps_word = scheme.word_slots > 1 and (pixels < slots or slots % scheme.word_slots > 0)
     has_mask = scheme.is_unsigned
-    weight_pointer = loaded = 1
+    loaded = 2 if pixels < slots and scheme.loads_two(channels) else 1
+    weight_pointer = 1
     return (
         pixels * scheme.sum_registers(channels) + min(pixels, slots) + loaded + keeps_word + has_mask + weight_pointer
     )

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from ..core.graph import INPUT, Graph
 from ..core.layers import Summing, Weighted
+from ..core.mac import EXACT, Mac
 from ..core.network import Interval, Network
 from ..targets.processors import Processor
 
@@ -19,7 +20,7 @@ class Traits(NamedTuple):
 
     weight_bits: int
     input_bits: int
-    is_exact: bool
+    mac: Mac
     rescale: Rescale
 
 
@@ -31,7 +32,7 @@ def traits_of(network: Network, processor: Processor) -> AllTraits:
         layer.name: Traits(
             weight_bits=network.parameters[layer.name].weight_bits,
             input_bits=max(network.ranges[name].bits for name in layer.inputs),
-            is_exact=network.parameters[layer.name].mac.is_exact,
+            mac=network.parameters[layer.name].mac,
             rescale=_cheapest_rescale(network, layer, processor),
         )
         for layer in network.graph.summing()
@@ -45,7 +46,7 @@ def usual_traits(graph: Graph, weight_bits: Callable[[Weighted], int], processor
         layer.name: Traits(
             weight_bits=weight_bits(layer) if isinstance(layer, Weighted) else 8,
             input_bits=8,
-            is_exact=True,
+            mac=EXACT,
             rescale="long" if layer.name == graph.output else hidden,
         )
         for layer in graph.summing()

@@ -4,7 +4,7 @@ and `slot` is the number of its first slot of weights within the run. The sum of
 #}
 {% from "parts.c" import plus %}
 
-{% macro value_type(scheme) %}{{ {"vector": "vector", "scalar": "int32_t", "approximate": "int32_t"}.get(scheme.name, "uint32_t") }}{% endmacro %}
+{% macro value_type(scheme) %}{{ {"vector": "vector", "scalar": "int32_t", "mitchell": "int32_t", "ilm": "int32_t"}.get(scheme.name, "uint32_t") }}{% endmacro %}
 
 {% macro load_value(s, pixel, to, channel=0) %}
 {% set scheme = s.tiling.scheme %}
@@ -52,7 +52,7 @@ MAC_LOW({{ low }}, {{ x }}, {{ y }});{% if 2 * slot + 1 < channels %} MAC_HIGH({
 {{ low }} += {{ x }} * {{ y }}; {{ high }} += (uint32_t)((int32_t)({{ x }} * {{ y }}) >> 15); PIN({{ low }}); PIN({{ high }});
 {%- elif name == "batched" %}
 p{{ pixel }}_{{ slot }} += {{ x }} * {{ y }}; PIN(p{{ pixel }}_{{ slot }});
-{%- elif name == "approximate" %}
+{%- elif name in ("mitchell", "ilm") %}
 {{ sum }} += (uint32_t){{ s.mac|string|replace(":", "") }}({{ x }}, {{ y }}); PIN({{ sum }});
 {%- else %}
 {{ sum }} += (uint32_t)({{ x }} * {{ y }}); PIN({{ sum }});
@@ -78,13 +78,19 @@ p{{ pixel }}_{{ slot }} += {{ x }} * {{ y }}; PIN(p{{ pixel }}_{{ slot }});
 {% endfor %}
 {% elif pixels|length >= slots|length %}
     {{ value_type(scheme) }} x{% for slot in slots %}, y{{ slot }}{% endfor %}; {{ pin_pointers(s) }}\
-{% if scheme.name == "dual" and scheme.word_slots == 1 and slots|length == 2 %}
+{% if scheme.loads_two(channels) and channels == 2 %}
     LOAD_TWO(y0, y1, w, slot); \
 {% else %}
     {%+ for slot in slots %}{{ load_weight(s, slot, "y%d"|format(slot)) }} {% endfor %}\
 {% endif %}
 {% for pixel in pixels %}
     {{ load_value(s, pixel, "x") }} {% for slot in slots %}{{ multiply(s, pixel, slot, "x", "y%d"|format(slot), channels) }} {% endfor %}\
+{% endfor %}
+{% elif scheme.loads_two(channels) %}
+    uint32_t y0, y1{% for pixel in pixels %}, x{{ pixel }}{% endfor %}; {{ pin_pointers(s) }}\
+    {%+ for pixel in pixels %}{{ load_value(s, pixel, "x%d"|format(pixel)) }} {% endfor %}\
+{% for first in slots[::2] %}
+    LOAD_TWO(y0, y1, w, (slot){{ plus(first) }}); {% for second in (0, 1) %}{% for pixel in pixels %}{{ multiply(s, pixel, first + second, "x%d"|format(pixel), "y%d"|format(second), channels) }} {% endfor %}{% endfor %}\
 {% endfor %}
 {% else %}
     {{ value_type(scheme) }} y{% for pixel in pixels %}, x{{ pixel }}{% endfor %}; {{ pin_pointers(s) }}\

@@ -97,6 +97,21 @@ def test_all_inputs_high_against_all_weights_at_their_limit(tmp_path, processor)
         assert check(network, every_plan(network, processor, 0.01)[0], tmp_path, processor)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("processor", CORES)
+@pytest.mark.parametrize("level", ["-O0", "-Os", "-O3"])
+def test_other_levels_of_optimisation_are_exact_too(tmp_path, processor, level):
+    network = random_network(DEEP)
+    library = write_library(network, plan(network, processor), tmp_path)
+    # Away from -O2 the compiler may copy a struct with memcpy, which every C runtime has and the harness lacks.
+    with library.source.open("a") as source:
+        source.write("""
+            void *memcpy(void *to, const void *from, unsigned n)
+            { while (n--) ((volatile char *)to)[n] = ((const char *)from)[n]; return to; }
+        """)
+    assert check_library(library, stored_vectors(network), processor, (*STRICT, level))
+
+
 @pytest.mark.parametrize("mac", [EXACT, MITCHELL, Mac(1), Mac(3)], ids=str)
 def test_every_product(tmp_path, mac):
     network, codes = all_products_network(mac)
