@@ -15,13 +15,9 @@ import numpy as np
 import onnxruntime
 from evo_export import flow
 from measuring import EVO_EXPORT, measured
-from numpy.typing import NDArray
+from signal_sets import beats_by_patient
 from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
-
-BEAT_SAMPLES = 256
-NORMAL_BEAT, VENTRICULAR_BEAT = 0, 2
-ADC_ZERO, ADC_PER_MILLIVOLT = 1024, 200
 
 
 def searched(arrays: dict[str, Any], task: str, budget: str, seed: int) -> dict[str, float]:
@@ -60,20 +56,6 @@ def heartbeats(path: Path, budget: str, seed: int) -> dict[str, float]:
     forest = IsolationForest(random_state=seed).fit(normal)
     baseline = roc_auc_score(arrays["y_test"] == "V", -forest.score_samples(arrays["x_test"][:, 0]))
     return searched(arrays, "anomaly", budget, seed) | {"isolation forest": float(baseline)}
-
-
-def beats_by_patient(path: Path) -> dict[str, NDArray[Any]]:
-    stored = np.load(path)
-    millivolts = ((np.cumsum(stored["delta"], axis=1) - ADC_ZERO) / ADC_PER_MILLIVOLT).astype(np.float32)
-    record, sample, kind = stored["beats"].T
-    half = BEAT_SAMPLES // 2
-    used = np.isin(kind, (NORMAL_BEAT, VENTRICULAR_BEAT)) & (sample >= half) & (sample < millivolts.shape[1] - half)
-    record, sample, kind = record[used], sample[used], kind[used]
-    beats = millivolts[record[:, None], sample[:, None] + np.arange(-half, half)][:, None]
-    labels = np.where(kind == NORMAL_BEAT, "N", "V")
-    is_test = stored["test"][record].astype(bool)
-    train = {"x_train": beats[~is_test], "y_train": labels[~is_test], "groups_train": record[~is_test]}
-    return train | {"x_test": beats[is_test], "y_test": labels[is_test]}
 
 
 def imported(model: Path, data: Path) -> None:

@@ -211,6 +211,10 @@ def _findings(space: Space, journal: Journal, dataset: Dataset, baseline: Baseli
         return is_within_noise(dataset, finished[best].evaluation, finished[other].evaluation, folds)
 
     references = reference_points(_points(finished, dataset.metric), dataset.metric, is_as_good)
+    # On a small validation split several nets share the best figure, and their loss tells them apart.
+    values = [each.evaluation.figures[dataset.metric.key] for each in finished]
+    tied = [index for index, value in enumerate(values) if value == values[references["ref1"]]]
+    references["ref1"] = min(tied, key=lambda index: finished[index].evaluation.loss)
     models = [each.evaluation.model for each in finished if each.evaluation.model]
     return Findings(
         metric=dataset.metric,

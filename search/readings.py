@@ -28,10 +28,12 @@ from .settings import SearchSettings
 from .spaces import Limits, OpenSpace
 
 _SHARE_OF_BUDGET = 0.2
-_MOST_STEPS = 800
+_LONGEST_SHARE_OF_BUDGET = 0.22  # starting up and working out features take time too
+_MOST_STEPS = 1000
 _UNTIMED_STEPS = 300
 _MOST_MULTS = 150_000
 _CLEARLY_LOWER_LOSS = 0.95
+_LOWER_LOSS_OF_SOUND = 0.85  # its later candidates cost more, or prepare less for a live microphone
 _LOWER_LOSS_OF_VALUES = 0.7  # a table's nets get bins and a teacher, which the plain net lacks
 _OVERTIME = 2  # a slow candidate may take this many times its share to reach the first one's steps
 
@@ -52,9 +54,9 @@ def chosen_reading(dataset: Dataset, settings: SearchSettings, journal: Journal,
     # Where rows may be a signal, the augmentations that would then be tried need their time too.
     count = len(dataset.other_readings) + len(dataset.augmentations or readings[-1]().augmentations or [None])
     judge = _Judge(settings, _SHARE_OF_BUDGET * settings.budget.seconds / count, progress)
-    chosen = readings[journal.decided("reading", lambda: judge.best(read() for read in readings))]()
+    chosen = readings[journal.decided("reading", lambda: judge.best((read() for read in readings), fewest=2))]()
     if variants := [replace(chosen, augmentation=each) for each in chosen.augmentations]:
-        chosen = variants[journal.decided("augmentation", lambda: judge.best(variants))]
+        chosen = variants[journal.decided("augmentation", lambda: judge.best(variants, fewest=1))]
     progress(f"Chose {_title(chosen)}")
     return chosen
 
@@ -69,17 +71,17 @@ class _Judge:
     def __post_init__(self) -> None:
         self._steps: float | None = None if math.isfinite(self.seconds) else _UNTIMED_STEPS
         self._losses: dict[str, float] = {}
+        self._deadline = time.monotonic() + _LONGEST_SHARE_OF_BUDGET * self.settings.budget.seconds
 
-    def best(self, candidates: Iterable[Dataset]) -> int:
-        """Working out a candidate's features takes time too, so the later ones may have to go untried."""
-        began = time.monotonic()
+    def best(self, candidates: Iterable[Dataset], fewest: int) -> int:
+        """Past the first `fewest`, candidates go untried once the time is up."""
         best, to_beat = 0, math.inf
         for index, candidate in enumerate(candidates):
             loss = self._loss(candidate)
             if loss < to_beat:
                 best = index
-                to_beat = loss * (_LOWER_LOSS_OF_VALUES if candidate.task.fits_values else _CLEARLY_LOWER_LOSS)
-            if index and time.monotonic() - began > _OVERTIME * (index + 1) * self.seconds:
+                to_beat = loss * _margin(candidate)
+            if index + 1 >= fewest and time.monotonic() > self._deadline:
                 break
         return best
 
@@ -111,6 +113,13 @@ class _Judge:
         self._steps = self._steps or trained.epochs / epochs_per_step
         inputs, targets = dataset.validation
         return dataset.task.validation_loss(float_scores(trained.network, inputs), targets)
+
+
+def _margin(dataset: Dataset) -> float:
+    """The share of this candidate's loss that another must stay below."""
+    if dataset.task.fits_values:
+        return _LOWER_LOSS_OF_VALUES
+    return _LOWER_LOSS_OF_SOUND if isinstance(dataset.encoding, Sound) else _CLEARLY_LOWER_LOSS
 
 
 def _plain_net(shape: Shape) -> Genome:

@@ -13,10 +13,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from data_files import write_table
 from evo_export import flow
 from evo_export.cli.commands import app
 from evo_export.quant import quantised_model
 from PIL import Image
+from recordings import motion, write_chirps
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -61,6 +63,18 @@ def users_files(tmp_path_factory, trained, digits):
     leaf = flow.train(folder / "leaf.csv", folder / "made" / "leaf.pt", epochs=5, label_column=1, ignore_column=2)
     for name in ("leaf.pt", "leaf-pruned.pt"):
         shutil.copy(leaf["model"], folder / name)
+
+    words = write_chirps(folder / "words")
+    shutil.copy(words / "rising/00.wav", folder / "hello.wav")
+    flow.train(words, folder / "runs/words/ref2.pt", epochs=25, bits="C8F8")
+    steps = [
+        [*step, ("walk", "run")[run % 2]]
+        for run in range(8)
+        for step in motion(run % 2, 128, np.random.default_rng(run))
+    ]
+    for name in ("today.csv", "motion.csv"):
+        log = write_table(folder / name, ["ax", "ay", "az", "activity"], steps)
+    flow.train(log, folder / "runs/motion/ref2.pt", epochs=20, window=64, hop=16, bits="C8F8")
 
     mixes = rng.uniform(0, 1, (200, 3))
     table = np.c_[mixes, mixes @ [30, 10, -5]]

@@ -49,8 +49,10 @@ class Cutting:
         return bool(self.sample_rate) or len(recording.values) >= self.window
 
     def refusal(self, recording: Recording) -> BadInput:
+        """`recording` is the longest one that there is, or the longest of its class."""
+        of_class = "" if recording.label is None else f", and the class {np.ravel(recording.label)[0]} has none longer"
         return BadInput(
-            f"{recording.name} has {counted(len(recording.values), 'sample')}, and a window {self.window:,}; "
+            f"{recording.name} has {counted(len(recording.values), 'sample')}, and a window {self.window:,}{of_class}; "
             "give longer recordings, or make a model with a shorter --window"
         )
 

@@ -27,17 +27,16 @@ _FOR_PICTURES = KernelMixes(
 )
 """These are the mixes that the thesis's fronts favour."""
 _FOR_ROWS = KernelMixes(
-    first_layer={((1, 5),): 2, ((1, 7),): 2, ((1, 9),): 2, ((1, 5), (1, 9)): 1, ((1, 3), (1, 7), (1, 15)): 1},
-    later_layers={
-        ((1, 3), (1, 5)): 1,
-        ((1, 5),): 2,
-        ((1, 7),): 2,
-        ((1, 9),): 2,
-        ((1, 3), (1, 9)): 1,
-        ((1, 3), (1, 7), (1, 15)): 1,
-    },
+    first_layer={((1, 5),): 2, ((1, 7),): 2, ((1, 9),): 2, ((1, 5), (1, 9)): 1, ((1, 3), (1, 7), (1, 15)): 0.5},
+    later_layers={((1, 3),): 3, ((1, 5),): 3, ((1, 3), (1, 5)): 2, ((1, 9),): 0.5, ((1, 3), (1, 7), (1, 15)): 0.25},
 )
-"""Only length lets a net see far along a signal."""
+"""The first layer is cheap, so its kernels can be long. At a fixed cost, later ones gain more from width."""
+_FOR_FRAMES = KernelMixes(
+    first_layer={((1, 3),): 3, ((1, 1), (1, 3)): 1, ((1, 5),): 1},
+    later_layers={((1, 3),): 3, ((1, 3), (1, 5)): 1, ((1, 5),): 1},
+)
+"""With many channels, such as the bands of a sound, the first layer is the dearest."""
+_MANY_CHANNELS = 12
 _SIGNAL_LENGTHS = range(1, 16, 2)
 
 
@@ -66,7 +65,8 @@ def open_shapes(shapes: Sequence[Kernel], input_shape: Shape) -> list[Kernel]:
 def mixes_for(shape: Shape) -> KernelMixes:
     if not is_signal(shape):
         return _FOR_PICTURES
-    return _FOR_ROWS if shape.height == 1 else KernelMixes(*map(_transposed, _FOR_ROWS))
+    mixes = _FOR_FRAMES if shape.channels >= _MANY_CHANNELS else _FOR_ROWS
+    return mixes if shape.height == 1 else KernelMixes(*map(_transposed, mixes))
 
 
 def _transposed(mixes: Mixes) -> Mixes:

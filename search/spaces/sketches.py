@@ -26,15 +26,19 @@ _LATER_STRIDE_RATE = 0.1
 _FEWEST_PIXELS_TO_STRIDE = 200
 _PIXELS_OF_A_LARGE_MAP = 2000  # it strides twice as often
 
-_SIGNAL_GROWTH = (1.2, 1.6)  # a level keeps half of a signal, and only a quarter of a picture
-_SIGNAL_AVERAGE_RATE = 0.75
-_SAMPLES_LEFT_TO_AVERAGE = [8, 16, 32, 64]
+_SIGNAL_GROWTH = (1.15, 1.45)  # a level keeps half of a signal, and only a quarter of a picture
+_SIGNAL_AVERAGE_RATE = 0.85
+_SAMPLES_LEFT_TO_AVERAGE = [16, 32, 32, 64, 64]
 _SAMPLES_LEFT_TO_FLATTEN = [6, 12, 24]
 _FEWEST_SIGNAL_BLOCKS = 3
-_SHORTEST_HALVED_SIGNAL = 7
+_SHORTEST_HALVED_SIGNAL = 4
 _LONG_SIGNAL = 512  # in samples; halving a longer one block by block would take too many blocks
-_SIGNAL_STRIDE_RATE = 0.6  # the other nets pool
-_DILATIONS = [1, 1, 2]
+_SHORT_SIGNAL = 64
+# The other blocks pool, which costs twice as much and finds a pattern at any phase.
+_SHORT_SIGNAL_STRIDE_RATE = 0.85
+_FIRST_SIGNAL_STRIDE_RATE = 0.5
+_LATER_SIGNAL_STRIDE_RATE = 0.2
+_DILATION_RATE = 0.1
 
 
 def table_sketch(rng: Generator) -> Genome:
@@ -43,12 +47,16 @@ def table_sketch(rng: Generator) -> Genome:
 
 
 def signal_sketch(space: Space, rng: Generator) -> Genome:
-    """Long kernels that each halve the signal. Most end in an average, which finds a pattern wherever it lies."""
+    """Blocks that each halve the signal. Most nets end in an average, which finds a pattern wherever it lies."""
     averages = bool(rng.random() < _SIGNAL_AVERAGE_RATE)
     samples_left = rng.choice(_SAMPLES_LEFT_TO_AVERAGE if averages else _SAMPLES_LEFT_TO_FLATTEN)
     growth = rng.uniform(*_SIGNAL_GROWTH)
-    strides = bool(rng.random() < _SIGNAL_STRIDE_RATE)
-    dilation = int(rng.choice(_DILATIONS))
+    is_short = space.input_shape.pixels <= _SHORT_SIGNAL
+    first_strides, later_strides = (
+        bool(rng.random() < (_SHORT_SIGNAL_STRIDE_RATE if is_short else rate))
+        for rate in (_FIRST_SIGNAL_STRIDE_RATE, _LATER_SIGNAL_STRIDE_RATE)
+    )
+    dilation = 2 if rng.random() < _DILATION_RATE else 1
     first, later = (ConvBlock(space.random_kernels(index, round(_FIRST_WIDTH), rng)) for index in (0, LATER_BLOCK))
     blocks: list[ConvBlock] = []
     sides = space.input_shape.height, space.input_shape.width
@@ -57,9 +65,12 @@ def signal_sketch(space: Space, rng: Generator) -> Genome:
         if max(sides) > _LONG_SIGNAL:
             block = replace(block, stride=True, pool=True)
         elif max(sides) >= _SHORTEST_HALVED_SIGNAL:
+            strides = later_strides if blocks else first_strides
             block = replace(block, stride=strides, pool=not strides)
         blocks.append(block.resized(round(_FIRST_WIDTH * growth ** len(blocks))))
         sides = reduction(block, sides).sides
+    if averages and not is_short:  # a pool just ahead of the average would add nothing to it
+        blocks.append(later.resized(blocks[-1].width))
     return Genome(tuple(blocks), () if averages else (_hidden_units(rng),), average=averages)
 
 
