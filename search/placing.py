@@ -12,11 +12,13 @@ def can_be_crowded(board: Board) -> bool:
 
 
 def has_plan(network: Network, board: Board, rate: Rate = None, crowded: bool = True) -> bool:
-    """Only a number binds the rate, and then without `crowded` the plan must route easily."""
+    """Only a number binds the rate, and then without `crowded` the plan must route easily.
+
+    Without one, all weights must be on the chip, since streaming them from the flash is many times slower.
+    """
     if isinstance(rate, int | float):
         return meets(network, board, rate, crowded)
     try:
-        plan(network, board)
+        return not plan(network, board).streamed_words
     except DoesNotFit:
         return False
-    return True

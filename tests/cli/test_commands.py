@@ -123,7 +123,7 @@ def test_infer_on_the_simulated_board(cli, model_file):
 
 
 def test_a_design_that_does_not_fit_exits_with_1(cli):
-    Path("big.pt").write_bytes(as_model(random_network(chain((30, 30, 1), 400, 2))).to_bytes())
+    Path("big.pt").write_bytes(as_model(random_network(chain((200, 200, 1), [(3, 3)] * 8, (50, 50), 2))).to_bytes())
     status, _, err = cli("bitstream", "--model", "big.pt", "--board", "icebreaker")
     assert status == 1 and "too large for icebreaker" in err and not Path("big-icebreaker").exists()
 

@@ -83,9 +83,12 @@ def test_a_rate_out_of_reach_is_refused_with_one_that_works(run, built, model, d
     assert meets(network_of(again), BOARD, offer["best_rate"])
 
 
-def test_widths_that_lose_too_much_are_refused_with_the_place(model, digits, tmp_path):
+def test_widths_that_lose_too_much_are_refused_with_the_place(model, digits, tmp_path, monkeypatch):
+    # With no crowded chip to fall back on, only the narrowest widths reach their own fastest rate.
+    board = msgspec.structs.replace(BOARD, easily_routed_share=1)
+    monkeypatch.setitem(BOARDS, BOARD.name, board)
     narrowest = quantised_model(model.float_network, digits, 0, Quantisation(Widths(2, 2, activations=3)))
-    rate = int(0.98 * plan(narrowest.network, BOARD, "max").images_per_s)
+    rate = int(0.98 * plan(narrowest.network, board, "max").images_per_s)
     with pytest.raises(DoesNotFit, match=r"lose .* most of it in the layer \w+, which --max-loss \d+ accepts") as error:
         flow.quant(model, digits, tmp_path / "m.pt", board=BOARD.name, rate=rate, max_loss=0.5)
     assert error.value.details["lost"] > 0.5 and error.value.details["best_rate"] < rate

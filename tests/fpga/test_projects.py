@@ -65,6 +65,15 @@ def test_an_icebreaker_design_with_weights_in_spram(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+def test_an_engine_meets_its_clock_at_once_and_its_netlist_is_exact(tmp_path):
+    model = as_model(random_network(chain((8, 8, 1), *[[(3, 3)] * 4] * 9, (2, 2), 4)))
+    planned = plan(model.network, BOARDS["icebreaker"], 2000)
+    result = flow.bitstream(model, tmp_path, board="icebreaker", rate=2000)
+    assert planned.architecture == "engine" and result["clock_mhz"] == planned.clock_mhz
+    assert (result["cycles_per_image"], result["dsps"]) == (planned.cycles_per_image, planned.resources.dsps)
+
+
+@pytest.mark.slow
 def test_missed_timing_lowers_the_clock_and_a_named_rate_then_fails(tmp_path, monkeypatch):
     monkeypatch.setitem(BOARDS, "icebreaker", replace(BOARDS["icebreaker"], clock_mhz=66, faster_clocks=()))
     planned = plan(TINY, BOARDS["icebreaker"], "max")

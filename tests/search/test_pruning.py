@@ -19,6 +19,7 @@ from evo_export.search.pruning.groups import groups_named, mixed_cut, without
 from evo_export.targets import BOARDS
 from evo_export.train import Recipe, fit, float_scores
 from hypothesis import given, settings
+from msgspec import structs
 from networks import as_model, branching_graph, chain, random_graph, random_network, seeds
 
 
@@ -118,7 +119,9 @@ def test_nothing_is_pruned_that_the_planner_can_place(model, digits, monkeypatch
 
 
 @pytest.mark.slow
-def test_a_model_is_pruned_until_it_fits_a_board(digits, tmp_path):
+def test_a_model_is_pruned_until_it_fits_a_board(digits, tmp_path, monkeypatch):
+    """The flash here has no room for more weights than the chip holds."""
+    monkeypatch.setitem(BOARDS, "icebreaker", structs.replace(BOARDS["icebreaker"], flash_bytes=0x40000))
     floats = fit(chain((8, 8, 1), [(3, 3)] * 16, 400, 10), digits, Recipe(1), seed=0).network
     large = quantised_model(floats, digits, 0)
     with pytest.raises(DoesNotFit):
