@@ -27,7 +27,7 @@ _NOTABLE_GAIN = 0.02  # of the harm; no smaller gain is worth a question to the 
 
 def product_luts(weights: Integers | int, operands: Integers | int) -> Floats:
     """About the LUTs of a multiplier with these bits. Each pair of a weight's bits has a selector and an adder."""
-    return 2 * np.ceil(weights / 2) * (operands + _ADDER_BITS)
+    return 2 * np.ceil(np.asarray(weights) / 2) * np.add(operands, _ADDER_BITS, dtype=np.float64)
 
 
 @dataclass(frozen=True)

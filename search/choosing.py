@@ -50,15 +50,14 @@ def is_within_noise(dataset: Dataset, best: Evaluation, other: Evaluation, folds
     if best.scores is None or other.scores is None:
         return False
     targets = dataset.validation.targets
-    held_out = [
-        [each.scores for each in folds if each.genome == net.genome and not each.failed] for net in (best, other)
-    ]
-    if all(len(scores) == FOLDS for scores in held_out):
+    of_best, of_other = (
+        [each.scores for each in folds if each.genome == net.genome and each.scores is not None]
+        for net in (best, other)
+    )
+    if len(of_best) == len(of_other) == FOLDS:
         fold_targets = [fold_split(dataset, fold).validation.targets for fold in range(FOLDS)]
-        of_best, of_other = (
-            np.vstack([net.scores, *scores]) for net, scores in zip((best, other), held_out, strict=True)
-        )
-        pooled = gap(dataset, of_best, of_other, np.concatenate([targets, *fold_targets]))
+        scores = np.vstack([best.scores, *of_best]), np.vstack([other.scores, *of_other])
+        pooled = gap(dataset, *scores, np.concatenate([targets, *fold_targets]))
         return pooled.lost <= max(pooled.noise, metric.negligible_loss)
     # The scores are the float networks', but the loss that counts is between the integer ones.
     lost = metric.lost(best.figures[metric.key], other.figures[metric.key])

@@ -169,5 +169,5 @@ def _minutes_and_seconds(seconds: float) -> str:
     return f"{minutes}:{rest:02}"
 
 
-def _short_count(mults: int) -> str:
-    return f"{mults / 1000:,.0f}k" if mults >= _FEWEST_MULTS_IN_THOUSANDS else f"{mults:,}"
+def _short_count(mults: float) -> str:
+    return f"{mults / 1000:,.0f}k" if mults >= _FEWEST_MULTS_IN_THOUSANDS else f"{mults:,.0f}"

@@ -126,8 +126,9 @@ class TrainableNet(nn.Module):
             if isinstance(layer, Conv):
                 suits = layer.groups == 1 and block.pad is None and (not pool or pool.tiles)
             else:
-                is_global = isinstance(layer, AveragePool) and layer.size == self.graph.source_shape(layer)[:2]
-                suits = is_fresh and not pool and (isinstance(layer, Add) or (is_global and layer.tiles))
+                whole_map = self.graph.source_shape(layer)[:2]
+                is_global = isinstance(layer, AveragePool) and layer.size == whole_map and layer.tiles
+                suits = is_fresh and not pool and (isinstance(layer, Add) or is_global)
             if suits and known.issuperset(layer.inputs):
                 known.add(block.step.result)
                 yield block
