@@ -60,6 +60,12 @@ class Stream:
         """Every whole window of some samples by channels, as a view."""
         return sliding_window_view(samples, self.window, axis=0)[:: self.hop].transpose(0, 2, 1)
 
+    def has(self, windows: NDArray[Any]) -> bool:
+        """Whether these are consecutive windows of some stream."""
+        if windows.shape[1:] != (self.window, self.channels) or windows.dtype.kind not in "iu" or not len(windows):
+            return False
+        return self.values.holds(windows) and np.array_equal(windows[1:, : -self.hop], windows[:-1, self.hop :])
+
     def samples(self, windows: Windows) -> NDArray[np.integer]:
         """The stream that has these windows. Zeros fill any gaps between them."""
         gap = max(0, self.hop - self.window)

@@ -123,8 +123,8 @@ class Device:
             raise BadInput("the board takes its samples from a microphone; for your own, build it without --source")
         if not stream:
             self.network.require_codes(images)
-        elif images.shape[1:] != (stream.window, stream.channels):
-            raise BadInput(f"the board takes windows of {stream.window} x {stream.channels} samples; call `scores`")
+        elif not stream.has(images):
+            raise BadInput("these are no consecutive windows of a stream's raw samples; call `scores` for any windows")
         rows: list[list[int]] = []
         deadline = time.monotonic() + self.patience
         while True:

@@ -1,18 +1,19 @@
 """Cores that take samples without end: from the host, and from a microphone."""
 
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 import pytest
+from amaranth.sim import Simulator
 from evo_export import flow
 from evo_export.core import BadInput, CheckFailed, DoesNotFit, LogMel, Mismatch, Numbers, golden
 from evo_export.core.streams import Stream
 from evo_export.core.vectors import synthetic_sound
 from evo_export.flow.options import InferOptions
 from evo_export.flow.streaming import microphone_of
-from evo_export.fpga import Microphone, Project, listening, simulated_board
-from evo_export.fpga.detector import detections
+from evo_export.fpga import Microphone, Project, listening, simulated_board, stream_session
+from evo_export.fpga.detector import ScoreJudge, detections
 from evo_export.fpga.listening import check_listening
 from evo_export.fpga.microphone import Clocking
 from evo_export.rtl import core_verilog
@@ -83,7 +84,16 @@ def test_a_sensors_raw_samples_go_through_the_link():
             device.scores(separate / 7)
         with pytest.raises(BadInput, match="no microphone"):
             next(device.listen())
-    assert device.retries == 0
+        with pytest.raises(BadInput, match="consecutive"):
+            device.run(windows[::2])
+        assert device.retries == 0
+
+        # One request is damaged in the middle of the stream.
+        write, requests = device._port.write, count()
+        device.timeout = 2
+        device._port.write = lambda data: write(data[:9] + data[10:] if next(requests) == 8 else data)
+        assert (device.run(windows[:60]) == golden.scores(network, windows[:60, None])).all()
+    assert device.retries >= 1
 
 
 @pytest.mark.slow
@@ -105,12 +115,15 @@ def test_the_board_hears_a_microphone_and_reports_each_sound_once(listener):
     words = (rng.uniform(-1, 1, len(levels)) * levels).astype(np.int32)
     samples = microphone.samples(words, listener.clocking)
     windows = stream.windows(samples[:, None])
-    with simulated_board(listener, sound=words) as board, board.connect() as device:
-        heard = list(islice(device.listen(), len(windows)))
-        with pytest.raises(BadInput, match="from a microphone"):
-            device.run(windows)
-        assert not board.events("violation")
+    with simulated_board(listener, sound=words) as board:
+        with board.connect() as device:
+            heard = list(islice(device.listen(), len(windows)))
+            with pytest.raises(BadInput, match="from a microphone"):
+                device.run(windows)
         lights = board.events("leds")
+        # The sound starts again for the next host, which finds out for itself that the board has a microphone.
+        followed = flow.infer(as_model(SOUND), board.port, board="icebreaker", seconds=len(samples) / 22_050)
+        assert not board.events("violation")
     scores = golden.scores(SOUND, windows)
     assert [each.scores for each in heard] == scores.tolist()
     centred = detections(stream, replace(microphone, background=()), samples, scores)
@@ -119,6 +132,7 @@ def test_the_board_hears_a_microphone_and_reports_each_sound_once(listener):
     found = [each.is_detection for each in heard]
     assert found == detections(stream, microphone, samples, scores).tolist()
     assert lights.count(1) == sum(found) > 0 and 2 not in lights
+    assert [each["class"] for each in followed["detections"]] == list(map(str, scores[found].argmax(axis=1)))
 
 
 @pytest.mark.slow
@@ -134,6 +148,16 @@ def test_the_check_notices_wrong_detections_and_a_broken_clock(listener, monkeyp
     monkeypatch.setattr(Clocking, "of", lambda *rates: Clocking(divider=8, words_in_sample=4))
     with pytest.raises(CheckFailed, match="microphone's timing"):
         check_listening(hasty, samples)
+
+
+@pytest.mark.slow
+def test_a_board_that_loses_samples_says_so(listener, monkeypatch):
+    too_fast = Clocking(divider=5, words_in_sample=1)
+    monkeypatch.setattr(stream_session, "microphone_clocking", lambda *design: too_fast)
+    with simulated_board(replace(listener)) as board, board.connect() as device:
+        with pytest.raises(CheckFailed, match="lost samples"):
+            list(islice(device.listen(), 30))
+        assert 2 in board.events("leds")
 
 
 @pytest.mark.slow
@@ -184,7 +208,27 @@ def test_background_classes_go_by_their_names():
     assert microphone_of(InferOptions(model, "sim", source="i2s"), model).background == (0, 2)
 
 
-def test_an_anomalys_flag_is_its_detection():
-    stream, silence = Stream.of(SOUND), np.zeros(400, np.int16)
-    scores = np.array([[5, 0], [90, 1], [80, 1], [7, 0]])
-    assert detections(stream, Microphone(flag=1), silence, scores).tolist() == [False, True, True, False]
+@pytest.mark.parametrize("rule", [{"flag": 1}, {"background": (0, 2)}])
+def test_the_judge_passes_flagged_answers_or_those_of_no_background_class(rule):
+    microphone = Microphone(**rule)
+    scores = np.random.default_rng(0).integers([-2, 0, -2], 2, (40, 3))
+    # With a hop of a whole window, every loud one is centred.
+    stream = replace(Stream.of(SOUND), window=1, hop=1)
+    expected = detections(stream, microphone, np.full(len(scores), 9000, np.int16), scores)
+    judge, found = ScoreJudge(microphone, 3, 8), []
+
+    async def bench(ctx):
+        for answer in scores.tolist():
+            for score in answer:
+                ctx.set(judge.score, score)
+                await ctx.tick().repeat(2)
+                ctx.set(judge.score_leaves, 1)
+                await ctx.tick()
+                ctx.set(judge.score_leaves, 0)
+            found.append(ctx.get(judge.counts))
+
+    simulator = Simulator(judge)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
+    assert found == expected.tolist() and 0 < sum(found) < len(scores)
