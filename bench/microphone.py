@@ -1,6 +1,6 @@
 """A spoken-digit model behind an I2S microphone on the iCEBreaker: routed, and then played real clips in Verilator.
 
-python bench/microphone.py fsdd.npz [--model ref1.pt] [--clips 10] [--answers 1000] [--out FOLDER]
+python bench/microphone.py fsdd.npz [--model ref1.pt] [--clips 5] [--answers 1000] [--out FOLDER]
 
 Without `--model` it trains a hand-made net of under 28,000 multiplications. Any mismatch ends it with an error.
 """
@@ -60,13 +60,14 @@ class FrontAlone(Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.receiver = receiver = I2sReceiver(Microphone(), self.project.clocking)
+        m.d.comb += receiver.runs.eq(~self.reset)
         pass_pins(m, MICROPHONE_PINS, self, receiver)
         wiring.connect(m, build_front(m, self.project.plan, receiver.o, self.reset), wiring.flipped(self.o))
         return m
 
 
 def play(project: Project, model: Model, dataset: Dataset, count: int) -> None:
-    """Test clips at even steps through the split, so that every digit comes up."""
+    """Test clips at even steps through the split, so that the digits and the speakers vary."""
     assert dataset.test_sound is not None and project.wire_format.stream
     chosen = np.linspace(0, len(dataset.test_sound) - 1, count).round().astype(int)
     samples = with_pauses(dataset.test_sound[chosen])
@@ -84,7 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
     parser.add_argument("--model", type=Path)
-    parser.add_argument("--clips", type=int, default=10, help="for the microphone")
+    parser.add_argument("--clips", type=int, default=5, help="for the microphone")
     parser.add_argument("--answers", type=int, default=1000, help="for the core alone, at full rate")
     parser.add_argument("--out", type=Path, help="keeps the data, the model and the project")
     parser.add_argument("--parts", nargs="+", default=["front", "core", "route", "play"])

@@ -115,7 +115,7 @@ class Stream:
         return self.played(samples, answers)
 
 
-def hardware_vectors(network: Network) -> Codes | Windows:
+def hardware_vectors(network: Network) -> NDArray[Any]:
     """The inputs that every core's project carries: a stream's windows, or else the stored vectors."""
     stream = Stream.of(network)
     return stream.synthetic(STORED_VECTORS) if stream else stored_vectors(network)

@@ -116,7 +116,7 @@ class Device:
                 hop += 1 + (reply.tag - hop - 1) % TAGS
                 yield Heard(hop, scores, bool(flags & DETECTED))
 
-    def run(self, images: Codes | Windows, progress: Progress = silent) -> NDArray[np.int32]:
+    def run(self, images: NDArray[Any], progress: Progress = silent) -> NDArray[np.int32]:
         """One row of scores for each input that is already encoded, or for each consecutive window of a stream."""
         stream = self._format.stream
         if self.has_microphone:

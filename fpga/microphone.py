@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.hdl import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import cdc, wiring
 from amaranth.lib.wiring import In, Out
 from numpy.typing import NDArray
@@ -92,6 +92,7 @@ class I2sReceiver(Component):
     """Drives the microphone's clocks, and takes its left channel.
 
     Ports:
+        runs: The clocks stop within a frame once this is low.
         o: The samples. Each waits there until the next one is whole.
         overrun: A pulse if a sample was replaced before it was taken.
         One more port for each of `MICROPHONE_PINS`.
@@ -100,7 +101,7 @@ class I2sReceiver(Component):
     def __init__(self, microphone: Microphone, clocking: Clocking) -> None:
         self.microphone = microphone
         self.clocking = clocking
-        super().__init__({"o": Out(beats(_SAMPLES, 1)), "overrun": Out(1), **MICROPHONE_PINS})
+        super().__init__({"runs": In(1), "o": Out(beats(_SAMPLES, 1)), "overrun": Out(1), **MICROPHONE_PINS})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -132,16 +133,24 @@ class I2sReceiver(Component):
     def _receive(self, m: Module) -> tuple[Value, Value]:
         """The word's bits that the gain leaves, and a pulse some cycles after the last of them."""
         divider = self.clocking.divider
-        in_clock = Counter(m, divider, Const(1), "in_clock")
-        # The frame starts in the right channel, so that the microphone sees WS fall before its first word.
-        slot = Signal(range(_CLOCKS_IN_FRAME), init=_CLOCKS_IN_FRAME // 2)
-        m.d.sync += self.i2s_sck.eq(~in_clock.last & (self.i2s_sck | (in_clock.value == divider // 2)))
-        m.d.comb += self.i2s_ws.eq(slot[-1])
+        # No reset reaches the clocks, since it could cut a pulse short. They stop and start only where the right
+        # channel begins, so the microphone sees WS fall before its first word.
+        right_channel = _CLOCKS_IN_FRAME // 2
+        slot = Signal(range(_CLOCKS_IN_FRAME), init=right_channel, reset_less=True)
+        cycle = Signal(range(divider), reset_less=True)
+        is_running = Signal(reset_less=True)
+        sck = Signal(reset_less=True)
+        falls = delay(m, cycle == divider - 2)
+        m.d.sync += cycle.eq(Mux(falls, 0, cycle + is_running))
+        m.d.sync += sck.eq(~falls & (sck | (cycle == divider // 2)))
+        with m.If(~is_running | (falls & (slot == right_channel - 1))):
+            m.d.sync += is_running.eq(self.runs)
+        m.d.comb += [self.i2s_sck.eq(sck), self.i2s_ws.eq(slot[-1])]
 
         data = Signal()
         m.submodules.synchroniser = cdc.FFSynchronizer(self.i2s_sd, data)
         word = Signal(SAMPLE_BITS + self.microphone.gain_bits, reset_less=True)
         # A bit is taken just before SCK falls, when it has had longest to settle. The top one is in slot 1.
-        with m.If(in_clock.last):
+        with m.If(falls):
             m.d.sync += [slot.eq(slot + 1), word.eq(Cat(data, word))]
-        return word, delay(m, in_clock.last & (slot == len(word)), 2, reset=True)
+        return word, delay(m, falls & (slot == len(word)), 2, reset=True)

@@ -130,6 +130,7 @@ class MicrophoneSession(StreamSession):
         m = Module()
         receiver = I2sReceiver(self.microphone, self.clocking)
         m.submodules.receiver = ResetInserter(delay(m, ~self.reported))(receiver)
+        m.d.comb += receiver.runs.eq(self.reported)
         pass_pins(m, MICROPHONE_PINS, self, receiver)
         cycles = self._test_and_feed(m, receiver.o)
 

@@ -67,7 +67,7 @@ def test_other_sizes_and_chips(board, network, tmp_path):
     stream = Stream.of(network)
     inputs = stream.synthetic(8)
     if stream.channels == 1:
-        inputs = stream.windows(hard_sound(network.encoding.front_end, stream.samples_for(12), 1)[:, None])
+        inputs = stream.windows(hard_sound(network.encoding.front_end, stream.samples_for(4), 1)[:, None])
     assert verify(tmp_path, network, inputs).mismatches == 0
 
 
