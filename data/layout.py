@@ -101,12 +101,23 @@ def _arranged(
         return laid_out(array, "the data", None)  # which says what is wrong
     if array.ndim == 2:
         return _from_rows(array, channels, sides, wanted)
+    if sides and sides[0] == 1:
+        return _signals(array, channels, sides, wanted)
     if not sides:
         return with_channels_last(array, channels == "first")
     if array.ndim == 3:
         return resized(array[..., None], sides)
     pictures = with_channels_last(array, channels == "first") if channels else laid_out(array, "the data", None)
     return resized(pictures, sides)
+
+
+def _signals(array: NDArray[Any], channels: str | None, sides: tuple[int, int], wanted: Wanted | None) -> NDArray[Any]:
+    """A size of one row names a signal's steps, which are never resized."""
+    is_told = channels and not wanted
+    signals = with_channels_last(array, channels == "first") if is_told else laid_out(array, "the data", wanted)
+    if signals.shape[1:3] != sides:
+        raise BadInput(f"the data has no signals of {sides[1]:,} steps; to cut longer ones, use --window and no --size")
+    return signals
 
 
 def _from_rows(

@@ -118,7 +118,7 @@ def resized(images: NDArray[Any], sides: tuple[int, int]) -> NDArray[Any]:
     result = np.empty((count, *sides, channels), kind)
     for index, channel in np.ndindex(count, channels):
         plane = Image.fromarray(images[index, ..., channel].astype(kind))
-        result[index, ..., channel] = plane.resize(sides[::-1], Image.Resampling.BILINEAR)
+        result[index, ..., channel] = np.asarray(plane.resize((sides[1], sides[0]), Image.Resampling.BILINEAR))
     # Pixels must stay pixels, in whatever type they were saved.
     return np.rint(result) if kind != np.uint8 and are_pixels(images) and images.max() > 1 else result
 

@@ -34,11 +34,13 @@ def read_samples(path: Path, model: Model, choice: DataChoice) -> tuple[Codes, l
     encoding = model.network.encoding
     suffix = path.suffix.lower()
     has_fixed_units = False
+    is_laid_out = False
     if not path.is_file():
         raise BadInput(f"cannot read {path}: it is no file; give an image, or a WAV, FLAC, CSV or .npy file")
     if recordings := _recordings(path, choice, wanted):
         values, rows = _windows(*recordings)
         has_fixed_units = suffix in SOUND_SUFFIXES
+        is_laid_out = True
     elif suffix in TABLE_SUFFIXES:
         from .tables.reader import read_rows
 
@@ -47,7 +49,6 @@ def read_samples(path: Path, model: Model, choice: DataChoice) -> tuple[Codes, l
     elif suffix in (".npy", ".npz"):
         values = read_arrays(path).x_train
         values = values[None] if values.size == shape.size or values.ndim == 1 else values
-        values = arranged(Source(values, None), choice.layout, wanted).x_train
         rows = list(range(1, len(values) + 1))
     elif isinstance(encoding, Sound):
         raise BadInput(f"the model takes sound, which {path} is not; give a WAV or FLAC file")
@@ -56,7 +57,9 @@ def read_samples(path: Path, model: Model, choice: DataChoice) -> tuple[Codes, l
     else:
         values, has_fixed_units = read_images([path], wanted)
         rows = [0]
-    values = laid_out(values, str(path), wanted)
+        is_laid_out = True
+    source = arranged(Source(values, None, is_laid_out=is_laid_out), choice.layout, wanted)
+    values = source.x_train if source.is_laid_out else laid_out(values, str(path), wanted)
     if values.shape[1:] != shape:
         raise BadInput(f"the model takes inputs of {shape}, which {path} does not hold")
     scaled = scaled_inputs(str(path), values, encoding)

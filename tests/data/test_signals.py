@@ -79,6 +79,13 @@ def test_a_csv_row_may_be_a_window_whose_header_names_the_channels(tmp_path, ord
         load(path, size="1x40")
 
 
+def test_a_model_of_rows_with_a_size_takes_the_same_windows_with_a_channel_axis(tmp_path):
+    rows = load(saved(tmp_path, X=WINDOWS[..., 0], y=LABELS), size="1x40")
+    require_same_for_its_model(saved(tmp_path, X=WINDOWS[..., :1], y=LABELS), rows)
+    with pytest.raises(BadInput, match="no signals of 20 steps"):
+        load(tmp_path / "d.npz", size="1x20")
+
+
 def test_columns_in_many_units_are_only_a_table(tmp_path):
     x = WINDOWS[..., 0]
     assert len(load(saved(tmp_path, X=x, y=LABELS)).other_readings) == 1
