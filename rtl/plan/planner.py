@@ -34,7 +34,7 @@ _LINK_LUTS = 850  # The board design's logic around the core.
 
 def require_rate(rate: Rate) -> None:
     if rate not in (None, "max") and not (isinstance(rate, int | float) and 1 <= rate < math.inf):
-        raise BadInput(f"cannot use --rate {rate}; give at least 1 image a second, or max")
+        raise BadInput(f"cannot use --rate {rate}; give at least 1 sample a second, or max")
 
 
 @lru_cache(1)  # Each step of a run asks for the same plan.

@@ -71,7 +71,7 @@ def test_one_corrupt_weight_fails_the_check_in_its_layer(tmp_path, layer):
     weights.flat[np.argmax(weights)] = 0
     tensor.raw_data = weights.tobytes()
     onnx.save(model, tmp_path / "m.onnx")
-    with pytest.raises(Mismatch, match=rf"Image \d+ first differs in layer {layer}: row"):
+    with pytest.raises(Mismatch, match=rf"Sample \d+ first differs in layer {layer}: row"):
         check_onnx(tmp_path / "m.onnx", network, stored_vectors(network))
 
 

@@ -97,7 +97,7 @@ def test_a_moved_project_works_and_one_corrupt_weight_fails_it(tmp_path, model_f
     first, rest = weights.read_text().split(",", 1)
     weights.write_text(f"{-100 if float(first) > 0 else 100},{rest}")
     assert subprocess.run(["make", "csim"], cwd=folder, capture_output=True).returncode != 0
-    with pytest.raises(Mismatch, match=r"Image \d+ first differs in layer conv1: row"):
+    with pytest.raises(Mismatch, match=r"Sample \d+ first differs in layer conv1: row"):
         check_hls(folder, digits_network(), stored_vectors(digits_network()))
 
 

@@ -70,7 +70,7 @@ def test_the_exported_bench_runs_with_make_and_takes_a_users_test(project):
 @pytest.mark.parametrize("layer", ["conv1", "dense3"])
 def test_one_corrupt_weight_fails_the_check_in_its_layer(project, layer):
     (project / "evo_core.v").write_text(core_verilog(plan(with_changed_weight(NETWORK, layer), ULX3S, RATE)))
-    with pytest.raises(Mismatch, match=rf"Image \d+ first differs in layer {layer}: row \d+, column \d+, channel 0"):
+    with pytest.raises(Mismatch, match=rf"Sample \d+ first differs in layer {layer}: row \d+, column \d+, channel 0"):
         verify(project, NETWORK, IMAGES)
 
 
