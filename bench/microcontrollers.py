@@ -76,7 +76,7 @@ def peer(title: str, network: Network, program: str, folder: Path) -> None:
     network = replace(network, encoding=PIXELS)
     (folder / "model.onnx").write_bytes(to_onnx(network, {}).SerializeToString())
     in_one_file = ["--input-dim", "N=1", "--large-temp-threshold", "0", "--large-weight-threshold", "0"]
-    subprocess.run([program, "compile", "model.onnx", "model.c", *in_one_file], cwd=folder, check=True)
+    subprocess.run([program, "compile", "model.onnx", "model.c", *in_one_file], cwd=folder, check=True, stdout=subprocess.DEVNULL)
     library = write_library(network, plan(network, M4), folder)
     library.source.write_text((folder / "model.c").read_text() + PEER_WRAPPER)
     instructions = check_library(library, synthetic_codes(network, 1), M4).instructions
@@ -126,7 +126,7 @@ def main() -> None:
             resnet = models["ResNet-8"] = load_model(arguments.resnet)
             for board in PROCESSORS:
                 ours("ResNet-8", resnet, board, folder)
-            ours("ResNet-8", resnet, M4.name, folder, ram="20k", flash="100k")
+            ours("ResNet-8", resnet, M4.name, folder, ram="24k", flash="100k")
             for data in ([], ["--data", Path(arguments.data).absolute()]) if arguments.data else ([],):
                 command = [EVO_EXPORT, "c", "--model", arguments.resnet.absolute(), "--board", M4.name, "--json", *data]
                 timed = measured(command, folder, quiet=True)

@@ -93,7 +93,7 @@ def plain_stage(work: Work, rescales: tuple[Rescale, ...], processor: Processor)
     layer = work.layer
     assert not isinstance(layer, Weighted)
     size = work.output.size
-    counts: dict[str, float] = {"call": work.output.height} | dict.fromkeys(rescales, size)
+    counts: dict[str, float] = {"call": work.output.height, **dict.fromkeys(rescales, size)}
     data = work.output.channels * _channel_bytes(rescales)
     match layer:
         case MaxPool() | AveragePool():

@@ -27,7 +27,7 @@ MOST_INSTRUCTIONS = 10**9
 """The emulator's counter wraps soon after."""
 
 # Memory is made dearer until the network fits.
-_FLASH_PRICES = (0.25, 1, 4, 16, 64, 1e6)
+_FLASH_PRICES = (0.25, 1, 4, 16, 64, 256, 1024, 1e6)
 _USUAL_FLASH_PRICE = 4
 _MULTS_FOR_A_PRICE = 25_000  # a smaller network starts at a lower price, since a few bytes gain it as large a share
 _RAM_PRICES = (2, 1e5)
