@@ -76,7 +76,9 @@ def peer(title: str, network: Network, program: str, folder: Path) -> None:
     network = replace(network, encoding=PIXELS)
     (folder / "model.onnx").write_bytes(to_onnx(network, {}).SerializeToString())
     in_one_file = ["--input-dim", "N=1", "--large-temp-threshold", "0", "--large-weight-threshold", "0"]
-    subprocess.run([program, "compile", "model.onnx", "model.c", *in_one_file], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [program, "compile", "model.onnx", "model.c", *in_one_file], cwd=folder, check=True, stdout=subprocess.DEVNULL
+    )
     library = write_library(network, plan(network, M4), folder)
     library.source.write_text((folder / "model.c").read_text() + PEER_WRAPPER)
     instructions = check_library(library, synthetic_codes(network, 1), M4).instructions
