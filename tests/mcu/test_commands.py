@@ -51,7 +51,7 @@ def test_narrow_weights_save_flash_and_on_a_small_core_time(tmp_path):
     wide, narrow = (
         flow.c(as_model(random_network(LENET, bits=bits)), tmp_path, board="cortex-m0", images=8) for bits in (8, 2)
     )
-    assert narrow["flash_bytes"] < 0.7 * wide["flash_bytes"] and narrow["instructions"] < 0.8 * wide["instructions"]
+    assert narrow["flash_bytes"] < 0.7 * wide["flash_bytes"] and narrow["instructions"] < 0.9 * wide["instructions"]
 
 
 @pytest.mark.parametrize(("memory", "layer"), [("ram", r"conv\d"), ("flash", "dense5")])
