@@ -168,7 +168,8 @@ class Session(Component):
         """Sends the report once, and then each answer's tag and scores. It returns a pulse for each score sent."""
         reported = self.reported
         tagged = Signal()  # After the report, this is low while a tag is sent and high while scores are.
-        byte_taken = self.replies.ready  # The writer is ready only for a byte that it has seen.
+        # The writer is ready only for a byte that it has seen, and so seldom that both ways can pass a register.
+        byte_taken = delay(m, self.replies.ready, reset=True)
 
         report = self._report(cycles)
         in_report = Counter(m, len(report), byte_taken & ~reported, "report_byte")
@@ -182,7 +183,7 @@ class Session(Component):
         with m.If(byte_taken):
             m.d.sync += reported.eq(reported | in_report.last)
             m.d.sync += tagged.eq(reported & ~ends_reply)
-        m.d.comb += [
+        m.d.sync += [
             self.replies.valid.eq(Mux(reported, is_offered, self.tested)),
             self.replies.payload.byte.eq(Mux(reported, Mux(tagged, score_byte, tag.value), report_byte)),
             self.replies.payload.last.eq(Mux(reported, tagged & in_score.last & is_last, in_report.last)),

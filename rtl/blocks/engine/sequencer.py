@@ -97,7 +97,9 @@ class Sequencer:
         self.resumes = delay(m, pause.wraps, reset=True)
         self.restarts = delay(m, pause.wraps & header.is_last, reset=True)
         goes_on = delay(m, self.input_ends | (pause.wraps & ~header.is_last), reset=True)
-        starts_pass = goes_on | (operation.ends_pass & ~header.pauses)
+        between_passes = Signal()
+        pass_is_over = self.advance & between_passes
+        starts_pass = goes_on | (pass_is_over & ~header.pauses)
 
         for state, enters, leaves in (
             (self.takes_input, self.restarts, self.input_ends),
@@ -106,7 +108,8 @@ class Sequencer:
             (in_numbers, header_ends, numbers_end),
             (in_taps, numbers_end & has_taps, taps_end),
             (self._running, prepared, operation.ends_pass),
-            (pausing, operation.ends_pass & header.pauses, pause.wraps),
+            (between_passes, operation.ends_pass, self.advance),
+            (pausing, pass_is_over & header.pauses, pause.wraps),
         ):
             m.d.sync += state.eq(enters | (state & ~leaves))
         has_paused = Signal(init=1)

@@ -182,7 +182,8 @@ class Schedule:
         reads = len(walk.taps) * math.ceil(walk.steps_per_tap / self.array.steps_per_word)
         shared = 0 if routine.depthwise else walk.steps - reads
         writes = routine.result.pixels
-        return self.words(each) - shared + routine.runs * walk.steps + writes + each.pauses * self.pause_cycles
+        behind = 1 + each.pauses * self.pause_cycles  # The sequencer takes a cycle to go on.
+        return self.words(each) - shared + routine.runs * walk.steps + writes + behind
 
     def cycles_with_input(self) -> int:
         """The cycles that depend on how the input is stored."""
