@@ -78,7 +78,8 @@ def _c_line(code: CResult) -> str:
     if code.instructions is None:
         return f"{code.source}: equal to the golden model. --board counts its instructions on a processor."
     memory = f"{code.ram_bytes:,} bytes of RAM and {code.flash_bytes:,} of flash"
-    return f"{code.source}: {code.instructions:,} instructions in QEMU, {memory}, equal to the golden model."
+    front_end = f" and {code.front_end_instructions:,} for the sound front end" if code.front_end_instructions else ""
+    return f"{code.source}: {code.instructions:,} instructions in QEMU{front_end}, {memory}, equal to the golden model."
 
 
 def _next_export(saved: SavedModel, options: Options) -> str:

@@ -130,7 +130,7 @@ def model_info(model: Model, board: Board | Processor, rate: Rate) -> InfoResult
     )
 
 
-def _code_summary(code: mcu.Plan) -> CodeSummary:
+def _code_summary(code: mcu.CodePlan) -> CodeSummary:
     return CodeSummary(
         instructions=code.instructions,
         ram_bytes=code.ram_bytes,
@@ -154,7 +154,7 @@ def plan_summary(planned: Plan) -> PlanSummary:
     )
 
 
-def _layer_rows(network: Network, planned: Plan | None, code: mcu.Plan | None) -> list[Row]:
+def _layer_rows(network: Network, planned: Plan | None, code: mcu.CodePlan | None) -> list[Row]:
     graph = network.graph
     rows: dict[str, Row] = {
         layer.name: {"layer": layer.name, "kind": layer.describe(), "output": str(graph.shapes[layer.name])}

@@ -1,8 +1,8 @@
 """C for microcontrollers: `plan` decides, `write_library` writes, and `check_library` holds it to the golden model."""
 
 from .check import Measured, check_library
-from .fitting import fitted_library
-from .planner import Plan, plan
+from .fitting import first_plan, fitted_library
+from .planner import CodePlan, plan
 from .project import Library, write_library
 
-__all__ = ["Library", "Measured", "Plan", "check_library", "fitted_library", "plan", "write_library"]
+__all__ = ["CodePlan", "Library", "Measured", "check_library", "first_plan", "fitted_library", "plan", "write_library"]

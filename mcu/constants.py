@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from ..core.layers import Add, AveragePool, Summing, Weighted
 from ..core.network import Integers, Network
 from .loops import nest, passed_runs
-from .schemes import Approximate, Batched, Scheme, Split
+from .schemes import Approximate, Batched, Scheme, SplitProduct
 from .stages import Batch, Tiling, Work
 from .traits import WORD_BITS, AllTraits
 
 _WORD = 1 << WORD_BITS
 
 
-class Column(NamedTuple):
+class Member(NamedTuple):
     """One member of a C struct, with its value for each channel."""
 
     type: str
@@ -39,35 +39,35 @@ def stored_pad(network: Network, layer: Summing) -> Integers:
     return (np.zeros(channels, np.int64) if pad is None else pad) - network.operands(layer).low
 
 
-def rescale_columns(network: Network, layer: Summing, traits: AllTraits, prefix: str = "") -> list[Column]:
+def rescale_members(network: Network, layer: Summing, traits: AllTraits, prefix: str = "") -> list[Member]:
     numbers = network.parameters[layer.name]
     rescale = traits[layer.name].rescale
     if rescale == "high":
-        return [Column("int32_t", f"{prefix}multiplier", numbers.multiplier << WORD_BITS - numbers.shift)]
-    half = [Column("int32_t", f"{prefix}half", 1 << numbers.shift - 1)] if rescale == "word" else []
-    multiplier = Column("uint16_t", f"{prefix}multiplier", numbers.multiplier)
-    return [*half, multiplier, Column("uint16_t", f"{prefix}shift", numbers.shift)]
+        return [Member("int32_t", f"{prefix}multiplier", numbers.multiplier << WORD_BITS - numbers.shift)]
+    half = [Member("int32_t", f"{prefix}half", 1 << numbers.shift - 1)] if rescale == "word" else []
+    multiplier = Member("uint16_t", f"{prefix}multiplier", numbers.multiplier)
+    return [*half, multiplier, Member("uint16_t", f"{prefix}shift", numbers.shift)]
 
 
-def add_columns(network: Network, add: Add, traits: AllTraits) -> list[Column]:
+def add_members(network: Network, add: Add, traits: AllTraits) -> list[Member]:
     numbers = network.parameters[add.name]
     weights = numbers.weights.reshape(-1, 2).astype(np.int64)
     bias = numbers.bias + weights @ [network.ranges[name].low for name in add.inputs]
     return [
-        Column("uint32_t", "add_bias", bias % _WORD),
-        *rescale_columns(network, add, traits, "add_"),
-        Column("int16_t", "first_weight", weights[:, 0]),
-        Column("int16_t", "second_weight", weights[:, 1]),
+        Member("uint32_t", "add_bias", bias % _WORD),
+        *rescale_members(network, add, traits, "add_"),
+        Member("int16_t", "first_weight", weights[:, 0]),
+        Member("int16_t", "second_weight", weights[:, 1]),
     ]
 
 
-def average_columns(network: Network, layer: AveragePool, traits: AllTraits) -> list[Column]:
+def average_members(network: Network, layer: AveragePool, traits: AllTraits) -> list[Member]:
     bias = network.parameters[layer.name].bias + network.operands(layer).low * layer.size[0] * layer.size[1]
-    pad = [Column("uint16_t", "pad", stored_pad(network, layer))] if any(layer.padding) else []
-    return [Column("uint32_t", "bias", bias % _WORD), *rescale_columns(network, layer, traits), *pad]
+    pad = [Member("uint16_t", "pad", stored_pad(network, layer))] if any(layer.padding) else []
+    return [Member("uint32_t", "bias", bias % _WORD), *rescale_members(network, layer, traits), *pad]
 
 
-def channel_columns(network: Network, work: Work, tiling: Tiling, traits: AllTraits) -> list[Column]:
+def channel_members(network: Network, work: Work, tiling: Tiling, traits: AllTraits) -> list[Member]:
     """What each output channel of a convolution or dense layer needs beside its weights."""
     layer = work.layer
     scheme = tiling.scheme
@@ -76,20 +76,20 @@ def channel_columns(network: Network, work: Work, tiling: Tiling, traits: AllTra
     rows = numbers.weights.reshape(len(numbers.bias), -1)
     lacking = network.operands(layer).low - band_offset(network, work, scheme)
     bias = numbers.bias + lacking * rows.sum(axis=1, dtype=np.int64)
-    if isinstance(scheme, Split | Batched) and not scheme.is_unsigned:
+    if isinstance(scheme, SplitProduct | Batched) and not scheme.is_unsigned:
         # The low channel's sum also collects the high one's products, which the code takes out with the high sum.
         tiles = [tile for batch in tiling.batches for tile in batch.tiles]
         low = [channel for tile in tiles for channel in tile[:-1:2]]
         high = [channel for tile in tiles for channel in tile[1::2]]
         bias[low] += bias[high] << scheme.high_shift
-        if isinstance(scheme, Split):
+        if isinstance(scheme, SplitProduct):
             bias[high] += (rows[low] < 0).sum(axis=1)
     channels = np.arange(len(bias))
     return [
-        Column("uint32_t", "bias", bias % _WORD),
-        *rescale_columns(network, layer, traits),
-        *(add_columns(network, work.add, traits) if work.add else []),
-        Column("uint16_t" if len(bias) < 1 << 16 else "uint32_t", "index", channels),
+        Member("uint32_t", "bias", bias % _WORD),
+        *rescale_members(network, layer, traits),
+        *(add_members(network, work.add, traits) if work.add else []),
+        Member("uint16_t" if len(bias) < 1 << 16 else "uint32_t", "index", channels),
     ]
 
 
@@ -99,7 +99,7 @@ def packed_weights(network: Network, work: Work, scheme: Scheme, batch: Batch) -
     tiles, _, _, lanes = slots.shape
     if scheme.is_unsigned:
         slots = (slots + 1) // 2 if scheme.field_bits == 1 else slots + (1 << scheme.field_bits - 1)
-    if isinstance(scheme, Split | Batched) and not scheme.is_unsigned:
+    if isinstance(scheme, SplitProduct | Batched) and not scheme.is_unsigned:
         return ((slots[..., 0] + (slots[..., 1] << scheme.high_shift)) % _WORD).reshape(tiles, -1)
     fields = slots % (1 << scheme.field_bits)
     shifts = scheme.field_bits * np.arange(scheme.word_slots)[:, None]

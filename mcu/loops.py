@@ -10,13 +10,13 @@ from itertools import product
 from typing import NamedTuple
 
 
-class Axis(NamedTuple):
+class KernelAxis(NamedTuple):
     length: int
     pitch: int
     """The distance in the band from one step to the next."""
 
 
-class Run(NamedTuple):
+class UnrolledRun(NamedTuple):
     """Steps that are written out one after the other. Their weights start a new word."""
 
     offsets: tuple[int, ...]
@@ -24,14 +24,14 @@ class Run(NamedTuple):
     """How far the pointer into the band then moves."""
 
 
-class Loop(NamedTuple):
+class KernelLoop(NamedTuple):
     times: int
     body: Nest
     advance: int
     """How far the pointer into the band moves after the last time."""
 
 
-Nest = tuple[Run | Loop, ...]
+Nest = tuple[UnrolledRun | KernelLoop, ...]
 
 
 class Tally(NamedTuple):
@@ -43,29 +43,29 @@ class Tally(NamedTuple):
     """For each run in the code, its steps and how often it is passed."""
 
 
-def merged(axes: list[Axis]) -> tuple[Axis, ...]:
+def merged(axes: list[KernelAxis]) -> tuple[KernelAxis, ...]:
     """Joins each axis to the one inside it where it only continues that. The last axis has a pitch of 1."""
-    result = [Axis(1, 1)]
+    result = [KernelAxis(1, 1)]
     for axis in reversed(axes):
         inner = result[0]
         if axis.pitch == inner.length * inner.pitch:
-            result[0] = Axis(axis.length * inner.length, inner.pitch)
+            result[0] = KernelAxis(axis.length * inner.length, inner.pitch)
         elif axis.length > 1:
             result.insert(0, axis)
     return tuple(result)
 
 
-def nest(axes: tuple[Axis, ...], most_steps: int, reach: int, advance: int = 0) -> Nest:
+def nest(axes: tuple[KernelAxis, ...], most_steps: int, reach: int, advance: int = 0) -> Nest:
     """No run has more than `most_steps`, or an offset above `reach`. In all, the pointer moves by `advance`."""
     (length, pitch), inner = axes[0], axes[1:]
     inner_steps = math.prod(axis.length for axis in inner)
     inner_reach = sum((axis.length - 1) * axis.pitch for axis in inner)
     if inner_steps > most_steps or inner_reach > reach:
-        return (Loop(length, nest(inner, most_steps, reach, pitch), advance - length * pitch),)
+        return (KernelLoop(length, nest(inner, most_steps, reach, pitch), advance - length * pitch),)
 
-    def run(count: int, then: int) -> Run:
-        places = (range(0, axis.length * axis.pitch, axis.pitch) for axis in (Axis(count, pitch), *inner))
-        return Run(tuple(map(sum, product(*places))), then)
+    def run(count: int, then: int) -> UnrolledRun:
+        places = (range(0, axis.length * axis.pitch, axis.pitch) for axis in (KernelAxis(count, pitch), *inner))
+        return UnrolledRun(tuple(map(sum, product(*places))), then)
 
     most = min(length, most_steps // inner_steps, (reach - inner_reach) // pitch + 1)
     if most == length:
@@ -76,27 +76,27 @@ def nest(axes: tuple[Axis, ...], most_steps: int, reach: int, advance: int = 0) 
     body = run(count, count * pitch)
     left = advance - times * count * pitch
     if not rest:
-        return (Loop(times, (body,), left),)
-    return (Loop(times, (body,), 0) if times > 1 else body, run(rest, left))
+        return (KernelLoop(times, (body,), left),)
+    return (KernelLoop(times, (body,), 0) if times > 1 else body, run(rest, left))
 
 
-def passed_runs(nodes: Nest) -> Iterator[Run]:
+def passed_runs(nodes: Nest) -> Iterator[UnrolledRun]:
     """The runs in the order in which the code passes them, which is the order of the weights."""
     for node in nodes:
-        if isinstance(node, Run):
+        if isinstance(node, UnrolledRun):
             yield node
         else:
             yield from list(passed_runs(node.body)) * node.times
 
 
 @lru_cache(1 << 14)
-def tally(axes: tuple[Axis, ...], most_steps: int, reach: int) -> Tally:
+def tally(axes: tuple[KernelAxis, ...], most_steps: int, reach: int) -> Tally:
     runs = []
     iterations = 0
     pending = [(nest(axes, most_steps, reach), 1)]
     for nodes, times in pending:
         for node in nodes:
-            if isinstance(node, Run):
+            if isinstance(node, UnrolledRun):
                 runs.append((len(node.offsets), times))
             else:
                 iterations += times * node.times

@@ -10,7 +10,7 @@ from .stages import Stage
 ALIGNMENT = 4
 
 
-class Ring(NamedTuple):
+class MapRing(NamedTuple):
     """Row `y` of a map lies at `y % rows`. A whole map is a ring of all its rows."""
 
     offset: int
@@ -19,7 +19,7 @@ class Ring(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    maps: dict[str, Ring]
+    maps: dict[str, MapRing]
     bands: list[int]
     """The offset of each stage's band."""
     interleaved: int
@@ -31,7 +31,7 @@ class Layout:
     """The layer during which the most is in use."""
 
 
-class _Block(NamedTuple):
+class _Claim(NamedTuple):
     size: int
     first: int
     last: int
@@ -43,33 +43,33 @@ def layout(stages: Sequence[Stage], interleaved: int) -> Layout:
     turns, kept_rows = _turns(stages, interleaved)
     last_readers = {name: index for index, stage in enumerate(stages) for name in stage.sources}
 
-    def block(size: int, first: int, last: int) -> _Block:
+    def claim(size: int, first: int, last: int) -> _Claim:
         if first < interleaved:
             first, last = 0, max(last, interleaved - 1)
-        return _Block(-(-size // ALIGNMENT) * ALIGNMENT, first, last)
+        return _Claim(-(-size // ALIGNMENT) * ALIGNMENT, first, last)
 
     rows = {}
-    blocks: dict[str | int, _Block] = {}
+    claims: dict[str | int, _Claim] = {}
     for index, stage in enumerate(stages[:-1]):
         name, output = stage.work.name, stage.work.output
         rows[name] = kept_rows[name] if last_readers[name] < interleaved else output.height
-        blocks[name] = block(rows[name] * output.width * output.channels, index, last_readers[name])
+        claims[name] = claim(rows[name] * output.width * output.channels, index, last_readers[name])
     # A band lasts for one call, so the interleaved stages share theirs.
     owners = [0 if index < interleaved else index for index in range(len(stages))]
     for owner, stage in sorted(zip(owners, stages, strict=True), key=lambda pair: pair[1].band_bytes):
-        blocks[owner] = block(stage.band_bytes, owner, owner)
-    offsets = _placed(blocks)
+        claims[owner] = claim(stage.band_bytes, owner, owner)
+    offsets = _placed(claims)
 
     def load(index: int) -> tuple[int, int]:
-        in_use = sum(each.size for each in blocks.values() if each.first <= index <= each.last)
+        in_use = sum(each.size for each in claims.values() if each.first <= index <= each.last)
         return in_use, stages[index].band_bytes
 
     return Layout(
-        maps={name: Ring(offsets[name], count) for name, count in rows.items()},
+        maps={name: MapRing(offsets[name], count) for name, count in rows.items()},
         bands=[offsets[owner] for owner in owners],
         interleaved=interleaved,
         turns=turns,
-        size=max(offsets[key] + each.size for key, each in blocks.items()),
+        size=max(offsets[key] + each.size for key, each in claims.items()),
         fullest=stages[max(range(len(stages)), key=load)].work.layer.name,
     )
 
@@ -98,14 +98,14 @@ def _turns(stages: Sequence[Stage], interleaved: int) -> tuple[tuple[int, ...], 
     return tuple(turns), kept
 
 
-def _placed[Key](blocks: dict[Key, _Block]) -> dict[Key, int]:
+def _placed[Key](claims: dict[Key, _Claim]) -> dict[Key, int]:
     """The largest go first, each into the lowest gap that is free for all of its life."""
     offsets: dict[Key, int] = {}
-    for key, block in sorted(blocks.items(), key=lambda item: -item[1].size):
+    for key, claim in sorted(claims.items(), key=lambda item: -item[1].size):
         offset = 0
         for other, start in sorted(offsets.items(), key=lambda item: item[1]):
-            neighbour = blocks[other]
-            if neighbour.first <= block.last and block.first <= neighbour.last and start < offset + block.size:
+            neighbour = claims[other]
+            if neighbour.first <= claim.last and claim.first <= neighbour.last and start < offset + claim.size:
                 offset = max(offset, start + neighbour.size)
         offsets[key] = offset
     return offsets

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from ..core.costs import costs
-from ..core.encoding import Sound
+from ..core.encoding import PIXELS, Encoding, Sound
 from ..core.errors import DoesNotFit
 from ..core.graph import Graph
 from ..core.layers import Add, Layer, Weighted
@@ -20,6 +20,8 @@ from .stages import SCORE_BYTES, Stage, Work
 from .tiling import Prices, best_stage
 from .traits import AllTraits, input_value_bytes, traits_of, usual_traits
 from .turning import can_turn, turned_graph
+
+MemoryKind = Literal["ram", "flash"]
 
 STACK_BYTES = 400
 """What is set aside for the stack until a run has measured it."""
@@ -37,7 +39,7 @@ _FRONT_END_CODE_BYTES = 800
 
 
 @dataclass(frozen=True)
-class Plan:
+class CodePlan:
     """Its instructions, its flash and its stack are predictions."""
 
     processor: Processor
@@ -85,18 +87,19 @@ class Plan:
         return total + sum(stage.flash_bytes for stage in self.stages)
 
 
-def plan(network: Network, processor: Processor) -> Plan:
+def plan(network: Network, processor: Processor) -> CodePlan:
     """Raises `DoesNotFit` with the layer that takes the most, and the limit that would do."""
-    sound = network.encoding if isinstance(network.encoding, Sound) else None
-    return _fitting(network.graph, traits_of(network, processor), processor, sound)
+    return _fitting(network.graph, traits_of(network, processor), processor, network.encoding)
 
 
-def plan_graph(graph: Graph, weight_bits: Callable[[Weighted], int], processor: Processor) -> Plan:
+def plan_graph(
+    graph: Graph, weight_bits: Callable[[Weighted], int], processor: Processor, encoding: Encoding = PIXELS
+) -> CodePlan:
     """Like `plan`, for a net that has no weights yet."""
-    return _fitting(graph, usual_traits(graph, weight_bits, processor), processor, None)
+    return _fitting(graph, usual_traits(graph, weight_bits, processor), processor, encoding)
 
 
-def quickest_plan(graph: Graph, weight_bits: Callable[[Weighted], int], processor: Processor) -> Plan:
+def quickest_plan(graph: Graph, weight_bits: Callable[[Weighted], int], processor: Processor) -> CodePlan:
     """The plan for such a net if memory sets no limit."""
     return next(_plans(graph, usual_traits(graph, weight_bits, processor), processor, None, _flash_prices(graph)[0]))
 
@@ -106,7 +109,8 @@ def _flash_prices(graph: Graph) -> list[float]:
     return [price for price in _FLASH_PRICES if price >= lowest]
 
 
-def _fitting(graph: Graph, traits: AllTraits, processor: Processor, sound: Sound | None) -> Plan:
+def _fitting(graph: Graph, traits: AllTraits, processor: Processor, encoding: Encoding) -> CodePlan:
+    sound = encoding if isinstance(encoding, Sound) else None
     refusal = None
     for flash_price in _flash_prices(graph):
         tried = []
@@ -128,7 +132,7 @@ def _fitting(graph: Graph, traits: AllTraits, processor: Processor, sound: Sound
 
 def _plans(
     graph: Graph, traits: AllTraits, processor: Processor, sound: Sound | None, flash_price: float
-) -> Iterator[Plan]:
+) -> Iterator[CodePlan]:
     """From the quickest to those that need the least RAM."""
     graphs = [graph]
     if can_turn(graph):
@@ -140,7 +144,7 @@ def _plans(
             for interleaved_layers in (0, *range(2, most_interleaved + 1)):
                 stages = _stages(each, traits, processor, prices, interleaved_layers)
                 interleaved = sum(stage.work.layer in each.layers[:interleaved_layers] for stage in stages)
-                yield Plan(processor, traits, each, each is not graph, stages, interleaved, sound)
+                yield CodePlan(processor, traits, each, each is not graph, stages, interleaved, sound)
 
 
 def _stages(
@@ -187,7 +191,7 @@ def _fused_add(graph: Graph, layer: Weighted, traits: AllTraits) -> Add | None:
             return None
 
 
-def too_large(planned: Plan, limits: Processor, memory: Literal["ram", "flash"], size: int) -> DoesNotFit:
+def too_large(planned: CodePlan, limits: Processor, memory: MemoryKind, size: int) -> DoesNotFit:
     """The refusal of a plan that needs `size` bytes of that memory."""
     if memory == "ram":
         layer = planned.layout.fullest
@@ -197,17 +201,17 @@ def too_large(planned: Plan, limits: Processor, memory: Literal["ram", "flash"],
     else:
         largest = max(planned.stages, key=lambda stage: stage.flash_bytes)
         layer = largest.work.layer.name
-        needs = f"{size:,} bytes of flash, about {largest.flash_bytes:,} of them for {layer}"
-        ways_out = "use narrower --bits, or prune that layer"
+        needs = f"{size:,} bytes of flash, {largest.flash_bytes:,} of them for {layer}"
+        ways_out = "give `quant` or `run` narrower --bits, or prune that layer"
         limit = limits.flash_bytes
     if size <= MOST_BYTES[memory]:
         ways_out = f"--{memory} {math.ceil(size / 1024)}k would hold it; or {ways_out}"
-    error = DoesNotFit(f"the network needs {needs}, and the limit is {limit:,}; {ways_out}")
+    error = DoesNotFit(f"the network needs about {needs}, and the limit is {limit:,}; {ways_out}")
     error.details = {"layer": layer, f"{memory}_bytes": size}
     return error
 
 
-def _too_slow(quickest: Plan) -> DoesNotFit:
+def _too_slow(quickest: CodePlan) -> DoesNotFit:
     slowest = max(quickest.stages, key=lambda stage: stage.instructions)
     return DoesNotFit(
         f"the network takes about {quickest.instructions:,} instructions, most of all in {slowest.work.layer.name}, "

@@ -8,7 +8,7 @@ from typing import Any
 from ..core.defaults import DEFAULT_C_NAME
 from ..core.network import Network
 from ..core.system.templates import render
-from .planner import Plan
+from .planner import CodePlan
 from .source import network_source, require_name, template_values
 
 _OTHER_FILES = {
@@ -24,7 +24,7 @@ class Library:
     """A network's C in a folder."""
 
     network: Network
-    plan: Plan
+    plan: CodePlan
     folder: Path
     name: str
 
@@ -38,7 +38,7 @@ class Library:
 
 
 def write_library(
-    network: Network, plan: Plan, folder: Path, outputs: Mapping[str, Any] = {}, name: str = DEFAULT_C_NAME
+    network: Network, plan: CodePlan, folder: Path, outputs: Mapping[str, Any] = {}, name: str = DEFAULT_C_NAME
 ) -> Library:
     """`outputs` is from `Model.describe_outputs`."""
     require_name(name)

@@ -89,17 +89,17 @@ class Approximate(Scheme):
 
 
 @dataclass(frozen=True)
-class Mitchell(Approximate):
+class MitchellTables(Approximate):
     name: ClassVar[str] = "mitchell"
 
 
 @dataclass(frozen=True)
-class Ilm(Approximate):
+class IlmTables(Approximate):
     name: ClassVar[str] = "ilm"
 
 
 @dataclass(frozen=True)
-class Split(Scheme):
+class SplitProduct(Scheme):
     """One multiplication gives the products of two channels, 15 bits apart, and a shift parts them.
 
     The values are kept above 0. So the low product borrows from the high one whenever its weight is negative, and the
@@ -114,7 +114,7 @@ class Split(Scheme):
 
 @dataclass(frozen=True)
 class Batched(Scheme):
-    """Like `Split`, but narrow products leave room to add up a whole run before they are parted."""
+    """Like `SplitProduct`, but narrow products leave room to add up a whole run before they are parted."""
 
     name: ClassVar[str] = "batched"
     slot_channels: ClassVar[int] = 2
@@ -170,7 +170,7 @@ class Vector(Scheme):
 def schemes_for(processor: Processor, traits: Traits, depth: int, groups: int, is_depthwise: bool) -> list[Scheme]:
     """Those that give the layer's exact sums. `depth` is the number of input channels that one kernel sees."""
     if not traits.mac.is_exact:
-        return [(Mitchell if traits.mac.is_mitchell else Ilm)(value_type="int16_t")]
+        return [(MitchellTables if traits.mac.is_mitchell else IlmTables)(value_type="int16_t")]
     is_wide = traits.input_bits > 8
     narrowest = next(bits for bits in _FIELDS if bits >= traits.weight_bits)
     if "dsp" in processor.extensions:
@@ -187,7 +187,7 @@ def schemes_for(processor: Processor, traits: Traits, depth: int, groups: int, i
     found = [Scalar(value_type="uint16_t" if is_wide else "uint8_t")]
     if is_wide or is_depthwise:
         return found
-    found.append(Split(16, "uint16_t", 1))
+    found.append(SplitProduct(16, "uint16_t", 1))
     highest = (1 << traits.input_bits) - 1
     signed_batch = 0x7FFF // (highest << traits.weight_bits - 1)
     if signed_batch >= _SHORTEST_BATCH:

@@ -21,14 +21,18 @@ from ..core.network import Network
 from ..core.sound import LOG_FRACTIONS
 from ..core.system.templates import render
 from . import constants
-from .constants import Column
+from .constants import Member
 from .counting import is_written_out
 from .loops import Nest, nest
-from .planner import Plan
+from .planner import CodePlan
 from .stages import Batch, Stage, Tiling, band_rows, pixel_offsets
 from .turning import turned_network
 
 _LINE_WIDTH = 112
+_STANDARD_HEADERS = """
+    arduino assert complex ctype errno features fenv float inttypes iso646 limits locale math setjmp signal stdalign
+    stdarg stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string tgmath threads time uchar wchar wctype
+""".split()  # noqa: SIM905
 _OPERANDS = np.arange(-128, 256)
 _NEGATIVE = 2 * (LARGEST_LOG + 1)  # above any sum of two logarithms
 _ZERO = 3 * _NEGATIVE  # above any sum of two that are not zero
@@ -81,7 +85,7 @@ class BatchCode:
 class StageCode:
     """What the templates need of one stage."""
 
-    def __init__(self, index: int, stage: Stage, plan: Plan, network: Network) -> None:
+    def __init__(self, index: int, stage: Stage, plan: CodePlan, network: Network) -> None:
         self.index = index
         self.stage = stage
         self.work = stage.work
@@ -130,18 +134,18 @@ class StageCode:
         return listed(self.network.tables[name] - self.network.ranges[name].low)
 
     @cached_property
-    def columns(self) -> list[Column]:
+    def members(self) -> list[Member]:
         """The members of the struct that each output channel has."""
         layer = self.work.layer
         traits = self.plan.traits
         if isinstance(layer, Add):
-            return constants.add_columns(self.network, layer, traits)
+            return constants.add_members(self.network, layer, traits)
         if isinstance(layer, AveragePool):
-            return constants.average_columns(self.network, layer, traits)
-        return constants.channel_columns(self.network, self.work, self.tiling, traits)
+            return constants.average_members(self.network, layer, traits)
+        return constants.channel_members(self.network, self.work, self.tiling, traits)
 
     def initialiser(self, channel: int) -> str:
-        values = (f"{column.values[channel]}{'u' * (column.type == 'uint32_t')}" for column in self.columns)
+        values = (f"{member.values[channel]}{'u' * (member.type == 'uint32_t')}" for member in self.members)
         return f"{{{', '.join(values)}}}"
 
     # The rest is for convolutions and dense layers.
@@ -211,6 +215,9 @@ class StageCode:
 def require_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
         raise BadInput(f"cannot use --name {name!r}; give up to 40 letters, digits and underscores, a letter first")
+    # The folder is on the user's include path, where some file systems ignore case.
+    if name.lower() in _STANDARD_HEADERS:
+        raise BadInput(f"cannot use --name {name!r}, since {name}.h would hide a standard header; try {name}_net")
 
 
 def code_type(network: Network) -> str:
@@ -242,7 +249,7 @@ def self_test_input(network: Network) -> Codes:
     return (states >> 32 - network.encoding.bits).astype(network.encoding.code_type).reshape(1, *shape)
 
 
-def template_values(network: Network, plan: Plan, outputs: Sequence[dict[str, Any]], name: str) -> dict[str, Any]:
+def template_values(network: Network, plan: CodePlan, outputs: Sequence[dict[str, Any]], name: str) -> dict[str, Any]:
     """What every template of the folder may use."""
     encoding = network.encoding
     return {
@@ -261,7 +268,7 @@ def template_values(network: Network, plan: Plan, outputs: Sequence[dict[str, An
     }
 
 
-def network_source(network: Network, plan: Plan, values: dict[str, Any]) -> str:
+def network_source(network: Network, plan: CodePlan, values: dict[str, Any]) -> str:
     computed = turned_network(network) if plan.is_turned else network
     stages = [StageCode(index, stage, plan, computed) for index, stage in enumerate(plan.stages)]
     weighted = [stage for stage in stages if stage.stage.tiling]

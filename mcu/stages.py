@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..core.layers import Add, Conv, Kernel, Layer, MaxPool, Shape, Weighted, Window
-from .loops import Axis
+from .loops import KernelAxis
 from .schemes import Scheme
 
 SCORE_BYTES = 4
@@ -78,7 +78,7 @@ class Batch(NamedTuple):
     kernel: Kernel
     tiles: tuple[tuple[int, ...], ...]
     """Each tile's output channels."""
-    axes: tuple[Axis, ...]
+    axes: tuple[KernelAxis, ...]
     """The kernel's steps."""
     run_taps: int
     """The neighbouring taps along the last axis, before they are filled up to whole steps."""

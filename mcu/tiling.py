@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..core.layers import Kernel, Weighted
 from ..targets.processors import Processor
 from .counting import priced, step_counts, tiled_stage
-from .loops import Axis, merged
+from .loops import KernelAxis, merged
 from .schemes import Batched, Scheme, schemes_for
 from .stages import Batch, Stage, Tiling, Work, kernels_of, pixel_offsets
 from .traits import Rescale, Traits
@@ -138,9 +138,9 @@ def _channel_tiles(work: Work, width: int) -> dict[tuple[Kernel, int], tuple[tup
 
 
 @lru_cache(1 << 10)
-def _axes(work: Work, kernel: Kernel, taps: int) -> tuple[tuple[Axis, ...], int]:
+def _axes(work: Work, kernel: Kernel, taps: int) -> tuple[tuple[KernelAxis, ...], int]:
     down, across = work.dilation
-    rows = Axis(kernel[0], down * work.pitch)
-    columns = Axis(kernel[1], across * work.source.channels)
-    *outer, run = merged([rows, columns, Axis(work.depth, 1)])
-    return (*outer, Axis(-(-run.length // taps), taps)), run.length
+    rows = KernelAxis(kernel[0], down * work.pitch)
+    columns = KernelAxis(kernel[1], across * work.source.channels)
+    *outer, run = merged([rows, columns, KernelAxis(work.depth, 1)])
+    return (*outer, KernelAxis(-(-run.length // taps), taps)), run.length

@@ -58,6 +58,10 @@ void start(void)
     *(volatile uint32_t *)0xe000ed88 |= 0xfu << 20; /* CPACR turns the vector unit on. */
     __asm__ volatile("dsb\nisb" : : : "memory");
 #endif
+#ifdef __ARM_ARCH_6M__
+    *(volatile uint32_t *)0xe000ed14 |= 1u << 3; /* CCR makes the machine's M3 fault on unaligned data, as an M0 does. */
+    __asm__ volatile("dsb\nisb" : : : "memory");
+#endif
     main();
     semihost(SYS_EXIT, (void *)EXIT_DONE);
 }

@@ -15,8 +15,8 @@ NOINLINE void {{ s.name }}(
 
 {% macro channel_struct(s) %}
 struct {{ s.name }}_channel {
-{% for column in s.columns %}
-    {{ column.type }} {{ column.name }};
+{% for member in s.members %}
+    {{ member.type }} {{ member.name }};
 {% endfor %}
 };
 {%- endmacro %}

@@ -1,10 +1,11 @@
 """The objective of a search for a processor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import ClassVar
 
 from ...core.costs import weight_count
+from ...core.encoding import PIXELS, Encoding
 from ...core.errors import DoesNotFit
 from ...core.graph import Graph
 from ...core.network import Network
@@ -20,8 +21,12 @@ class OnProcessor(Objective):
     """The fewest instructions, at C8F4, of the nets that fit the processor's RAM and flash."""
 
     processor: Processor
+    encoding: Encoding = PIXELS
 
     axis: ClassVar[Axis] = Axis("instructions", "predicted instructions for one sample")
+
+    def reading(self, encoding: Encoding) -> OnProcessor:
+        return replace(self, encoding=encoding)
 
     def cost(self, design: Design) -> float:
         """Planning for tight memory is too slow for every child, so only a finalist's `figure` includes it."""
@@ -34,7 +39,7 @@ class OnProcessor(Objective):
 
     def admits(self, design: Design) -> bool:
         try:
-            return bool(plan_graph(design.graph, C8F4.of, self.processor))
+            return bool(plan_graph(design.graph, C8F4.of, self.processor, self.encoding))
         except DoesNotFit:
             return False
 

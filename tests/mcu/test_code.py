@@ -208,6 +208,13 @@ def test_a_fault_fails_the_check(tmp_path, old, new, error, cause):
         check_library(edited(network, tmp_path, M4, old, new), stored_vectors(network), M4)
 
 
+def test_an_unaligned_load_faults_as_on_a_real_m0(tmp_path):
+    network = digits_network()
+    load = "{ uint8_t *odd = memory + 1; HIDE(odd); (void)*(volatile uint32_t *)(void *)odd; }"
+    with pytest.raises(ToolFailed, match="QEMU failed"):
+        check_library(edited(network, tmp_path, M0, START, START + load), stored_vectors(network), M0)
+
+
 def test_an_encoding_that_differs_fails_the_check(tmp_path):
     network = taking_numbers(digits_network(), 8)
     library = edited(network, tmp_path, None, "whole > 0.5", "whole > 0.2", "header")

@@ -13,7 +13,8 @@ from evo_export.core import LogMel, Sound
 from evo_export.core.costs import costs
 from evo_export.core.errors import BadInput, DoesNotFit
 from evo_export.core.tasks import Classify
-from evo_export.mcu import planner
+from evo_export.core.vectors import stored_vectors
+from evo_export.mcu import Measured, fitted_library, fitting, plan, planner, write_library
 from evo_export.search.spaces import Design, OnProcessor
 from evo_export.targets.processors import PROCESSORS
 from networks import as_model, chain, digits_network, random_network
@@ -71,11 +72,47 @@ def test_a_limit_holds_even_where_the_prediction_is_too_low(lenet, tmp_path, mon
     assert flow.c(lenet, tmp_path, board="cortex-m4", ram=limit, images=8)["ram_bytes"] <= limit
 
 
+def test_a_net_is_not_refused_for_a_prediction_that_is_a_little_too_high(tmp_path):
+    model = table_model(TASKS["one target"])
+    roomy = flow.c(model, tmp_path, board="cortex-m4", images=8)
+    limits = {"ram": roomy["ram_bytes"], "flash": roomy["flash_bytes"]}
+    assert not flow.info(model, board="cortex-m4", **limits)["fits"]
+    tight = flow.c(model, tmp_path, board="cortex-m4", images=8, **limits)
+    assert tight["ram_bytes"] <= limits["ram"] and tight["flash_bytes"] <= limits["flash"]
+    with pytest.raises(DoesNotFit, match=f"limit is {tight['workspace_bytes']};"):
+        flow.c(model, tmp_path, board="cortex-m4", images=8, ram=tight["workspace_bytes"])
+
+
+def test_the_smallest_plan_is_tried_before_a_refusal(lenet, tmp_path, monkeypatch):
+    quickest = plan(lenet.network, PROCESSORS["cortex-m4"])
+
+    def measure(library, *_, **__):
+        is_quickest = library.plan.flash_bytes == quickest.flash_bytes
+        return Measured(1, library.plan.ram_bytes, library.plan.flash_bytes * (2 if is_quickest else 1), None)
+
+    def write(chosen):
+        return write_library(lenet.network, chosen, tmp_path)
+
+    monkeypatch.setattr(fitting, "check_library", measure)
+    limits = msgspec.structs.replace(quickest.processor, flash_bytes=quickest.flash_bytes)
+    _, measured = fitted_library(quickest, limits, write, stored_vectors(lenet.network))
+    assert measured.flash_bytes < limits.flash_bytes
+
+
+def test_a_second_name_does_not_take_the_first_net_out_of_its_folder(tmp_path):
+    model = as_model(digits_network())
+    first = flow.c(model, tmp_path, name="first", images=8)
+    with pytest.raises(BadInput, match="holds the net first"):
+        flow.c(model, tmp_path, name="second", images=8)
+    assert Path(first["source"]).exists()
+
+
 @pytest.mark.parametrize(
     ("command", "options", "cause"),
     [
         (flow.c, {"board": "icebreaker"}, "no processor"),
         (flow.c, {"name": "net; rm"}, "--name"),
+        (flow.c, {"name": "Signal"}, "standard header"),
         (flow.c, {"flash": "64k"}, "needs a --board"),
         (flow.c, {"board": "rv32", "ram": "lots"}, "such as 64k"),
         (flow.info, {"ram": "64k"}, "is for a processor"),
@@ -157,6 +194,13 @@ def test_a_search_prices_a_net_without_weights_as_it_does_with_them(lenet):
     tight = OnProcessor(msgspec.structs.replace(roomy.processor, flash_bytes=8000))
     assert tight.load(Design(LENET)) > 1
     assert not tight.admits(Design(LENET)) and not tight.admits_trained(lenet.network)
+
+
+def test_a_search_leaves_room_for_the_sound_front_end():
+    sound = Sound(front_end=LogMel(sample_rate=8000, frame_length=1024, frame_step=512), window=2048)
+    design = Design(chain(sound.shape, [(1, 3)] * 4, 3))
+    objective = OnProcessor(msgspec.structs.replace(PROCESSORS["cortex-m4"], ram_bytes=2000))
+    assert objective.admits(design) and not objective.reading(sound).admits(design)
 
 
 @pytest.mark.slow
