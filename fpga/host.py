@@ -194,7 +194,7 @@ class Device:
         return scores
 
     def _connect(self, deadline: float) -> Hello:
-        wait = self.timeout
+        wait = self.timeout + self._format.longest_self_test_s
         while time.monotonic() < deadline:
             try:
                 return self._greet(wait)

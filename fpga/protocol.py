@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from ..core.costs import costs, weight_count
 from ..core.encoding import Codes
 from ..core.network import Network
 from ..core.stored import network_hash
 from ..core.streams import Stream
 from ..rtl.plan.core_plan import input_value_bytes, score_range
 from ..rtl.plan.front import front_cycles
+from ..rtl.plan.spram import FLASH_WORD_CYCLES
 from .links import Link
 
 VERSION, STREAM_VERSION, MICROPHONE_VERSION = 1, 2, 3
@@ -151,6 +153,13 @@ class WireFormat:
             return plain_request + gap
         answers = self.image_bytes / self._answer_bytes
         return max(plain_request, math.ceil(answers * self._answer_period(core_images_per_s)))
+
+    @property
+    def longest_self_test_s(self) -> float:
+        """An engine's two samples, with one multiplier and every weight from the flash. No other core is slower."""
+        graph = self.network.graph
+        weights = sum(weight_count(graph, layer) for layer in graph.weighted())
+        return 2 * (costs(graph).mults + weights * FLASH_WORD_CYCLES) / (self.link.slowest_clock_mhz * 1e6)
 
     def slowest_rate(self, hello: Hello) -> float:
         """The answers a second that a core gives on any input. A sound front end is slowest in silence."""

@@ -18,6 +18,7 @@ from ..rtl.blocks.logic import Component, Counter, Credits, beats, delay, lookup
 from ..rtl.blocks.memories import build_rom
 from ..rtl.blocks.streams import Queue, SkidBuffer, WidthConverter, chain
 from ..rtl.plan import Plan
+from ..rtl.plan.core_plan import LONGEST_TEST_PATTERN
 from ..rtl.plan.front import InputPort
 from ..rtl.plan.memories import Memories, to_bits
 from ..rtl.plan.stages import WidthConversion
@@ -28,7 +29,6 @@ _BYTE = Interval(0, 255)
 _LUTS_PER_BRAM = 60  # The planner leaves block RAM for the test image and the queue, and few LUTs.
 _SHORT_QUEUE = 8  # These beats cover the test image's ROM latency, which a registered ROM doubles, and brief stalls.
 _CYCLE_COUNT_BYTES = 4
-_LONGEST_PATTERN = 251  # An engine's test image repeats after this many beats, which no row's length divides.
 
 
 def timed_images(plan: Plan) -> int:
@@ -76,7 +76,9 @@ class Session(Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         test_image = synthetic_codes(self.plan.network, 1)
-        pattern = test_image.reshape(-1, self.plan.lanes[INPUT])[: _LONGEST_PATTERN if self.plan.takes_turns else None]
+        pattern = test_image.reshape(-1, self.plan.lanes[INPUT])
+        if self.plan.takes_turns:
+            pattern = pattern[:LONGEST_TEST_PATTERN]
         self._feed(m, pattern)
         expected = golden.run(self.plan.network, np.resize(pattern, test_image.shape))
         cycles = self._self_test(m, expected, timed_images(self.plan), self.plan.cycles_per_image)

@@ -17,6 +17,8 @@ from ...targets.boards import Board
 from ...targets.resources import Resources
 from .memories import Memories
 
+LONGEST_TEST_PATTERN = 251
+"""On a board, an engine's test image repeats after this many beats. Few rows have a length that divides a prime."""
 _MOST_INPUT_LANES = 4  # This is the deepest pixel of a picture.
 
 
@@ -127,9 +129,14 @@ class Plan(ABC):
         return shape.pixels * math.ceil(shape.channels / self.lanes[name])
 
     @property
+    def products(self) -> int:
+        """The multiplications by learnt weights for one image."""
+        return costs(self.network.graph).mults
+
+    @property
     def efficiency(self) -> float:
         """The share of multiplier cycles that make a product which the network needs."""
-        return costs(self.network.graph).mults / (self.multipliers * self.cycles_per_image)
+        return self.products / (self.multipliers * self.cycles_per_image)
 
     @property
     def images_per_s(self) -> float:

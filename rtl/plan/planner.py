@@ -16,7 +16,7 @@ from ...core.network import Interval, Network, Parameters
 from ...targets.boards import Board
 from ...targets.cells import SPRAM_DEPTH, SPRAM_WIDTH
 from ...targets.resources import Resources
-from .core_plan import Plan
+from .core_plan import LONGEST_TEST_PATTERN, Plan, input_lanes, score_range
 from .engine import EngineChoice
 from .fold_search import FoldSearch
 from .front import Front, answer_cycles, front_cycles
@@ -28,8 +28,9 @@ _DEFAULT_SHARE = 1 / 3  # Without a rate, a core keeps to this share of the LUTs
 _QUICK_LUTS = 6_000  # Any design this small builds in minutes, whatever share of the chip it is.
 _LUT_HEADROOM = 1.15  # A network too large for that share gets this many times the LUTs that it takes at a low rate.
 _BRAM_SHARE_FOR_WEIGHTS = 0.55  # The rest is for buffers, and for ROMs that do not fill their last block RAMs.
-_LINK_BRAMS_BESIDE_ENGINE = 3  # These hold a test pattern and a short queue.
 _LINK_LUTS = 850  # The board design's logic around the core.
+_USUAL_SCORES = 16  # That logic includes the self-test's right answers for up to this many scores.
+_LUTS_PER_ANSWER_BIT = 0.1
 
 
 def require_rate(rate: Rate) -> None:
@@ -55,9 +56,8 @@ def plan(network: Network, board: Board, rate: Rate = None) -> Plan:
     obstacle = search.obstacle(_room(network, board), max(1, _cycles(board.clocks[-1], rate)))
     if fastest.takes_turns:
         obstacle = f"an engine is too slow, and as a pipeline {obstacle}"
-    raise DoesNotFit(
-        f"{rate:,.0f} images a second is too many for {board.name}: {obstacle}. --rate {int(fastest.images_per_s)} fits"
-    )
+    offered = int(fastest.images_per_s) or "max"  # No number below 1 is a rate.
+    raise DoesNotFit(f"{rate:,.0f} images a second is too many for {board.name}: {obstacle}. --rate {offered} fits")
 
 
 def meets(network: Network, board: Board, rate: float, crowded: bool = True) -> bool:
@@ -168,7 +168,8 @@ def _room(network: Network, board: Board) -> Resources:
     # One more bit for each value allows for block RAMs that its words do not fill.
     image_bits = network.graph.input_shape.size * (network.ranges[INPUT].bits + 1)
     image_brams = math.ceil(image_bits / board.family.bram_bits)
-    luts = _routable_luts(board)
+    answer_bits = max(0, network.graph.score_count - _USUAL_SCORES) * score_range(network).bits
+    luts = _routable_luts(board) - int(_LUTS_PER_ANSWER_BIT * answer_bits)
     if front := Front.of(network):
         # A stream's link keeps no test image, and has one block RAM for its queue.
         ahead = front.resources(board.family)
@@ -177,8 +178,13 @@ def _room(network: Network, board: Board) -> Resources:
 
 
 def _engine_room(network: Network, board: Board) -> Resources:
+    """Beside an engine the link has only a test pattern and a short queue, each as wide as an input beat."""
     room = _room(network, board)
-    return room if Front.of(network) else replace(room, brams=board.capacity.brams - _LINK_BRAMS_BESIDE_ENGINE)
+    if Front.of(network):
+        return room
+    beat_bits = input_lanes(network.graph.input_shape) * network.ranges[INPUT].bits
+    beat_brams = math.ceil(beat_bits / board.family.bram_width(LONGEST_TEST_PATTERN))
+    return replace(room, brams=board.capacity.brams - 2 * beat_brams)
 
 
 def _easily_routed(room: Resources, board: Board) -> Resources:

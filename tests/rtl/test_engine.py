@@ -1,4 +1,6 @@
+import time
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,12 +10,15 @@ from evo_export.core import AveragePool, CheckFailed, Conv, Dense, DoesNotFit, G
 from evo_export.core.graph import INPUT
 from evo_export.core.mac import MITCHELL
 from evo_export.core.vectors import synthetic_codes
-from evo_export.fpga import Project, simulated_board
+from evo_export.fpga import Device, Project, simulated_board
+from evo_export.fpga.links import Uart
+from evo_export.fpga.protocol import IDENTITY, MEASUREMENT, WireFormat, decode, encode
 from evo_export.rtl import core_verilog
 from evo_export.rtl.blocks.engine import build_engine
 from evo_export.rtl.blocks.logic import beats
-from evo_export.rtl.plan import fits, plan
+from evo_export.rtl.plan import fits, plan, untrained_network
 from evo_export.rtl.plan.engine.maps import place_maps
+from evo_export.rtl.plan.planner import _engine_room
 from evo_export.sim import verify, write_project
 from evo_export.targets import BOARDS
 from hypothesis import assume, given, settings
@@ -122,9 +127,12 @@ def deep(layers, channels=16, side=14):
 
 
 def test_a_deep_network_gets_an_engine_whose_size_follows_the_rate_and_not_the_depth():
-    slow, deeper, fast = plan(deep(8), ICEBREAKER, 20), plan(deep(16), ICEBREAKER, 10), plan(deep(8), ICEBREAKER, "max")
+    # With these few channels even the deeper one streams no weights, which would take LUTs of its own.
+    slow = plan(deep(8, channels=8), ICEBREAKER, 80)
+    deeper = plan(deep(16, channels=8), ICEBREAKER, 40)
+    fast = plan(deep(8), ICEBREAKER, "max")
     assert slow.architecture == deeper.architecture == fast.architecture == "engine"
-    assert slow.images_per_s >= 20 and deeper.resources.luts < 1.25 * slow.resources.luts
+    assert slow.images_per_s >= 80 and deeper.resources.luts < 1.25 * slow.resources.luts
     assert fast.multipliers > 4 * slow.multipliers and fast.efficiency > 0.8
 
 
@@ -145,6 +153,59 @@ def test_weights_beyond_the_chip_stream_and_only_maps_or_the_flash_refuse():
         plan(heavy, structs.replace(ICEBREAKER, flash_bytes=200_000))
     with pytest.raises(DoesNotFit, match=r"its maps need [\d,]+ bytes at once, [\d,]+ of them for conv\d"):
         plan(deep(8, side=80), ICEBREAKER)
+
+
+def untrained(*specs):
+    return untrained_network(chain(*specs), lambda layer: 8)
+
+
+def test_a_large_max_pool_takes_a_turn_of_its_own_so_that_its_taps_fit():
+    planned = plan(untrained((1, 1000, 1), *[[(1, 7)] * 16] * 7, (1, 1000), 5), ICEBREAKER)
+    assert planned.architecture == "engine" and {"conv7", "pool8"} <= set(planned.streamed)
+
+
+def test_products_that_a_max_pool_drops_do_not_count_as_work():
+    planned = engine_plan(untrained((5, 5, 8), [(5, 5)] * 8, (3, 3), 2), ICEBREAKER, 8, 1)
+    assert planned.products == 3 * 3 * 8 * 5 * 5 * 8 + 8 * 2 and planned.efficiency < 1
+
+
+def test_a_kernel_too_large_for_the_cache_is_refused_by_name():
+    network = untrained((40, 40, 3), [(1, 1)] * 16, [(21, 21)], 2)
+    with pytest.raises(DoesNotFit, match=r"an engine needs \d+ block RAMs .* one window of conv2"):
+        plan(network, ICEBREAKER)
+
+
+def test_a_refusal_never_offers_a_rate_of_zero():
+    slow = structs.replace(ICEBREAKER, clock_mhz=0.0001, faster_clocks=())
+    with pytest.raises(DoesNotFit, match="--rate max fits"):
+        plan(deep(1, channels=2), slow, 1)
+
+
+def test_the_link_gets_room_for_wide_beats_and_for_many_right_answers():
+    def room(channels, bits, scores):
+        return _engine_room(taking_numbers(untrained((2, 2, channels), scores), bits), ICEBREAKER)
+
+    assert [30 - room(*beat, 2).brams for beat in [(1, 8), (3, 8), (4, 16)]] == [2, 4, 8]
+    assert room(1, 8, 10).luts == room(1, 8, 2).luts > room(1, 8, 1000).luts + 500
+
+
+def test_the_host_waits_for_the_self_test_of_a_network_that_streams_many_weights():
+    network = untrained((28, 28, 1), 400, 10)
+    wire_format = WireFormat(network, Uart(3_000_000), takes_turns=True)
+    report = IDENTITY.pack(wire_format.version, wire_format.model_hash, 45_000_000) + MEASUREMENT.pack(36_000_000, True)
+
+    class SlowBoard:
+        """Each hello starts its self-test afresh, and that takes far longer than the host's `timeout`."""
+
+        def write(self, hello):
+            self.reply = encode(decode(hello[1:-1]).tag, report)
+            self.due = time.monotonic() + 0.2
+
+        def read(self):
+            return self.reply * (time.monotonic() > self.due)
+
+    with patch.object(Uart, "open", return_value=SlowBoard()):
+        assert Device("slow", network, timeout=0.01).hello.images_per_s == 10
 
 
 def streaming_plan():

@@ -1,5 +1,6 @@
 """Chooses an engine's array: the smallest that meets a budget of cycles, or the fastest that fits."""
 
+import itertools
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -20,7 +21,6 @@ from .routines import routines_of
 from .schedule import Schedule
 
 _LUTS_PER_BRAM = 60
-_MOST_PES = 16
 _LEAST_OTHER_LUTS = 700  # No engine has fewer beside its multipliers.
 _LUTS_PER_MULTIPLIER = 30  # This ranks arrays by size, for the sums and the cache that come with them.
 
@@ -79,14 +79,29 @@ class EngineChoice:
             )
         if leanest.load_words + leanest.streamed_words > self._flash_words:
             return f"its weights overflow the {self.board.flash_bytes:,} bytes of the flash; use fewer or narrower ones"
-        return None
+        return self._lack_of_block_ram()
+
+    def _lack_of_block_ram(self) -> str | None:
+        """A pass keeps its taps in block RAM, and its weights too if it uses them more than once."""
+        plans = (each for each in map(self.plan_for, self._arrays) if each.program.resident_words >= 1)
+        leanest = min(plans, key=lambda each: each.resources.brams)
+        if leanest.resources.brams <= self.room.brams:
+            return None
+        schedule = leanest.program.schedule
+        largest = max(schedule.passes, key=lambda each: schedule.tap_words(each) + each.cached_steps)
+        return (
+            f"an engine needs {leanest.resources.brams} block RAMs for its tables and for one window of "
+            f"{largest.routine.layer.name}, and {self.room.brams} are free; "
+            "give that layer a smaller window or fewer input channels, or use a larger board"
+        )
 
     @cached_property
     def _arrays(self) -> list[Array]:
         return [array for array in self._all_arrays() if array_luts(array) + _LEAST_OTHER_LUTS <= self.room.luts]
 
     def _all_arrays(self) -> Iterator[Array]:
-        for pe in range(input_lanes(self.network.graph.input_shape), _MOST_PES + 1):
+        """A word has a field for each PE, so they end where a code or a weight no longer fits one."""
+        for pe in itertools.count(input_lanes(self.network.graph.input_shape)):
             for simd in range(1, pe + 1):
                 array = Array(self.routines, pe, simd, self.board.family.dsp, self.room.dsps)
                 if max(array.code_bits, array.stored_bits) > array.field_bits:

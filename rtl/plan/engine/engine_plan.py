@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....core.graph import INPUT
+from ....core.layers import Weighted
 from ....targets.resources import Resources
 from ..core_plan import LayerWork, Plan, score_range
 from ..memories import Memories
@@ -65,6 +66,11 @@ class EnginePlan(Plan):
     @cached_property
     def multipliers(self) -> int:
         return self.program.schedule.array.multipliers
+
+    @property
+    def products(self) -> int:
+        """The rows and columns that a fused max-pool drops are never computed."""
+        return sum(each.products for each in self.program.schedule.array.routines if isinstance(each.layer, Weighted))
 
     # The program's way into the chip
 

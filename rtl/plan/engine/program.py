@@ -152,7 +152,7 @@ class Program:
     def _largest_code(self, routine: Routine) -> int:
         """No routine reads the scores' codes, so those take another's limit, which is least likely to cost a bit."""
         low, high = routine.input_ranges[0] if routine.gives_scores else routine.clipped_range
-        return min(high - low, (1 << self.schedule.array.field_bits) - 1)
+        return high - low
 
     def _wrapped(self, distance: int) -> int:
         return distance % (1 << self.address_bits)

@@ -13,6 +13,7 @@ from ....core.network import Integers, Interval, Network
 from ..workload import fusable_pool, identity_numbers
 
 _FEWEST_WEIGHT_BITS = 2  # An idle multiplier needs a 0 beside the -1 and 1 of a single bit.
+_MOST_FUSED_TAPS = 512  # The engine keeps an entry in block RAM for each tap at each place in a fused pool's window.
 
 
 class Routine:
@@ -55,7 +56,8 @@ class Routine:
 
         self.layers: list[Layer] = [layer]
         """All that this routine computes."""
-        if pool := fusable_pool(graph, layer.name):
+        pool = fusable_pool(graph, layer.name)
+        if pool and math.prod(pool.size) * self.taps.any(axis=0).sum() <= _MOST_FUSED_TAPS:
             down, across = self.stride
             self.positions = [(row * down, column * across) for row, column in np.ndindex(pool.size)]
             self.stride = (down * pool.size[0], across * pool.size[1])

@@ -62,6 +62,11 @@ class Pass:
         return 1 if self.holds_weights else self.walk.steps
 
     @property
+    def cached_steps(self) -> int:
+        """Weights that run only once just pass through the cache."""
+        return self.loaded_steps if self.routine.runs > 1 else 1
+
+    @property
     def pauses(self) -> bool:
         """The scores' queue holds one pass's, so it empties after each."""
         return self.routine.gives_scores or self.channels.stop == self.routine.result.channels
@@ -200,8 +205,7 @@ class Schedule:
 
     @cached_property
     def cache_depth(self) -> int:
-        """Weights that run only once just pass through."""
-        steps = max((each.loaded_steps for each in self.passes if each.routine.runs > 1), default=1)
+        steps = max(each.cached_steps for each in self.passes)
         return 1 << max(steps - 1, 1).bit_length()
 
 
