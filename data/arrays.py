@@ -40,6 +40,8 @@ class Wanted:
     """Whether only the test split will be used, so that a detector needs nothing made up to learn from."""
     resizes: bool = False
     """Whether arrays are brought to its size, as `--size` asks."""
+    is_order_given: bool = False
+    """Whether `channels_first` is the user's word about the data at hand."""
 
     @classmethod
     def by(cls, model: Model) -> Wanted:
@@ -88,6 +90,9 @@ def laid_out(array: NDArray[Any], what: str, wanted: Wanted | None) -> NDArray[A
         if last or (sides == [shape.size] and channels == 1):
             return array.reshape(-1, *shape)
         if sides == [shape.size] and wanted.encoding and height == 1:
+            is_made_from_rows = wanted.columns and len(wanted.columns.input_columns) == shape.size
+            if not (is_made_from_rows or wanted.is_order_given):
+                raise unknown_order(shape)
             return unflattened(array, shape, wanted.channels_first)
     if array.ndim == 3 and not wanted and _is_signal(array):
         array = with_channels_last(array, array.shape[1] < array.shape[2])
@@ -103,6 +108,13 @@ def laid_out(array: NDArray[Any], what: str, wanted: Wanted | None) -> NDArray[A
             "For more than 4 channels of a picture, add --channels first or last; for one long recording, --window"
         )
     return array
+
+
+def unknown_order(shape: Shape) -> BadInput:
+    return BadInput(
+        f"a row holds {shape.channels} channels of {shape.height}x{shape.width}. If one channel follows another, add "
+        "--channels first; if their values take turns, add --channels last"
+    )
 
 
 def with_channels_last(array: NDArray[Any], has_them_first: bool) -> NDArray[Any]:

@@ -105,6 +105,10 @@ def load_dataset(
     if layout.window is not None and source.is_benchmark:
         raise BadInput(f"--window is for recordings, which {name} does not hold; leave it out")
     dataset = build_dataset(name, arranged(source, layout, wanted), split_seed, wanted, choice)
+    if source.is_divided and dataset.tests_on_all and wanted and wanted.only_tests:
+        # Nothing is split after all, and the windows that span two stretches must be tested too.
+        source = read_source(Path(data), replace(choice, divides=False), wanted, progress)
+        dataset = build_dataset(name, source, split_seed, wanted, choice)
     for line in dataset.read.lines() if dataset.read else ():
         progress(line)
     return dataset

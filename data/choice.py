@@ -19,6 +19,8 @@ class DataChoice:
     any_units: bool = False
     """Whether to take values that lie far from those that the model was made with."""
     layout: LayoutChoice = field(default_factory=LayoutChoice)
+    divides: bool = True
+    """Whether recordings that are too few to split are divided into stretches."""
 
     def __post_init__(self) -> None:
         if self.label_level is not None and self.label_level < 1:

@@ -80,10 +80,20 @@ def read_folders(root: Path, choice: DataChoice, wanted: Wanted | None, progress
 def _recordings(parts: dict[str, list[_File]], choice: DataChoice, wanted: Wanted | None, progress: Progress) -> Source:
     ordered = [parts.get(role, []) for role in _ROLES]
     every = [file for files in ordered for file in files]
-    labels = iter(_labels([file.folders[0] for file in every]) if every[0].folders else ())
+    names = [name for file in every for name in file.folders[:1]]
+    labels = iter(_labels(names) if names and _are_classes(names, choice, wanted) else ())
     groups = iter(() if (found := _groups(parts[TRAIN])) is None else found.tolist())
     filed = [[Filed(file.path, next(labels, None), next(groups, None)) for file in files] for files in ordered]
     return folder_source(filed, choice, wanted, progress)
+
+
+def _are_classes(folders: list[str], choice: DataChoice, wanted: Wanted | None) -> bool:
+    """Logs with a label column may lie in a folder for each person or day."""
+    if choice.columns.labels:
+        return choice.columns.has_no_label
+    if not (wanted and wanted.task and wanted.columns and wanted.columns.labels):
+        return True
+    return not set(folders).isdisjoint(wanted.classes or [choice.task.normal])
 
 
 def _images(parts: dict[str, list[_File]], choice: DataChoice, wanted: Wanted | None, progress: Progress) -> Source:
@@ -133,6 +143,8 @@ class _Tree:
         else:
             self.kind = _RECORDINGS
             chosen = sounds or max((ending_in([suffix]) for suffix in (*TABLE_SUFFIXES, ".npy")), key=len)
+            if images and not chosen:
+                raise BadInput(f"--window and --hop are for recordings, and {self.root} holds images; leave them out")
             unreadable = ending_in(_UNREAD_SOUND_SUFFIXES if chosen else _UNREAD_SOUND_SUFFIXES + _UNREADABLE_SUFFIXES)
         if path := next((file.path for file in unreadable if file.folders), None):
             if path.suffix.lower() in _UNREAD_SOUND_SUFFIXES:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from ..core.errors import BadInput
 from ..core.layers import Shape
 from ..core.model import MAX_INPUT_VALUES
-from .arrays import Wanted, laid_out, unflattened, with_channels_last
+from .arrays import Wanted, laid_out, unflattened, unknown_order, with_channels_last
 from .pictures import resized
+from .signals.rows import channels_by_name
 from .source import Source
 
 _LENGTH = re.compile(r"(?P<samples>\d{1,9})|(?P<time>\d{1,6}(\.\d*)?|\.\d+) ?(?P<unit>s|ms)")
@@ -31,7 +32,8 @@ class LayoutChoice:
     def __post_init__(self) -> None:
         if self.channels not in (None, "first", "last"):
             raise BadInput(f"no --channels {self.channels!r}; choose first or last")
-        if self.sides and self.cuts:
+        is_for_rows = self.sides and self.sides[0] == 1 and self.window is None
+        if self.sides and self.cuts and not is_for_rows:
             raise BadInput("--size is for pictures, and --window and --hop are for recordings; leave one out")
 
     @property
@@ -54,7 +56,8 @@ class LayoutChoice:
         if self.sides and wanted.shape and wanted.shape.pixels > 1 and self.sides != wanted.shape[:2]:
             raise BadInput(f"the model takes inputs of {wanted.shape}; leave out --size")
         channels_first = self.channels == "first" if self.channels else wanted.channels_first
-        return replace(wanted, channels_first=channels_first, resizes=wanted.resizes or bool(self.sides))
+        resizes = wanted.resizes or bool(self.sides)
+        return replace(wanted, channels_first=channels_first, resizes=resizes, is_order_given=bool(self.channels))
 
 
 def in_samples(length: int | str | None, option: str, file_rate: int | None = None, rate: int = 1) -> int | None:
@@ -78,13 +81,21 @@ def arranged(source: Source, layout: LayoutChoice, wanted: Wanted | None) -> Sou
     if source.is_laid_out:
         return source
     sides = layout.sides
+    channels = layout.channels or ("first" if wanted and wanted.channels_first else None)
+    _, *lengths = source.x_train.shape
     if wanted and wanted.shape and wanted.shape.pixels > 1:
         if not wanted.resizes:
             return source
         sides = wanted.shape.height, wanted.shape.width
-    elif not sides and not layout.channels and not (layout.cuts and source.x_train.ndim == 2):
+    elif not sides and len(lengths) == 1 and (layout.cuts or layout.channels):
+        count, are_first = channels_by_name(source.columns)
+        if count in range(2, lengths[0]):
+            sides = 1, lengths[0] // count
+            channels = "first" if are_first else "last"
+    elif len(lengths) == 2 and layout.window is not None:
+        channels = channels or ("first" if lengths[0] < lengths[1] else "last")
+    elif not sides and not layout.channels:
         return source
-    channels = layout.channels or ("first" if wanted and wanted.channels_first else None)
     return replace(
         source,
         x_train=_arranged(source.x_train, channels, sides, wanted),
@@ -130,8 +141,5 @@ def _from_rows(
     if shape.size != count:
         raise BadInput(f"a row has {count:,} values, which do not fill {height}x{width} in whole channels; see --size")
     if shape.channels > 1 and not channels and not (wanted and wanted.encoding):
-        raise BadInput(
-            f"a row holds {shape.channels} channels of {height}x{width}. If one channel follows another, add "
-            "--channels first; if their values take turns, add --channels last"
-        )
+        raise unknown_order(shape)
     return np.ascontiguousarray(unflattened(rows, shape, channels == "first"))

@@ -24,6 +24,8 @@ from .source import Source
 from .tables import TABLE_SUFFIXES
 from .units import require_units
 
+_ARRAY_SUFFIXES = (".npy", ".npz")
+
 
 def read_samples(path: Path, model: Model, choice: DataChoice) -> tuple[Codes, list[int]]:
     """Also gives each one's row in the file, from 1, or a window's first row or sample. A whole file's is 0."""
@@ -46,7 +48,7 @@ def read_samples(path: Path, model: Model, choice: DataChoice) -> tuple[Codes, l
 
         values, numbers = read_rows(path, choice.columns, choice.task, wanted)
         rows = numbers.tolist()
-    elif suffix in (".npy", ".npz"):
+    elif suffix in _ARRAY_SUFFIXES:
         values = read_arrays(path).x_train
         values = values[None] if values.size == shape.size or values.ndim == 1 else values
         rows = list(range(1, len(values) + 1))
@@ -81,12 +83,10 @@ def _recordings(path: Path, choice: DataChoice, wanted: Wanted) -> tuple[list[Re
         from .tables.logs import read_log
 
         recordings = read_log(path, choice, wanted, wanted.columns, has_labels=False).recordings
-    elif suffix == ".npy" and holds_recordings(values := read_arrays(path).x_train, choice.layout, wanted):
+    elif suffix in _ARRAY_SUFFIXES and holds_recordings(values := read_arrays(path).x_train, choice.layout, wanted):
         recordings = array_recordings(str(path), values, None, None, choice, wanted)
     else:
         return None
-    if not recordings:
-        raise BadInput(f"every row of {path} has an empty cell; fill them in")
     return recordings, required_cutting(choice.layout, wanted)
 
 

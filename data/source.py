@@ -42,5 +42,7 @@ class Source:
     """The samples between two windows of a recording."""
     sample_rate: int | None = None
     """The inputs have one only if they are sound."""
+    is_divided: bool = False
+    """Whether recordings were divided into stretches, as they were too few to split."""
     windows: str | None = None
     """How recordings were cut, in words."""

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from ..fpga import Microphone
     from ..fpga.host import Heard
 
-BACKGROUND_CLASSES = ("silence", "background", "backgroundnoise", "noise", "unknown", "other", "none")
 _SYNTHETIC_ANSWERS = 32
 
 
@@ -82,6 +81,7 @@ def sound_to_check(given: Inputs, count: int | None) -> CheckInputs:
 
 
 def microphone_of(options: Listening, model: Model) -> Microphone | None:
+    from ..data.signals.recording import names_background
     from ..fpga import Microphone
 
     if options.source != "i2s":
@@ -92,10 +92,9 @@ def microphone_of(options: Listening, model: Model) -> Microphone | None:
     pins = options.pins.split(",") if isinstance(options.pins, str) else options.pins or ()
     levels: dict[str, Any] = {f"{name}_db": value for name, value in options.named("gain", "threshold").items()}
     classes = model.task.classes if isinstance(model.task, Classify) else ()
-    bare_names = ["".join(filter(str.isalpha, name.lower())) for name in classes]
     return Microphone(
         pins=tuple(str(pin).strip() for pin in pins),
-        background=tuple(number for number, name in enumerate(bare_names) if name in BACKGROUND_CLASSES),
+        background=tuple(number for number, name in enumerate(classes) if names_background(name)),
         flag=FLAG if isinstance(model.task, Anomaly) else None,
         **levels,
     )

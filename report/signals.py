@@ -49,4 +49,6 @@ def _sound_figures(sound: Sound) -> dict[str, str]:
 
 
 def _hertz(rate: float) -> str:
+    if rate < 1000:
+        return f"{rate:.3g} Hz"
     return f"{rate / 1000:,.4g} kHz" if rate < 1e6 else f"{rate / 1e6:,.3g} MHz"

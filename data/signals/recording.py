@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ...core.errors import BadInput
 
 _QUIET_CLASSES = re.compile(r"silen|quiet|background|\b(idle|still|rest|none)\b", re.IGNORECASE)
+_BACKGROUND_CLASSES = ("silence", "background", "backgroundnoise", "noise", "unknown", "other", "none")
 _FEWEST_ALIKE = 3  # recordings that agree on their units, before another can stand out
 # These ratios between two recordings' sizes are other units. Metres a second squared are 9.8 times as many as g.
 _OTHER_UNITS = 6
@@ -48,6 +49,8 @@ def runs(
     """Divides a log wherever its class or group changes, or a step has a break before it. Steps with NaN drop out."""
     rows = np.arange(1, len(values) + 1) if rows is None else rows
     is_whole = ~np.isnan(values).any(axis=1)
+    if not is_whole.any():
+        raise BadInput(f"every step of {name} has an empty cell or NaN; fill those in, or leave their column out")
     starts = np.zeros(len(values), bool) if breaks is None else breaks.copy()
     starts[0] = True
     for marks in (is_whole, groups, None if are_targets else labels):
@@ -76,6 +79,11 @@ def by_class(recordings: Sequence[Recording]) -> list[list[Recording]]:
 
 def names_silence(label: str) -> bool:
     return bool(_QUIET_CLASSES.search(label))
+
+
+def names_background(label: Any) -> bool:
+    """Whether a class of this name is what a microphone hears between the sounds that matter."""
+    return isinstance(label, str) and "".join(filter(str.isalpha, label.lower())) in _BACKGROUND_CLASSES
 
 
 def require_signal(recording: Recording, noise: float = 0) -> None:

@@ -24,7 +24,7 @@ def as_signals(source: Source) -> Source | None:
     columns = source.columns
     if any(part.ndim != 2 or np.isnan(part).any() for part in parts) or (columns and columns.categories):
         return None
-    channels, channels_first = _channels_by_name(columns) if columns else (1, False)
+    channels, channels_first = channels_by_name(columns)
     shape = Shape(1, source.x_train.shape[1] // channels, channels)
     x_train, *x_test = (unflattened(part, shape, channels_first) for part in parts)
     if shape.width < _FEWEST_STEPS or not _have_one_unit(x_train[:: max(1, len(x_train) // _JUDGED_ROWS), 0]):
@@ -34,9 +34,11 @@ def as_signals(source: Source) -> Source | None:
     )
 
 
-def _channels_by_name(columns: Columns) -> tuple[int, bool]:
+def channels_by_name(columns: Columns | None) -> tuple[int, bool]:
     """How many channels names such as `ax_0, ax_1, ..., ay_0` spell, and whether one follows another."""
-    stems = [re.sub(r"\d+(?=\D*$)", "", columns.names[place]) for place in columns.features]
+    if not columns or columns.categories:
+        return 1, False
+    stems = [re.sub(r"(\d+\.)?\d+(?=\D*$)", "", columns.names[place]) for place in columns.features]
     different = list(dict.fromkeys(stems))
     steps = len(stems) // len(different)
     if len(different) > 1 and stems == [stem for stem in different for _ in range(steps)]:

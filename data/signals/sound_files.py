@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -29,7 +29,10 @@ _MICROPHONE_RATES = (16_000, 8000)
 _FULL_SCALE = 1 << SAMPLE_BITS - 1
 _LOUDEST = 8  # times full scale; a float file may clip a little, and one far beyond holds whole numbers
 _BLOCK_FRAMES = 1 << 18
-_CUT_SHORT = re.compile(r"^\s*data\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+# libsndfile reads what it can of a damaged WAV, RF64 or Wave64 file, and says so only in these lines of its log.
+_CUT_SHORT = re.compile(r"^\s*(?:data|Riff size|riff)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_NO_MORE_CHUNKS = re.compile(r"Unknown chunk marker \(\w+\) at position (\d+)")
+_UNKNOWN_FRAMES = np.iinfo(np.int64).max
 _UNKNOWN_LENGTH = 0x7FFF0000  # a recorder that writes to a pipe declares about the largest length that it can
 
 _USUAL_CLIP = 0.95  # a window holds so many of the clips whole
@@ -57,6 +60,12 @@ def _header(path: Path) -> tuple[int, int]:
         lengths = _CUT_SHORT.search(file.extra_info)
         if lengths and int(lengths[2]) < int(lengths[1]) < _UNKNOWN_LENGTH:
             raise BadInput(f"{path} is shorter than its header says; copy or record it again, or remove it")
+        end = _NO_MORE_CHUNKS.search(file.extra_info)
+        if file.frames == _UNKNOWN_FRAMES or (end and 2 * int(end[1]) < path.stat().st_size):
+            raise BadInput(
+                f"the header of {path} does not give its whole length, as when a recorder is cut off or writes to a "
+                "pipe; save it again with a sound editor"
+            )
         if file.samplerate < SAMPLE_RATES[0]:
             raise BadInput(
                 f"{path} has {file.samplerate} samples a second, too few for sound; give it as a CSV or .npy file"
@@ -72,6 +81,8 @@ def read_recording(path: Path, rate: int) -> Samples:
     with _opened(path) as file:
         resampler = soxr.ResampleStream(file.samplerate, rate, 1) if file.samplerate != rate else None
         mean = np.full(file.channels, _FULL_SCALE / file.channels, np.float32)
+        lowest = np.inf
+        highest = -np.inf
         is_last = False
         while not is_last:
             block = file.read(_BLOCK_FRAMES, "float32", always_2d=True)
@@ -82,17 +93,26 @@ def read_recording(path: Path, rate: int) -> Samples:
                     "scale it, or save it with 16 or 24 bits"
                 )
             mono = np.einsum("fc,c->f", block, mean)
+            lowest = mono.min(initial=lowest)
+            highest = mono.max(initial=highest)
             mono = resampler.resample_chunk(mono, is_last) if resampler else mono
             parts.append(np.rint(mono).clip(-_FULL_SCALE, _FULL_SCALE - 1).astype(np.int16))
     samples = np.concatenate(parts)
     if not len(samples):
         raise BadInput(f"{path} holds no sound; record it again, or remove it")
+    if resampler and highest - lowest <= DITHER:
+        samples[:] = samples[len(samples) // 2]  # The filter rings at the ends of a constant, which is still silence.
     return samples
 
 
 def read_sounds(
-    paths: Sequence[Path], layout: LayoutChoice, wanted: Wanted | None, progress: Progress = silent
+    paths: Sequence[Path],
+    layout: LayoutChoice,
+    wanted: Wanted | None,
+    progress: Progress = silent,
+    background: Collection[Path] = (),
 ) -> tuple[list[Recording], Cutting]:
+    """The files in `background` may have any length, which says nothing about the window."""
     if wanted and not isinstance(wanted.encoding, Sound):
         raise BadInput(f"the model was not made from sound files such as {paths[0]}; give what it takes as an array")
     headers = list(map(_header, paths))
@@ -104,7 +124,8 @@ def read_sounds(
         rate = next((usual for usual in _MICROPHONE_RATES if usual <= min(rates)), min(rates))
     lengths = [frames * rate // own for own, frames in headers]
     require_size(paths[lengths.index(max(lengths))].parent, sum(lengths) * SAMPLE_BITS // 8)
-    cutting = _cutting(layout, wanted, rates.most_common(1)[0][0], rate, lengths)
+    of_events = [length for path, length in zip(paths, lengths, strict=True) if path not in background]
+    cutting = _cutting(layout, wanted, rates.most_common(1)[0][0], rate, of_events or lengths)
     recordings = []
     with ThreadPoolExecutor(cores()) as pool:
         decoded = pool.map(partial(read_recording, rate=rate), paths, buffersize=4 * cores())

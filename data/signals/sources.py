@@ -20,7 +20,7 @@ from ..layout import LayoutChoice, in_samples
 from ..numpy_files import read_arrays
 from ..source import Source
 from ..summary import LeftOut, counted
-from .recording import Recording, require_one_unit, require_signal, runs
+from .recording import Recording, names_background, require_one_unit, require_signal, runs
 from .sound_files import DITHER, SOUND_SUFFIXES, read_sounds
 from .windows import Cutting, Parts, chosen_cutting, required_cutting, windowed
 
@@ -37,7 +37,8 @@ def is_log(layout: LayoutChoice, wanted: Wanted | None) -> bool:
     """Whether a table's rows are the steps of a recording."""
     if wanted and wanted.shape and wanted.columns:
         return wanted.shape.pixels > 1 and len(wanted.columns.input_columns) == wanted.shape.channels
-    takes_stream = wanted and wanted.encoding and wanted.encoding.hop
+    is_signal = wanted and wanted.shape and wanted.shape.height == 1 < wanted.shape.width
+    takes_stream = wanted and wanted.encoding and (wanted.encoding.hop or (is_signal and layout.hop))
     return layout.window is not None or bool(takes_stream)
 
 
@@ -46,10 +47,16 @@ def holds_recordings(values: NDArray[Any], layout: LayoutChoice, wanted: Wanted 
     if wanted and wanted.shape and wanted.encoding:
         if not (wanted.encoding.hop or layout.cuts) or isinstance(wanted.encoding, Sound) or wanted.shape.pixels == 1:
             return False
-        window = wanted.shape.width
-    elif (window := in_samples(layout.window, "--window")) is None:
+        sides = sorted(side for side in values.shape[1:] if side > 1)
+        are_flat_windows = wanted.resizes and sides == [wanted.shape.size]
+        return not are_flat_windows and sides != sorted(side for side in wanted.shape if side > 1)
+    if (window := in_samples(layout.window, "--window")) is None:
         return False
-    return values.ndim < 2 or window not in values.shape[1:]
+    if values.ndim == 1 or (values.ndim == 2 and layout.channels):
+        return True
+    if values.ndim == 3 and layout.channels:
+        return values.shape[2 if layout.channels == "first" else 1] != window
+    return max(values.shape[1:]) != window
 
 
 def log_source(path: Path, choice: DataChoice, wanted: Wanted | None) -> Source:
@@ -57,7 +64,7 @@ def log_source(path: Path, choice: DataChoice, wanted: Wanted | None) -> Source:
 
     cutting = required_cutting(choice.layout, wanted)
     recordings, table = read_log(path, choice, wanted, wanted and wanted.columns, has_labels=True)
-    return _described(_checked_windows(str(path), Parts(recordings), cutting, choice, table.group_title), [table])
+    return _described(_checked_windows(Parts(recordings), cutting, choice, table.group_title), [table])
 
 
 def array_source(path: Path, arrays: Source, choice: DataChoice, wanted: Wanted | None) -> Source:
@@ -76,8 +83,9 @@ def array_source(path: Path, arrays: Source, choice: DataChoice, wanted: Wanted 
         recordings("x_val", arrays.x_train[count:], held) if arrays.validation_count else (),
         () if arrays.x_test is None else recordings("x_test", arrays.x_test, arrays.y_test),
     )
-    source = _checked_windows(str(path), parts, cutting, choice, arrays.group_title)
-    return replace(source, label_title=arrays.label_title, left_out=arrays.left_out + source.left_out)
+    source = _checked_windows(parts, cutting, choice, arrays.group_title)
+    incomplete = _incomplete([part for part in (arrays.x_train, arrays.x_test) if part is not None])
+    return replace(source, label_title=arrays.label_title, left_out=arrays.left_out + source.left_out + incomplete)
 
 
 def array_recordings(
@@ -115,14 +123,25 @@ def folder_source(
 ) -> Source:
     """`parts` has the files for training, validation and testing. They are all sounds, all arrays or all tables."""
     files = [file for part in parts for file in part]
+    paths = [file.path for file in files]
     first = files[0]
+    if choice.layout.sides:
+        raise BadInput(f"--size is for pictures, and {first.path} is a recording; give its length with --window")
     tables: list[Source] = []
+    incomplete: tuple[LeftOut, ...] = ()
     cutting = None
     if first.path.suffix.lower() in SOUND_SUFFIXES:
-        sounds, cutting = read_sounds([file.path for file in files], choice.layout, wanted, progress)
+        background = {file.path for file in files if names_background(file.label)}
+        sounds, cutting = read_sounds(paths, choice.layout, wanted, progress, background)
         of_file = [[sound] for sound in sounds]
     else:
-        of_file, tables = _read_signals(files, choice, wanted, progress)
+        require_size(first.path.parent, sum(path.stat().st_size for path in paths))
+        if first.path.suffix.lower() == ".npy":
+            arrays = [_in_steps(str(path), read_arrays(path).x_train, choice.layout, wanted) for path in paths]
+            of_file = [runs(str(path), steps, None, False) for path, steps in zip(paths, arrays, strict=True)]
+            incomplete = _incomplete(arrays)
+        else:
+            of_file, tables = _read_logs(paths, choice, wanted, progress, has_labels=first.label is None)
     of_file = [[_filed(each, file) for each in recordings] for recordings, file in zip(of_file, files, strict=True)]
     edges = pairwise(accumulate(map(len, parts), initial=0))
     recordings = Parts(*([each for some in of_file[start:end] for each in some] for start, end in edges))
@@ -130,30 +149,30 @@ def folder_source(
     group_title = tables[0].group_title if tables else ""
     if not group_title and first.group is not None:
         group_title = "the folders inside a class"
-    source = _described(_checked_windows(str(first.path.parent), recordings, cutting, choice, group_title), tables)
+    source = _described(_checked_windows(recordings, cutting, choice, group_title), tables)
+    source = replace(source, left_out=source.left_out + incomplete)
     return source if first.label is None else replace(source, label_title="the folders' names")
 
 
-def _read_signals(
-    files: Sequence[Filed], choice: DataChoice, wanted: Wanted | None, progress: Progress
+def _read_logs(
+    paths: Sequence[Path], choice: DataChoice, wanted: Wanted | None, progress: Progress, has_labels: bool
 ) -> tuple[list[list[Recording]], list[Source]]:
-    """Each file's recordings and, for tables, its rows. The largest table sets the columns of all."""
-    paths = [file.path for file in files]
-    sizes = [path.stat().st_size for path in paths]
-    require_size(paths[0].parent, sum(sizes))
-    if paths[0].suffix.lower() == ".npy":
-        arrays = ((str(path), read_arrays(path).x_train) for path in paths)
-        return [runs(name, _in_steps(name, each, choice.layout, wanted), None, False) for name, each in arrays], []
+    """Each file's recordings and its rows. The largest file sets the columns of all."""
     from ..tables.logs import read_log
 
-    has_labels = files[0].label is None
-    largest = read_log(paths[sizes.index(max(sizes))], choice, wanted, wanted and wanted.columns, has_labels).table
+    largest_path = max(paths, key=lambda path: path.stat().st_size)
+    largest = read_log(largest_path, choice, wanted, wanted and wanted.columns, has_labels).table
     logs = []
     for path in paths:
         progress("Reading the recordings", len(logs) / len(paths))
         logs.append(read_log(path, choice, wanted, largest.columns, has_labels))
         if (logs[-1].table.y_train is None) != (largest.y_train is None):
             raise BadInput(f"{path} and the other recordings must all have a label column, or all lack one")
+        if (logs[-1].recordings[0].targets is None) != (logs[0].recordings[0].targets is None):
+            raise BadInput(
+                f"of {paths[0]} and {path}, one seems to have classes and the other values to predict; "
+                "add --task regress or --task classify"
+            )
     return [log.recordings for log in logs], [
         replace(largest, x_train=largest.x_train[:0]),
         *(log.table for log in logs),
@@ -175,9 +194,7 @@ def _whole(recordings: Sequence[Recording], layout: LayoutChoice) -> Cutting:
     return Cutting(lengths[0], in_samples(layout.hop, "--hop"))
 
 
-def _checked_windows(name: str, parts: Parts, cutting: Cutting, choice: DataChoice, group_title: str) -> Source:
-    if not parts.train:
-        raise BadInput(f"every row of {name} has an empty cell; fill them in, or see --ignore-column")
+def _checked_windows(parts: Parts, cutting: Cutting, choice: DataChoice, group_title: str) -> Source:
     first = parts.train[0]
     if odd := next((each for each in parts.every if each.values.shape[1] != first.values.shape[1]), None):
         raise BadInput(
@@ -191,7 +208,13 @@ def _checked_windows(name: str, parts: Parts, cutting: Cutting, choice: DataChoi
             require_signal(recording, DITHER if cutting.sample_rate else 0)
         if not cutting.sample_rate:
             require_one_unit(judged)
-    return replace(windowed(parts, cutting, group_title), has_fixed_units=bool(cutting.sample_rate))
+    source = windowed(parts, cutting, group_title, choice.divides)
+    return replace(source, has_fixed_units=bool(cutting.sample_rate), channels_first=choice.layout.channels == "first")
+
+
+def _incomplete(arrays: Sequence[NDArray[Any]]) -> tuple[LeftOut, ...]:
+    count = sum(int(np.isnan(each).sum()) for each in arrays)
+    return (LeftOut(f"the steps of {counted(count, 'value')}", "a value is NaN"),) if count else ()
 
 
 def _described(source: Source, tables: Sequence[Source]) -> Source:

@@ -15,7 +15,7 @@ from ..arrays import Wanted, require_size
 from ..layout import LayoutChoice, in_samples
 from ..source import Source
 from ..summary import LeftOut, counted
-from .recording import Recording, by_class
+from .recording import Recording, by_class, names_background
 
 _FEWEST_RECORDINGS = 3  # of a class: one for each part of the split
 _STRETCHES_OF_A_CLASS = 7
@@ -36,8 +36,9 @@ class Cutting:
         return self.hop or self.window
 
     def is_clip(self, recording: Recording) -> bool:
-        """Whether it is a sound that gives just one window."""
-        return bool(self.sample_rate) and (not self.hop or len(recording.values) < self.window + self.hop)
+        """Whether it is a sound that gives just one window. A background has no event, so all of it is used."""
+        is_one_event = not self.hop and not names_background(recording.label)
+        return bool(self.sample_rate) and (is_one_event or len(recording.values) < self.window + self.step)
 
     def windows(self, recording: Recording) -> NDArray[Any]:
         """As windows, one row, steps, channels."""
@@ -97,14 +98,15 @@ def required_cutting(layout: LayoutChoice, wanted: Wanted | None) -> Cutting:
     return cutting
 
 
-def windowed(parts: Parts, cutting: Cutting, group_title: str = "") -> Source:
+def windowed(parts: Parts, cutting: Cutting, group_title: str, divides: bool) -> Source:
     """`group_title` says where the recordings' groups came from, if the user gave them. Those are never divided."""
     left_out = _too_short(parts, cutting)
     parts = Parts(*([each for each in part if cutting.fits(each)] for part in parts))
     note = _note(parts.every, cutting)
-    if not group_title and not parts.validation:
+    is_divided = False
+    if divides and not group_title and not parts.validation:
         stretches = _divided(parts.train, cutting)
-        if len(stretches) > len(parts.train):
+        if is_divided := len(stretches) > len(parts.train):
             note += "; where they were too few to split, each was divided into stretches that share no sample"
         parts = parts._replace(train=stretches)
     known = [*parts.train, *parts.validation]
@@ -124,6 +126,7 @@ def windowed(parts: Parts, cutting: Cutting, group_title: str = "") -> Source:
         is_laid_out=True,
         hop=cutting.hop,
         sample_rate=cutting.sample_rate,
+        is_divided=is_divided,
         windows=note,
     )
 
@@ -199,7 +202,8 @@ def _centred(values: NDArray[Any], window: int) -> NDArray[Any]:
     spare = window - len(values)
     if spare >= 0:
         return np.pad(values, ((spare // 2, spare - spare // 2), (0, 0)))
-    energies = np.cumsum(np.square(values[:, 0], dtype=np.int64))
+    offset = round(values.mean())  # Many microphones have one, and it can outweigh a quiet sound.
+    energies = np.cumsum(np.square(values[:, 0].astype(np.int64) - offset))
     energies = energies[window - 1 :] - np.r_[0, energies[:-window]]
     # Many windows hold nearly all of a short sound in a long silence, and the middle one has it at its centre.
     start = int(np.median(np.flatnonzero(energies >= _NEARLY_ALL * energies.max())))

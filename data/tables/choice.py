@@ -32,5 +32,9 @@ class ColumnChoice:
         return [self.label] if isinstance(self.label, ColumnName) else self.label or ()
 
     @property
+    def has_no_label(self) -> bool:
+        return [str(name).strip().casefold() for name in self.labels] == [NO_LABEL]
+
+    @property
     def is_empty(self) -> bool:
         return not (self.labels or self.ignored or self.kept or self.decimal) and self.group is None

@@ -1,22 +1,28 @@
 """A CSV file in which each row is one step of a recording, and each feature a channel."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas
 from numpy.typing import NDArray
 
 from ...core.columns import Columns
+from ...core.errors import BadInput
+from ...core.tasks import Regress
 from ..arrays import Wanted
 from ..choice import DataChoice
-from ..labels import are_values
+from ..labels import TaskChoice, are_values
 from ..signals.recording import Recording, runs
 from ..source import Source
 from .choice import DECIMAL_MARKS
 from .column import Column
-from .features import Unfit, unfit
+from .features import Unfit, is_steady_clock, unfit
 from .grid import read_grid
+from .label import named_labels
+from .names import is_identifier_name
 from .reader import labelled_rows, table_of
 from .roles import Chosen, Roles, chosen_columns, known_roles, new_roles
 from .spelling import key
@@ -39,11 +45,7 @@ def read_log(path: Path, choice: DataChoice, wanted: Wanted | None, known: Colum
         roles = known_roles(grid.columns, chosen, known)
         roles = roles if has_labels else replace(roles, labels=[])
     else:
-        roles = (
-            new_roles(grid.columns, chosen, choice.task, None)
-            if has_labels
-            else _channels(grid.columns, chosen, choice)
-        )
+        roles = _new_roles(grid.columns, chosen, choice.task, has_labels)
     table = table_of(grid, roles, choice.task, known, takes_text=not wanted)
     source, kept = labelled_rows(table, choice.task, wanted)
 
@@ -51,7 +53,8 @@ def read_log(path: Path, choice: DataChoice, wanted: Wanted | None, known: Colum
     breaks = np.r_[False, ~kept[:-1]]
     for column in grid.columns:
         if column not in used:
-            breaks[1:] |= _breaks(column)
+            with suppress(BadInput):  # A stray word among numbers does no harm in a column that is left out.
+                breaks[1:] |= _breaks(column)
     groups = None
     if roles.group:
         values, of_row = roles.group.spellings
@@ -64,23 +67,63 @@ def read_log(path: Path, choice: DataChoice, wanted: Wanted | None, known: Colum
     )
 
 
-def _channels(columns: list[Column], chosen: Chosen, choice: DataChoice) -> Roles:
-    """In a file of one class, text or a constant would only say what that class is."""
-    reasons = {column: "it holds text" for column in columns if not column.is_numeric}
-    numbers = [column for column in columns if column.is_numeric and not unfit(column)]
-    if any(column.distinct > 1 for column in numbers):
-        reasons |= {column: "it never changes" for column in numbers if column.distinct == 1}
-    reasons = {column: why for column, why in reasons.items() if column not in chosen.kept}
-    roles = new_roles([each for each in columns if each not in reasons], replace(chosen, labels=[]), choice.task, None)
-    return replace(roles, reasons=roles.reasons | reasons)
+def _new_roles(columns: list[Column], chosen: Chosen, task: TaskChoice, has_labels: bool) -> Roles:
+    """A name is no channel, nor is a column that is constant in each recording. It would only tell those apart."""
+    reasons = {}
+    if not has_labels:
+        reasons = {column: "it is named like a label" for column in named_labels(columns) if key(column.name) != "y"}
+        reasons |= {column: "it holds text" for column in columns if not column.is_numeric}
+        reasons = {column: why for column, why in reasons.items() if column not in chosen.kept}
+        chosen = replace(chosen, labels=[])
+    roles = new_roles([column for column in columns if column not in reasons], chosen, task, None)
+    undecided = [column for column in roles.features if column not in chosen.kept]
+    steady = _steady(roles, task)
+    if len(steady) < len(roles.features):
+        reasons |= {column: why for column, why in steady.items() if column in undecided}
+    reasons |= {column: str(Unfit.IDENTIFIER) for column in undecided if is_identifier_name(column.name)}
+    features = [column for column in roles.features if column not in reasons]
+    return replace(roles, features=features, reasons=roles.reasons | reasons)
+
+
+def _steady(roles: Roles, task: TaskChoice) -> dict[Column, str]:
+    """The features that do not move within a run of one class, and how to say so."""
+    steady = {}
+    if len(roles.labels) == 1 and task.kind != Regress.kind:
+        goes_on = np.diff(roles.labels[0].spellings.of_row) == 0
+        if _LONGEST_PAUSE * np.count_nonzero(~goes_on) < len(goes_on):
+            steps = {
+                column: np.diff(column.numbers if column.is_numeric else column.spellings.of_row)
+                for column in roles.features
+            }
+            steady = {column: "it changes only with the class" for column in steps if not steps[column][goes_on].any()}
+    return steady | {column: "it never changes" for column in roles.features if column.distinct == 1}
 
 
 def _breaks(column: Column) -> NDArray[np.bool_] | bool:
     """Between which rows this column shows a new recording: a clock jumps, or a name such as the subject's changes."""
     kind = unfit(column)
-    if kind == Unfit.IDENTIFIER and _LONGEST_PAUSE * column.distinct < len(column.cells):
-        return np.diff(column.spellings.of_row) != 0
-    if kind == Unfit.TIME and column.is_numeric and len(column.filled) > 1:
-        usual = np.median(abs(np.diff(column.filled)))
-        return bool(usual) and abs(np.diff(column.numbers)) > _LONGEST_PAUSE * usual
+    if kind == Unfit.TIME:
+        return _jumps(abs(np.diff(_times(column))))
+    if kind == Unfit.IDENTIFIER or is_identifier_name(column.name):
+        return _LONGEST_PAUSE * column.distinct < len(column.cells) and np.diff(column.spellings.of_row) != 0
+    if kind == Unfit.COUNTER or is_steady_clock(column):
+        return _jumps(np.diff(column.numbers))  # A packet's number may start again in the middle of a recording.
     return False
+
+
+def _times(column: Column) -> NDArray[np.float64]:
+    """Text that is no ISO 8601 time is NaN."""
+    if column.is_numeric:
+        return column.numbers
+    moments = pandas.to_datetime(column.cells, format="ISO8601", errors="coerce", utc=True)
+    return (
+        np.asarray((moments - moments.min()).total_seconds())
+        if moments.notna().any()
+        else np.full(len(moments), np.nan)
+    )
+
+
+def _jumps(steps: NDArray[np.float64]) -> NDArray[np.bool_] | bool:
+    """A coarse clock stands still for some rows, so only its moves set the usual step."""
+    moves = steps[steps > 0]
+    return bool(len(moves)) and steps > _LONGEST_PAUSE * np.median(moves)

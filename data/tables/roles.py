@@ -9,7 +9,7 @@ from ...core.columns import Columns
 from ...core.errors import BadInput
 from ..labels import TaskChoice
 from . import names
-from .choice import NO_LABEL, ColumnChoice, ColumnName
+from .choice import ColumnChoice, ColumnName
 from .column import Column
 from .features import Unfit, could_be_clock, is_steady_clock, unfit
 from .label import find_label, named_labels
@@ -45,8 +45,7 @@ def chosen_columns(columns: Sequence[Column], choice: ColumnChoice) -> Chosen:
     def each(given: Sequence[ColumnName], option: str) -> list[Column]:
         return list(dict.fromkeys(column for name in given for column in _named(columns, name, option)))
 
-    has_no_label = [key(str(name)) for name in choice.labels] == [NO_LABEL]
-    labels = [] if has_no_label else each(choice.labels, "--label-column") or None
+    labels = [] if choice.has_no_label else each(choice.labels, "--label-column") or None
     groups = each([] if choice.group is None else [choice.group], "--group-column")
     if len(groups) > 1:
         raise BadInput("--group-column takes one column")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import soundfile
-from data_files import samples_of, striped_images, write_images, write_table
+from data_files import model_of, require_same_for_its_model, samples_of, striped_images, write_images, write_table
 from evo_export.core import BadInput
 from evo_export.core.encoding import Numbers, Pixels
 from evo_export.core.layers import Shape
@@ -24,26 +24,8 @@ def saved(folder, **arrays):
     return folder / "d.npz"
 
 
-def model_of(dataset):
-    """What a model that was made from this dataset wants."""
-    return Wanted(
-        Shape(*dataset.read.shape),
-        dataset.channels_first,
-        dataset.encoding,
-        dataset.task,
-        dataset.sha256,
-        resizes=dataset.resizes,
-    )
-
-
 def values_of(dataset, part):
     return np.rint(part.inputs * dataset.encoding.unit + dataset.encoding.low).astype(int)[:, 0]
-
-
-def require_same_for_its_model(path, dataset):
-    again = load_dataset(path, wanted=model_of(dataset))
-    assert again.sha256 == dataset.sha256 and not again.tests_on_all
-    assert (again.test.inputs == dataset.test.inputs).all()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import csv
 
 import numpy as np
+from evo_export.core.layers import Shape
+from evo_export.data import Wanted, load_dataset
 from PIL import Image
 
 
@@ -57,3 +59,21 @@ def first_features(dataset):
     encoding = dataset.encoding
     parts = (dataset.train, dataset.validation, dataset.test)
     return [part.inputs[:, 0, 0, 0] * encoding.unit[0] + encoding.low[0] for part in parts]
+
+
+def model_of(dataset):
+    """What a model that was made from this dataset wants."""
+    return Wanted(
+        Shape(*dataset.read.shape),
+        dataset.channels_first,
+        dataset.encoding,
+        dataset.task,
+        dataset.sha256,
+        resizes=dataset.resizes,
+    )
+
+
+def require_same_for_its_model(path, dataset):
+    again = load_dataset(path, wanted=model_of(dataset))
+    assert again.sha256 == dataset.sha256 and not again.tests_on_all
+    assert (again.test.inputs == dataset.test.inputs).all()
