@@ -6,7 +6,10 @@ add_library({{ name }} STATIC {{ name }}.c)
 target_include_directories({{ name }} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features({{ name }} PUBLIC c_std_99)
 # The loops are laid out for this level, and are several times slower without optimisation.
-target_compile_options({{ name }} PRIVATE $<$<C_COMPILER_ID:GNU,Clang,ARMClang>:-O2>)
+# In a hosted build the compiler would turn some of them into calls of memcpy and memset.
+if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
+    target_compile_options({{ name }} PRIVATE -O2 -ffreestanding)
+endif()
 
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR AND NOT CMAKE_CROSSCOMPILING)
     add_executable({{ name }}_example examples/main.c)

@@ -171,6 +171,16 @@ def test_cmake_builds_the_folder(lenet, tmp_path):
     assert b"class: " in subprocess.run([tmp_path / "build/evo_net_example"], capture_output=True, check=True).stdout
 
 
+def test_built_with_cmakes_flags_the_network_needs_no_c_library(tmp_path):
+    sound = Sound(front_end=LogMel(sample_rate=8000), window=2000)
+    network = replace(random_network(chain(sound.shape, [(1, 3)] * 4, 3)), encoding=sound)
+    core = PROCESSORS["cortex-m0"]
+    library = write_library(network, plan(network, core), tmp_path)
+    flags = re.search(r"compile_options\(evo_net PRIVATE (.*)\)", (tmp_path / "CMakeLists.txt").read_text())[1].split()
+    alone = ["-nostdlib", "-Wl,--entry=evo_net_run", library.source, "-lgcc"]
+    assert subprocess.run([core.compiler, *core.flags, *flags, *alone], cwd=tmp_path, check=False).returncode == 0
+
+
 def test_the_front_end_is_measured_too(tmp_path):
     sound = Sound(front_end=LogMel(sample_rate=8000), window=2000)
     network = replace(random_network(chain(sound.shape, [(1, 3)] * 4, 3)), encoding=sound)
