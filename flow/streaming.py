@@ -35,6 +35,10 @@ def take_hop(given: Inputs) -> Inputs:
         rate = network.encoding.front_end.sample_rate if isinstance(network.encoding, Sound) else None
         encoding = replace(network.encoding, hop=in_samples(given.reading.hop, "--hop", rate, rate or 1))
         given.model = replace(given.model, network=replace(network, encoding=encoding))
+    elif given.reading.hop is not None and given.data is None:
+        raise BadInput(
+            "this model takes whole samples, so --hop does nothing; make it with --window and --hop to stream"
+        )
     return given
 
 

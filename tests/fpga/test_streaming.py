@@ -41,6 +41,11 @@ def listener():
     return project_for(SOUND, Microphone(background=(of_silence,)), on_engine=True)
 
 
+def test_a_hop_for_a_model_that_does_not_stream_is_refused(model_file):
+    with pytest.raises(BadInput, match="--hop does nothing"):
+        flow.sim(model_file, hop=4)
+
+
 def test_a_sound_core_is_bit_exact_from_samples_to_scores_and_a_wrong_one_fails(tmp_path):
     result = flow.rtl(as_model(SOUND), tmp_path, board="icebreaker", images=12, hop=85)
     assert result["mismatches"] == 0 and result["cycles_per_image"] <= result["plan"]["cycles_per_image"]
