@@ -215,6 +215,12 @@ def streaming_plan():
     return replace(planned, program=replace(program, most_words=program.depth - program.resident_words // 3))
 
 
+def test_the_wait_for_streamed_weights_counts_for_their_layers():
+    planned = streaming_plan()
+    in_layers = sum(work.cycles for work in planned.layer_work.values())
+    assert in_layers + planned.program.schedule.intake.cycles == planned.cycles_per_image
+
+
 def test_a_streaming_engine_passes_the_bench_and_a_mismatch_names_its_layer(tmp_path):
     planned = streaming_plan()
     network = planned.network

@@ -16,6 +16,7 @@ from ..spram import FLASH_WORD_CYCLES, LOAD_SPRAMS
 from .estimates import engine_resources
 from .memory import EngineMemory
 from .program import Program
+from .schedule import Pass
 
 _RESET_PATH_CYCLES = 4
 
@@ -58,7 +59,7 @@ class EnginePlan(Plan):
         return {
             routine.layer.name: LayerWork(
                 schedule.array.pe if routine.depthwise else self.multipliers,
-                sum(schedule.cycles(each) for each in schedule.passes if each.routine is routine),
+                sum(cycles for each, cycles in self._pass_cycles.items() if each.routine is routine),
             )
             for routine in schedule.array.routines
         }
@@ -89,9 +90,20 @@ class EnginePlan(Plan):
 
     @cached_property
     def cycles_per_image(self) -> int:
+        return self.program.schedule.intake.cycles + sum(self._pass_cycles.values())
+
+    @cached_property
+    def _pass_cycles(self) -> dict[Pass, int]:
+        """The program's last `streamed_words` fetches each wait for a word from outside."""
         schedule = self.program.schedule
-        streaming = self.streamed_words * FLASH_WORD_CYCLES + self.program.streamed_words * schedule.settling_cycles
-        return schedule.intake.cycles + sum(map(schedule.cycles, schedule.passes)) + streaming
+        wait = LOAD_SPRAMS * FLASH_WORD_CYCLES + schedule.settling_cycles
+        cycles = {}
+        waits_left = self.program.streamed_words
+        for each in reversed(schedule.passes):
+            waits = min(waits_left, schedule.words(each))
+            cycles[each] = schedule.cycles(each) + waits * wait
+            waits_left -= waits
+        return cycles
 
     @cached_property
     def reset_hold(self) -> int:
