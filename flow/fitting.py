@@ -105,7 +105,7 @@ def _refusal(given: Inputs, picker: WidthPicker, board: Board, rate: float, best
     value, figure = figure_on_test(given.dataset, scores_on_test(best.attempt.model, given.dataset, given.progress))
     error = DoesNotFit(
         f"{rate:,.0f} samples a second is too many for {board.name}: {cause}. "
-        f"--rate {offered} fits, with {figure} at {widths}"
+        f"--rate {offered or 'max'} fits, with {figure} at {widths}"
     )
     error.details = details | {"best_rate": offered, "bits": widths, given.dataset.metric.key: value}
     return error
