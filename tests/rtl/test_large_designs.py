@@ -9,7 +9,7 @@ from evo_export import flow
 from evo_export.core import Add, CheckFailed, Conv, Dense, Graph, Shape
 from evo_export.core.network import Interval
 from evo_export.core.system.tools import tool_path
-from evo_export.rtl.plan import core_plan, fold_search, plan
+from evo_export.rtl.plan import fold_search, pipeline_plan, plan
 from evo_export.rtl.plan.multipliers import DspMultiplier
 from evo_export.sim import write_project
 from evo_export.targets import BOARDS
@@ -74,6 +74,6 @@ def test_an_add_keeps_up_with_two_inputs_that_each_give_a_value_every_cycle():
 
 @pytest.mark.slow
 def test_a_skip_connection_without_its_fifo_hangs(monkeypatch):
-    monkeypatch.setattr(core_plan, "fifo_depths", lambda *arguments: [2, 2])
+    monkeypatch.setattr(pipeline_plan, "fifo_depths", lambda *arguments: [2, 2])
     with pytest.raises(CheckFailed, match="first"):
         flow.sim(long_and_short_path(), rate=100_000, images=2)
