@@ -69,10 +69,6 @@ def with_constant_bits(m: Module, contents: Bits, stored: Value) -> Value:
     return wire(m, Cat(word))
 
 
-def as_numbers(contents: Bits) -> list[int]:
-    return [int.from_bytes(row, "little") for row in np.packbits(contents, axis=1, bitorder="little")]
-
-
 def _read(m: Module, family: Family, style: Style, contents: Bits, address: Value) -> Value:
     varying = varying_bits(contents)
     stored = _read_stored(m, family, style, contents[:, varying], address) if varying.any() else Cat()
@@ -82,7 +78,7 @@ def _read(m: Module, family: Family, style: Style, contents: Bits, address: Valu
 def _read_stored(m: Module, family: Family, style: Style, contents: Bits, address: Value) -> Value:
     if style is Style.REGISTERED_BRAM:
         return _registered_ram(family).read(m, len(contents), address[: _address_bits(contents)], contents, _ALWAYS)
-    words = as_numbers(contents)
+    words = [int.from_bytes(row, "little") for row in np.packbits(contents, axis=1, bitorder="little")]
     attributes = {Style.BRAM: {"rom_style": "block"}, Style.LOGIC: family.logic_rom_attributes}[style]
     memory = Memory(shape=contents.shape[1], depth=len(words), init=words, attrs=attributes)
     m.submodules += memory

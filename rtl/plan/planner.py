@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -69,8 +69,9 @@ def fits(graph: Graph, weight_bits: Callable[[Weighted], int], board: Board, rat
     """Whether an untrained graph will fit the chip: at `rate` if that is a number, or else with all of its weights."""
     network = untrained_network(graph, weight_bits)
     if rate is None or rate == "max":
-        engines = EngineChoice(network, board, _engine_room(network, board), streams=False)
-        return bool(FoldSearch(network, board).at_any_rate(_room(network, board)) or engines.within(math.inf))
+        if FoldSearch(network, board).at_any_rate(_room(network, board)):
+            return True
+        return EngineChoice(network, board, _engine_room(network, board), streams=False).within(math.inf) is not None
     return meets(network, board, rate)
 
 
@@ -91,6 +92,7 @@ def _at_rate(
     room = _room(network, board)
     easy = _easily_routed(room, board)
 
+    @cache  # On a small chip, the first attempt below comes up again in the loop.
     def pipeline(search: FoldSearch, part: Resources, clock_mhz: float) -> Plan | None:
         cycles = _cycles(clock_mhz, rate)
         found = search.within(part, cycles) if cycles >= front_cycles(network) else None
